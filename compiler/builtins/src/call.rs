@@ -1,0 +1,101 @@
+//! How kernels call Rust.
+//!
+//! Every function that a kernel calls has one signature, [`Entry`], so that the code generator
+//! needs no knowledge of any of them. A kernel puts the arguments into consecutive [`Slot`]s, and
+//! finds the result in the first.
+
+use shardlift_plan::{Error, Interval};
+
+/// Text as kernels hold it. It borrows from something that the kernel's caller keeps alive.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct TextView {
+    pub bytes: *const u8,
+    pub len: usize,
+}
+
+// SAFETY: a view only ever reads, like the `&str` that it stands for.
+unsafe impl Send for TextView {}
+// SAFETY: as above.
+unsafe impl Sync for TextView {}
+
+impl TextView {
+    pub fn new(text: &str) -> Self {
+        Self { bytes: text.as_ptr(), len: text.len() }
+    }
+
+    /// # Safety
+    /// The text that the view was made from must be alive and unchanged for `'a`.
+    pub unsafe fn as_str<'a>(self) -> &'a str {
+        // SAFETY: the caller's promise; the bytes came from a `str`.
+        unsafe { str::from_utf8_unchecked(std::slice::from_raw_parts(self.bytes, self.len)) }
+    }
+}
+
+/// One argument or result.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub union Slot {
+    /// Any type with bounds but DECIMAL.
+    pub int: i64,
+    /// A DECIMAL of any precision.
+    pub wide: i128,
+    /// A DOUBLE PRECISION, or a REAL widened exactly.
+    pub float: f64,
+    pub text: TextView,
+    pub interval: Interval,
+    /// What a function prepared from its constant arguments.
+    pub prepared: *const (),
+}
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Outcome {
+    Value = 0,
+    Null = 1,
+    /// The error is in the [`Context`].
+    Failed = 2,
+}
+
+/// A function as kernels call it. It must not unwind.
+pub type Entry = unsafe extern "C" fn(context: &mut Context, slots: *mut Slot) -> Outcome;
+
+/// What one driver's calls share.
+#[derive(Default)]
+pub struct Context {
+    pub error: Option<Error>,
+    /// Holds computed text until the driver has finished with the rows that it belongs to.
+    pub scratch: TextArena,
+}
+
+/// Keeps copies of texts at fixed addresses.
+#[derive(Default)]
+pub struct TextArena {
+    /// None ever grows past its capacity, so none moves.
+    chunks: Vec<String>,
+}
+
+impl TextArena {
+    const FIRST_CHUNK: usize = 4 << 10;
+    const LARGEST_CHUNK: usize = 1 << 20;
+
+    /// A copy of `text` that lasts until the arena is cleared or dropped.
+    pub fn keep(&mut self, text: &str) -> TextView {
+        let last = self.chunks.last();
+        if last.is_none_or(|chunk| chunk.capacity() - chunk.len() < text.len()) {
+            let size = last.map_or(Self::FIRST_CHUNK, |chunk| 2 * chunk.capacity());
+            self.chunks.push(String::with_capacity(size.min(Self::LARGEST_CHUNK).max(text.len())));
+        }
+        let chunk = self.chunks.last_mut().expect("a chunk was just added");
+        let start = chunk.len();
+        chunk.push_str(text);
+        TextView::new(&chunk[start..])
+    }
+
+    /// Forgets every text, and keeps the last chunk for new ones.
+    pub fn clear(&mut self) {
+        self.chunks.drain(..self.chunks.len().saturating_sub(1));
+        self.chunks.iter_mut().for_each(String::clear);
+    }
+}

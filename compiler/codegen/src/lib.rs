@@ -1,0 +1,1 @@
+//! Fragments to pipelines to machine code.

@@ -1,0 +1,161 @@
+//! The one error type, with the parts of a PostgreSQL error report.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A five-character SQLSTATE code, as PostgreSQL assigns them.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SqlState([u8; 5]);
+
+macro_rules! sql_states {
+    ($($name:ident = $code:literal,)*) => {
+        impl SqlState {
+            $(pub const $name: Self = Self(*$code);)*
+        }
+    };
+}
+
+sql_states! {
+    CONNECTION_FAILURE = b"08006",
+    PROTOCOL_VIOLATION = b"08P01",
+    NOT_SUPPORTED = b"0A000",
+    CARDINALITY_VIOLATION = b"21000",
+    DATA_EXCEPTION = b"22000",
+    STRING_TOO_LONG = b"22001",
+    OUT_OF_RANGE = b"22003",
+    INVALID_DATETIME_FORMAT = b"22007",
+    DATETIME_OVERFLOW = b"22008",
+    SUBSTRING_ERROR = b"22011",
+    DIVISION_BY_ZERO = b"22012",
+    INVALID_ENCODING = b"22021",
+    INVALID_PARAMETER = b"22023",
+    INVALID_ESCAPE = b"22025",
+    INVALID_TEXT = b"22P02",
+    NOT_NULL_VIOLATION = b"23502",
+    UNDEFINED_SCHEMA = b"3F000",
+    SYNTAX_ERROR = b"42601",
+    DUPLICATE_COLUMN = b"42701",
+    AMBIGUOUS_COLUMN = b"42702",
+    UNDEFINED_COLUMN = b"42703",
+    UNDEFINED_OBJECT = b"42704",
+    DUPLICATE_ALIAS = b"42712",
+    GROUPING_ERROR = b"42803",
+    TYPE_MISMATCH = b"42804",
+    WRONG_OBJECT_TYPE = b"42809",
+    CANNOT_CAST = b"42846",
+    UNDEFINED_FUNCTION = b"42883",
+    UNDEFINED_TABLE = b"42P01",
+    DUPLICATE_TABLE = b"42P07",
+    INVALID_COLUMN_REFERENCE = b"42P10",
+    OUT_OF_MEMORY = b"53200",
+    LIMIT_EXCEEDED = b"54000",
+    TOO_COMPLEX = b"54001",
+    CANCELED = b"57014",
+    IO_ERROR = b"58030",
+    UNDEFINED_FILE = b"58P01",
+    INTERNAL = b"XX000",
+    DATA_CORRUPTED = b"XX001",
+}
+
+impl SqlState {
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or("XX000")
+    }
+}
+
+impl fmt::Display for SqlState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for SqlState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Why a statement failed. Boxed, so that a `Result` stays small.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Error(Box<Report>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Report {
+    code: SqlState,
+    message: String,
+    detail: Option<String>,
+    hint: Option<String>,
+    position: Option<usize>,
+}
+
+impl Error {
+    /// `message` is one lower-case line that names the object.
+    pub fn new(code: SqlState, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self(Box::new(Report { code, message, detail: None, hint: None, position: None }))
+    }
+
+    /// "`what` is not supported".
+    pub fn unsupported(what: impl fmt::Display) -> Self {
+        Self::new(SqlState::NOT_SUPPORTED, format!("{what} is not supported"))
+    }
+
+    /// A bug of ours.
+    pub fn internal(what: impl fmt::Display) -> Self {
+        Self::new(SqlState::INTERNAL, format!("internal error: {what}"))
+    }
+
+    pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
+        self.0.detail = Some(detail.into());
+        self
+    }
+
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Points at a byte offset in the statement's text. The first position given is the most
+    /// precise one, and stays.
+    pub fn at(mut self, position: usize) -> Self {
+        self.0.position.get_or_insert(position);
+        self
+    }
+
+    /// For errors in text that the user did not just type, such as a view's definition.
+    pub fn without_position(mut self) -> Self {
+        self.0.position = None;
+        self
+    }
+
+    pub fn code(&self) -> SqlState {
+        self.0.code
+    }
+
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    pub fn detail(&self) -> Option<&str> {
+        self.0.detail.as_deref()
+    }
+
+    pub fn hint(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+
+    pub fn position(&self) -> Option<usize> {
+        self.0.position
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message())
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,30 @@
+//! The vocabulary that every other crate speaks: types, values, expressions, plans, fragments,
+//! table metadata and errors.
+//!
+//! This crate describes and never acts. It must not know SQL syntax, Arrow, machine code or I/O.
+
+mod error;
+mod expr;
+mod fragment;
+mod operator;
+mod plan;
+mod settings;
+mod table;
+mod tree;
+mod types;
+mod value;
+
+pub use error::{Error, Result, SqlState};
+pub use expr::{Arithmetic, Column, ColumnId, ColumnIds, Comparison, Expr, ExprKind, Function};
+pub use fragment::{Destination, Fragment, FragmentId, Placement, Site};
+pub use operator::{
+    Aggregate, AggregateCall, AggregateFunction, AggregatePhase, Exchange, Join, JoinFilter,
+    JoinFilterId, JoinKey, JoinKind, Limit, Operator, Scan, Sort, SortKey, Source, Window,
+    WindowCall, WindowFunction,
+};
+pub use plan::{Estimate, Plan};
+pub use settings::{AggregatePhases, JoinDistribution, Settings};
+pub use table::{ColumnDef, ColumnStats, Distribution, Table, TableId, TableStats};
+pub use tree::MAX_DEPTH;
+pub use types::{Bounds, DataType, MAX_PRECISION, power_of_ten};
+pub use value::{Interval, Value};

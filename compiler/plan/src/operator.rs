@@ -1,0 +1,237 @@
+//! The relational operators. One set serves from binding to execution; the forms that only the
+//! binder makes, and that the optimizer lowers, say so.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Column, ColumnId, Expr, FragmentId, TableId, Value};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Operator {
+    Scan(Scan),
+    /// Literal rows. With no rows it is the empty relation; one row of no columns is what a
+    /// SELECT without FROM reads.
+    Values {
+        columns: Vec<Column>,
+        rows: Arc<[Vec<Value>]>,
+    },
+    /// Keeps the rows for which every term is true. Terms are tried in order.
+    Filter(Vec<Expr>),
+    /// Outputs exactly these columns. One that passes through keeps its id.
+    Project(Vec<(Column, Expr)>),
+    /// Has two inputs. The left one streams past a table built from the right one.
+    Join(Join),
+    Aggregate(Aggregate),
+    Window(Window),
+    Sort(Sort),
+    Limit(Limit),
+    /// Output `columns[i]` is `inputs[n][i]` of input `n`, and of exactly the same type.
+    UnionAll {
+        columns: Vec<Column>,
+        inputs: Vec<Vec<ColumnId>>,
+    },
+    /// Moves rows between nodes. Cutting a plan into fragments replaces it with `Receive`.
+    Exchange(Exchange),
+    /// The rows that another fragment sends here. With an `order`, each sender's rows are sorted
+    /// by it and are merged.
+    Receive {
+        from: FragmentId,
+        columns: Vec<Column>,
+        order: Vec<SortKey>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scan {
+    pub source: Source,
+    /// The source's name, for EXPLAIN.
+    pub name: String,
+    /// The columns read, each with its position in the source.
+    pub columns: Vec<(Column, usize)>,
+    /// Terms that rows must pass, the most selective first.
+    pub filter: Vec<Expr>,
+    /// Filters from joins of this fragment, the most selective first. The scan starts when they
+    /// are built, and is free to ignore them.
+    pub join_filters: Vec<JoinFilter>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Source {
+    Table(TableId),
+    /// A file that every node can read. The nodes divide its row groups.
+    Parquet {
+        path: String,
+    },
+    /// A generated TPC-H table. Each node makes its own part.
+    Tpch {
+        table: String,
+        scale: Value,
+    },
+}
+
+/// Identifies a join filter within one statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct JoinFilterId(pub u32);
+
+/// Drops rows whose `column` is NULL or not among the values of a join's build key.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JoinFilter {
+    pub id: JoinFilterId,
+    pub column: ColumnId,
+}
+
+/// Two rows *match* when all keys are equal and all terms of the condition are true.
+///
+/// As bound, the right input may mention columns of the left one, or of any query around it, and
+/// is then evaluated for each left row. The optimizer removes all such correlation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Join {
+    pub kind: JoinKind,
+    /// Empty as bound: the optimizer finds the keys in the condition.
+    pub keys: Vec<JoinKey>,
+    pub condition: Vec<Expr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Right,
+    Full,
+    /// The left rows that have a match.
+    Semi,
+    /// The left rows that have none.
+    Anti,
+    /// The right rows that have a match.
+    RightSemi,
+    /// The right rows that have none.
+    RightAnti,
+    /// A scalar subquery: like `Left`, but a second match is an error.
+    Single,
+    /// EXISTS: each left row, and a column that says whether it has a match. Never NULL.
+    Mark(Column),
+    /// IN and ANY: like `Mark`, but NULL when there is no match and the condition is NULL for
+    /// some right row. Lowered by the optimizer.
+    Any(Column),
+}
+
+impl JoinKind {
+    pub fn outputs_left(self) -> bool {
+        !matches!(self, Self::RightSemi | Self::RightAnti)
+    }
+
+    pub fn outputs_right(self) -> bool {
+        !matches!(self, Self::Semi | Self::Anti | Self::Mark(_) | Self::Any(_))
+    }
+
+    pub fn mark(self) -> Option<Column> {
+        match self {
+            Self::Mark(column) | Self::Any(column) => Some(column),
+            _ => None,
+        }
+    }
+}
+
+/// An equality between an expression over each input, of alike types.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JoinKey {
+    pub left: Expr,
+    pub right: Expr,
+    /// Whether NULL equals NULL.
+    pub null_safe: bool,
+    /// Set when scans below the left input use the values of `right` as a filter. Only for keys
+    /// that are not null-safe and whose type has bounds.
+    pub filter: Option<JoinFilterId>,
+}
+
+/// Outputs the keys, then the calls. Without keys it has exactly one row.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Aggregate {
+    /// A key that is an input column may keep that column's id.
+    pub keys: Vec<(Column, Expr)>,
+    pub calls: Vec<(Column, AggregateCall)>,
+    pub phase: AggregatePhase,
+    /// How many leading keys are thought to tell the groups apart. All keys are compared, but
+    /// only these need be hashed. `None` means all.
+    pub leading_keys: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AggregatePhase {
+    /// Each group comes out once.
+    Complete,
+    /// Another aggregate merges this one's output, so a group may come out more than once.
+    Partial,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct AggregateCall {
+    pub function: AggregateFunction,
+    /// Rows in which the argument is NULL are skipped. `count(*)` has none.
+    pub args: Vec<Expr>,
+    /// Lowered by the optimizer.
+    pub distinct: bool,
+    /// Lowered by the optimizer.
+    pub filter: Option<Expr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum AggregateFunction {
+    Count,
+    /// Of a float, or of an exact number with the result's scale.
+    Sum,
+    Min,
+    Max,
+    /// Lowered by the optimizer.
+    Avg,
+}
+
+/// Outputs its input's columns, then the calls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub partition: Vec<Column>,
+    pub order: Vec<SortKey>,
+    pub calls: Vec<(Column, WindowCall)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WindowCall {
+    pub function: WindowFunction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WindowFunction {
+    RowNumber,
+}
+
+/// Filters, projections and limits above a sort keep its order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sort {
+    pub keys: Vec<SortKey>,
+    /// Only so many leading rows come out.
+    pub limit: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SortKey {
+    pub column: Column,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limit {
+    pub offset: u64,
+    pub count: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Exchange {
+    /// To the coordinator. With an `order`, the input is sorted by it on each node and stays so.
+    Gather { order: Vec<SortKey> },
+    /// To the node that owns the placement hash of these columns. With none, to any node.
+    Redistribute(Vec<ColumnId>),
+    /// To every node.
+    Broadcast,
+}

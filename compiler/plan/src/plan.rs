@@ -1,0 +1,142 @@
+//! A plan is a tree of operators.
+
+use serde::{Deserialize, Serialize};
+
+use crate::tree::{Tree, sent_flat};
+use crate::{Column, Expr, Join, JoinKind, Operator};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub operator: Operator,
+    pub inputs: Vec<Plan>,
+    pub estimate: Estimate,
+}
+
+/// The optimizer's guesses, over all nodes. They steer choices and never remove a check.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    pub rows: f64,
+    /// Bytes per row.
+    pub width: f64,
+    /// Of this operator and all below it.
+    pub cost: f64,
+}
+
+impl Plan {
+    pub fn new(operator: Operator, inputs: Vec<Plan>) -> Self {
+        Self { operator, inputs, estimate: Estimate::default() }
+    }
+
+    /// Puts `operator` on top of this plan.
+    pub fn then(self, operator: Operator) -> Self {
+        Self::new(operator, vec![self])
+    }
+
+    pub fn join(self, kind: JoinKind, right: Plan, condition: Vec<Expr>) -> Self {
+        Self::new(Operator::Join(Join { kind, keys: Vec::new(), condition }), vec![self, right])
+    }
+
+    /// The output columns, in order.
+    pub fn columns(&self) -> Vec<Column> {
+        let mut columns = Vec::new();
+        self.for_each_output(&mut |column| columns.push(column));
+        columns
+    }
+
+    pub fn for_each_output(&self, visit: &mut impl FnMut(Column)) {
+        fn defined<T>(pairs: &[(Column, T)]) -> impl Iterator<Item = Column> {
+            pairs.iter().map(|(column, _)| *column)
+        }
+        match &self.operator {
+            Operator::Scan(scan) => defined(&scan.columns).for_each(visit),
+            Operator::Project(outputs) => defined(outputs).for_each(visit),
+            Operator::Aggregate(aggregate) => {
+                defined(&aggregate.keys).chain(defined(&aggregate.calls)).for_each(visit);
+            }
+            Operator::Window(window) => {
+                self.inputs[0].for_each_output(visit);
+                defined(&window.calls).for_each(visit);
+            }
+            Operator::Values { columns, .. }
+            | Operator::UnionAll { columns, .. }
+            | Operator::Receive { columns, .. } => columns.iter().copied().for_each(visit),
+            Operator::Join(join) => {
+                if join.kind.outputs_left() {
+                    self.inputs[0].for_each_output(visit);
+                }
+                if join.kind.outputs_right() {
+                    self.inputs[1].for_each_output(visit);
+                }
+                join.kind.mark().into_iter().for_each(visit);
+            }
+            Operator::Filter(_)
+            | Operator::Sort(_)
+            | Operator::Limit(_)
+            | Operator::Exchange(_) => {
+                self.inputs[0].for_each_output(visit);
+            }
+        }
+    }
+
+    /// Visits this operator and then those below it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Plan)) {
+        visit(self);
+        self.inputs.iter().for_each(|input| input.walk(visit));
+    }
+}
+
+/// Defines a visitor of an operator's expressions, for shared or for mutable references.
+macro_rules! expression_visitor {
+    ($name:ident, $iter:ident $(, $mutable:tt)?) => {
+        pub fn $name<'a>(&'a $($mutable)? self, mut visit: impl FnMut(&'a $($mutable)? Expr)) {
+            match self {
+                Self::Scan(scan) => scan.filter.$iter().for_each(visit),
+                Self::Filter(terms) => terms.$iter().for_each(visit),
+                Self::Project(outputs) => outputs.$iter().for_each(|(_, expr)| visit(expr)),
+                Self::Join(join) => {
+                    for key in join.keys.$iter() {
+                        visit(&$($mutable)? key.left);
+                        visit(&$($mutable)? key.right);
+                    }
+                    join.condition.$iter().for_each(visit);
+                }
+                Self::Aggregate(aggregate) => {
+                    aggregate.keys.$iter().for_each(|(_, expr)| visit(expr));
+                    for (_, call) in aggregate.calls.$iter() {
+                        call.args.$iter().chain(call.filter.$iter()).for_each(&mut visit);
+                    }
+                }
+                Self::Values { .. }
+                | Self::Window(_)
+                | Self::Sort(_)
+                | Self::Limit(_)
+                | Self::UnionAll { .. }
+                | Self::Exchange(_)
+                | Self::Receive { .. } => {}
+            }
+        }
+    };
+}
+
+impl Operator {
+    expression_visitor!(for_each_expr, iter);
+    expression_visitor!(for_each_expr_mut, iter_mut, mut);
+}
+
+impl Tree for Plan {
+    type Label = (Operator, Estimate);
+
+    fn label(&self) -> Self::Label {
+        (self.operator.clone(), self.estimate)
+    }
+
+    fn children(&self) -> &[Self] {
+        &self.inputs
+    }
+
+    fn assemble((operator, estimate): Self::Label, inputs: Vec<Self>) -> Self {
+        Self { operator, inputs, estimate }
+    }
+}
+
+sent_flat!(Plan);

@@ -1,0 +1,55 @@
+//! The settings that shape a statement's plan and execution.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub join_distribution: JoinDistribution,
+    pub aggregate_phases: AggregatePhases,
+    /// Whether kernels are kept for later statements and taken from earlier ones.
+    pub code_cache: bool,
+    /// Bytes that may wait at one receiver for each sender.
+    pub exchange_buffer: u64,
+    pub statement_timeout: Option<Duration>,
+    /// The most rows that a kernel sees at once. Tests make it tiny to reach every boundary.
+    pub batch_rows: usize,
+}
+
+impl Settings {
+    pub const MAX_BATCH_ROWS: usize = 2048;
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            join_distribution: JoinDistribution::Auto,
+            aggregate_phases: AggregatePhases::Auto,
+            code_cache: true,
+            exchange_buffer: 4 << 20,
+            statement_timeout: None,
+            batch_rows: Self::MAX_BATCH_ROWS,
+        }
+    }
+}
+
+/// How a join's inputs meet, wherever that way is legal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JoinDistribution {
+    Auto,
+    Broadcast,
+    Redistribute,
+}
+
+/// How an aggregate is spread over the nodes, wherever that way is legal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AggregatePhases {
+    Auto,
+    /// Redistribute, aggregate.
+    One,
+    /// Aggregate, redistribute, aggregate.
+    Two,
+    /// Aggregate, gather, aggregate.
+    Gather,
+}

@@ -1,0 +1,1 @@
+//! Authenticated QUIC connections, framed streams and requests.

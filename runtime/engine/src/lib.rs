@@ -1,0 +1,1 @@
+//! A SQL compiler for clusters, as a library.

@@ -1,0 +1,50 @@
+//! What a running fragment reads and writes. Batches have the types of
+//! [`shardlift_builtins::arrow::schema`].
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use futures_util::future::BoxFuture;
+use shardlift_builtins::column::TableData;
+use shardlift_plan::{Operator, Result, TableId};
+
+/// The surroundings of one fragment instance.
+pub trait FragmentIo: Send + Sync {
+    /// This node's part of a table, at the statement's version.
+    fn table(&self, table: TableId) -> Result<TableData>;
+
+    /// The rows of a `Receive`, or the unfiltered columns of a `Scan` of anything but a table.
+    /// Called once for each, when its pipeline is about to run: from then on it is a running
+    /// consumer. Dropping the source says that no more rows are wanted. A source that was never
+    /// asked for is not wanted either, once the fragment has ended.
+    fn batches(&self, source: &Operator) -> Result<Arc<dyn BatchSource>>;
+
+    /// Where one driver puts the fragment's output.
+    fn writer(&self) -> Box<dyn BatchWriter>;
+}
+
+/// Batches that any number of drivers share.
+pub trait BatchSource: Send + Sync {
+    /// One driver's reader. Each batch goes to exactly one reader. Ordered rows have only one.
+    fn reader(self: Arc<Self>) -> Box<dyn BatchReader>;
+}
+
+pub trait BatchReader: Send {
+    /// The next batch, of any size, or `None` when the source has no more for anybody.
+    fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>>;
+}
+
+pub trait BatchWriter: Send {
+    /// Waits while the receivers have no room. One writer's batches arrive in order.
+    fn write(&mut self, batch: RecordBatch) -> BoxFuture<'_, Result<Demand>>;
+
+    /// Passes on what is still buffered. Not called if the fragment fails.
+    fn finish(&mut self) -> BoxFuture<'_, Result<()>>;
+}
+
+/// Whether anybody still wants rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Demand {
+    More,
+    Enough,
+}

@@ -1,0 +1,137 @@
+//! The worker pool: one thread per core, running drivers.
+//!
+//! A driver is a future. It parks by awaiting, and gives up its thread with [`yield_now`].
+
+use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use async_task::Runnable;
+use futures_util::FutureExt;
+use parking_lot::{Condvar, Mutex};
+use shardlift_plan::{Error, Result};
+
+/// Work on the pool. Dropping it cancels the work the next time that it parks or yields.
+pub type Task<T> = async_task::Task<Result<T>>;
+
+/// Code generation recurses through plans and expressions. Untouched stack costs nothing.
+const STACK_BYTES: usize = 256 << 20;
+
+/// How long an idle worker watches for work before it sleeps. The gaps between a query's
+/// pipelines are shorter than a wake-up.
+const SPIN: Duration = Duration::from_micros(200);
+
+/// The threads end when the last clone is dropped.
+#[derive(Clone)]
+pub struct Pool(Arc<Owner>);
+
+struct Owner {
+    shared: Arc<Shared>,
+    threads: usize,
+}
+
+#[derive(Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    /// The queue's length, for spinning on without the lock.
+    waiting: AtomicUsize,
+    wake: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    ready: VecDeque<Runnable>,
+    closed: bool,
+}
+
+impl Pool {
+    pub fn new(threads: usize) -> std::io::Result<Self> {
+        let owner = Owner { shared: Arc::default(), threads };
+        for number in 0..threads {
+            let shared = owner.shared.clone();
+            let builder = std::thread::Builder::new().name(format!("worker-{number}"));
+            builder.stack_size(STACK_BYTES).spawn(move || {
+                while let Some(runnable) = shared.next() {
+                    runnable.run();
+                }
+            })?;
+        }
+        Ok(Self(Arc::new(owner)))
+    }
+
+    pub fn threads(&self) -> usize {
+        self.0.threads
+    }
+
+    /// A panic in `work` fails the work, not the worker.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Task<T> {
+        let work = AssertUnwindSafe(work).catch_unwind().map(|outcome| {
+            outcome.unwrap_or_else(|panic| {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+                Err(Error::internal(text.unwrap_or("a worker panicked")))
+            })
+        });
+        let shared = self.0.shared.clone();
+        let (runnable, task) = async_task::spawn(work, move |runnable| shared.push(runnable));
+        runnable.schedule();
+        task
+    }
+}
+
+impl Shared {
+    fn push(&self, runnable: Runnable) {
+        let mut queue = self.queue.lock();
+        if !queue.closed {
+            queue.ready.push_back(runnable);
+            self.waiting.store(queue.ready.len(), Ordering::Relaxed);
+        }
+        drop(queue);
+        self.wake.notify_one();
+    }
+
+    fn next(&self) -> Option<Runnable> {
+        let idle_since = Instant::now();
+        loop {
+            let spinning = || idle_since.elapsed() < SPIN;
+            while self.waiting.load(Ordering::Relaxed) == 0 && spinning() {
+                std::thread::yield_now();
+            }
+            let mut queue = self.queue.lock();
+            if let Some(runnable) = queue.ready.pop_front() {
+                self.waiting.store(queue.ready.len(), Ordering::Relaxed);
+                return Some(runnable);
+            } else if queue.closed {
+                return None;
+            } else if !spinning() {
+                self.wake.wait(&mut queue);
+            }
+        }
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.shared.queue.lock().closed = true;
+        self.shared.wake.notify_all();
+    }
+}
+
+/// Lets the other ready drivers run first.
+pub async fn yield_now() {
+    let mut yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

@@ -1,0 +1,1 @@
+//! SQL, plan, cluster and fault tests.
