@@ -5,3 +5,6 @@
 pub mod arrow;
 pub mod call;
 pub mod column;
+pub mod function;
+pub mod like;
+pub mod text_form;

@@ -1,0 +1,64 @@
+//! Finds the end of a statement without parsing it, so that a script can run as it arrives.
+
+/// The length of the first statement of `text`, its `;` included. `None` if there is no `;`
+/// outside quotes and comments.
+pub fn split(text: &str) -> Option<usize> {
+    let bytes = text.as_bytes();
+    let mut at = 0;
+    loop {
+        let rest = &bytes[at..];
+        at += match rest {
+            [] => return None,
+            [b';', ..] => return Some(at + 1),
+            [b'\'' | b'"', ..] => quoted_length(rest, false)?,
+            [b'e' | b'E', b'\'', ..] => 1 + quoted_length(&rest[1..], true)?,
+            [b'-', b'-', ..] => rest.iter().position(|&byte| byte == b'\n')?,
+            [b'/', b'*', ..] => comment_length(rest)?,
+            [b'$', ..] => dollar_quoted_length(&text[at..])?,
+            [first, ..] if is_letter(*first) => {
+                rest.iter().take_while(|&&byte| is_letter(byte) || byte == b'$').count()
+            }
+            _ => 1,
+        };
+    }
+}
+
+fn is_letter(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
+}
+
+fn quoted_length(bytes: &[u8], backslash_escapes: bool) -> Option<usize> {
+    let (quote, mut at) = (bytes[0], 1);
+    loop {
+        at += match *bytes.get(at)? {
+            b'\\' if backslash_escapes => 2,
+            byte if byte != quote => 1,
+            _ if bytes.get(at + 1) == Some(&quote) => 2,
+            _ => return Some(at + 1),
+        };
+    }
+}
+
+/// Comments nest.
+fn comment_length(bytes: &[u8]) -> Option<usize> {
+    let (mut depth, mut at) = (1, 2);
+    while depth > 0 {
+        (depth, at) = match bytes.get(at..at + 2)? {
+            b"/*" => (depth + 1, at + 2),
+            b"*/" => (depth - 1, at + 2),
+            _ => (depth, at + 1),
+        };
+    }
+    Some(at)
+}
+
+/// The length of `$tag$...$tag$`, or 1 if the `$` opens no string.
+fn dollar_quoted_length(text: &str) -> Option<usize> {
+    let tag_end = 1 + text.bytes().skip(1).take_while(|&byte| is_letter(byte)).count();
+    let bytes = text.as_bytes();
+    if bytes.get(tag_end) != Some(&b'$') || bytes[1].is_ascii_digit() {
+        return Some(1);
+    }
+    let (delimiter, rest) = text.split_at(tag_end + 1);
+    Some(rest.find(delimiter)? + 2 * delimiter.len())
+}
