@@ -1,3 +1,5 @@
-//! The shardlift command line.
+//! The `shardlift` executable.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    shardlift_cli::main()
+}
