@@ -1,0 +1,56 @@
+//! The engines under comparison. Each is a warm child process that answers a line with a line.
+
+mod peer;
+mod process;
+mod reply;
+mod resident;
+mod shardlift;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+pub use self::peer::PeerKind;
+pub use self::shardlift::build_shardlift;
+use crate::answer::Answer;
+use crate::cache::Cache;
+use crate::report::{EngineFacts, Timing};
+use crate::workload::Workload;
+
+/// Which engines run, and with what means.
+pub struct Setup {
+    pub binary: PathBuf,
+    pub nodes: usize,
+    /// Per node.
+    pub threads: usize,
+    pub memory: Option<String>,
+    /// As `name=value`.
+    pub settings: Vec<String>,
+    pub peers: Vec<PeerKind>,
+}
+
+/// An engine with a workload's tables loaded.
+pub trait Engine {
+    fn facts(&self) -> &EngineFacts;
+
+    /// Whether other engines' answers are checked against this one's.
+    fn is_reference(&self) -> bool {
+        false
+    }
+
+    fn fetch(&mut self, sql: &str) -> Result<Answer>;
+
+    fn time(&mut self, sql: &str) -> Result<Timing>;
+}
+
+/// Starts shardlift, which comes first, and the peers.
+pub fn start(workload: &Workload, setup: &Setup, cache: &Cache) -> Result<Vec<Box<dyn Engine>>> {
+    let mut engines: Vec<Box<dyn Engine>> = Vec::new();
+    // The peers load first, while shardlift's tables take no memory.
+    for &kind in &setup.peers {
+        let threads = setup.nodes * setup.threads;
+        engines.push(Box::new(peer::Peer::start(kind, workload, threads, cache)?));
+    }
+    engines.insert(0, Box::new(shardlift::Shardlift::start(workload, setup)?));
+    Ok(engines)
+}

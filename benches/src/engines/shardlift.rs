@@ -1,0 +1,126 @@
+//! shardlift, through `run --format json --timing`.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Instant;
+use std::{env, thread};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::process::{self, Server};
+use super::{Engine, Setup, reply};
+use crate::answer::Answer;
+use crate::report::{EngineFacts, Timing};
+use crate::workload::{Distribution, Table, Workload};
+
+/// Brings the checkout's release build up to date, and gives its executable.
+pub fn build_shardlift(checkout: &Path) -> Result<PathBuf> {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.args(["build", "--release", "--message-format=json-render-diagnostics"]);
+    // `cargo run` describes this package in these, and they would make build scripts run again.
+    for (name, _) in env::vars_os() {
+        let describes_package =
+            |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        if name.to_str().is_some_and(describes_package) {
+            cargo.env_remove(name);
+        }
+    }
+    let messages = process::output(cargo.current_dir(checkout))?;
+    (messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()))
+        .filter(|message| message["target"]["name"] == "shardlift")
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .context("Cargo built no shardlift executable")
+}
+
+pub struct Shardlift {
+    server: Server,
+    /// One for each statement.
+    timings: Receiver<Timing>,
+    facts: EngineFacts,
+}
+
+impl Shardlift {
+    pub fn start(workload: &Workload, setup: &Setup) -> Result<Self> {
+        let version = process::output(Command::new(&setup.binary).arg("--version"))?;
+        let mut command = Command::new(&setup.binary);
+        command.args(["run", "-", "--format=json", "--timing", "--keep-going"]);
+        command.arg(format!("--threads={}", setup.threads));
+        command.args((setup.nodes > 1).then(|| format!("--nodes={}", setup.nodes)));
+        command.args(setup.memory.as_ref().map(|size| format!("--memory={size}")));
+        let mut server = Server::start(command.stderr(Stdio::piped()))?;
+
+        let stderr = BufReader::new(server.take_stderr().context("no pipe")?);
+        let (sender, timings) = mpsc::channel();
+        thread::spawn(move || {
+            for line in stderr.lines().map_while(Result::ok) {
+                match serde_json::from_str(&line) {
+                    Ok(timing) => drop(sender.send(timing)),
+                    Err(_) => eprintln!("{line}"),
+                }
+            }
+        });
+        let version = version.split_whitespace().last().unwrap_or_default();
+        let mut engine = Self { server, timings, facts: EngineFacts::new("shardlift", version) };
+        engine.load(workload, setup).context("shardlift could not load the tables")?;
+        Ok(engine)
+    }
+
+    fn load(&mut self, workload: &Workload, setup: &Setup) -> Result<()> {
+        self.run("SET code_cache = off")?;
+        for setting in &setup.settings {
+            let (name, value) = setting.split_once('=').context("--set takes NAME=VALUE")?;
+            self.run(&format!("SET {name} = {}", quoted(value, "'")))?;
+        }
+        let start = Instant::now();
+        for table in &workload.tables {
+            self.run(&create_table(table))?;
+        }
+        self.facts.load_seconds = Some(start.elapsed().as_secs_f64());
+        self.facts.loaded_resident_bytes = self.server.resident().now();
+        Ok(())
+    }
+
+    /// The time runs from sending the statement to holding its last row as JSON.
+    fn run(&mut self, sql: &str) -> Result<(String, Timing)> {
+        // The text may end in a comment.
+        let request = format!("{sql}\n;");
+        let start = Instant::now();
+        let line = self.server.ask(&request)?;
+        let time_ms = start.elapsed().as_secs_f64() * 1e3;
+        let figures = self.timings.recv().context("it printed no timing")?;
+        reply::check(&line)?;
+        Ok((line, Timing { time_ms, ..figures }))
+    }
+}
+
+impl Engine for Shardlift {
+    fn facts(&self) -> &EngineFacts {
+        &self.facts
+    }
+
+    fn fetch(&mut self, sql: &str) -> Result<Answer> {
+        reply::answer(&self.run(sql)?.0)
+    }
+
+    fn time(&mut self, sql: &str) -> Result<Timing> {
+        let (outcome, peak_resident_bytes) = self.server.resident().peak_during(|| self.run(sql));
+        Ok(Timing { peak_resident_bytes, ..outcome?.1 })
+    }
+}
+
+fn create_table(table: &Table) -> String {
+    let distribution = match &table.distribution {
+        Distribution::Hashed(columns) => &format!("BY ({columns})"),
+        Distribution::Replicated => "REPLICATED",
+        Distribution::Random => "RANDOMLY",
+    };
+    let (name, file) = (quoted(&table.name, "\""), quoted(&table.file.to_string_lossy(), "'"));
+    format!("CREATE TABLE {name} AS SELECT * FROM {file} DISTRIBUTED {distribution}")
+}
+
+fn quoted(text: &str, quote: &str) -> String {
+    format!("{quote}{}{quote}", text.replace(quote, &quote.repeat(2)))
+}

@@ -1,0 +1,124 @@
+//! The harness's command line.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use shardlift_bench::cache::Cache;
+use shardlift_bench::engines::{PeerKind, Setup, build_shardlift};
+use shardlift_bench::measure::measure;
+use shardlift_bench::report::{self, Machine, Report};
+use shardlift_bench::suites::Suite;
+
+const EXAMPLES: &str = "\
+Examples:
+  shardlift-bench tpch --scale 1 --threads 2
+  shardlift-bench tpch --scale 10 --threads 1,2 --peers none --only q09,q18
+  shardlift-bench tpch-scrambled --scale 1 --compare before.json
+  shardlift-bench folder my-queries --data my-tables --distribute sales=customer_id
+
+The exit status is 0, 1 if shardlift failed a query or answered wrongly, or 2 if the run could
+not be made.";
+
+/// Times shardlift and its peers on a suite of queries, and checks its answers.
+#[derive(Parser)]
+#[command(after_help = EXAMPLES, next_help_heading = "Options of every suite")]
+struct Args {
+    #[command(subcommand)]
+    suite: Suite,
+    /// shardlift's data nodes
+    #[arg(long, global = true, value_name = "N", default_value = "1")]
+    nodes: NonZeroUsize,
+    /// Workers per node; several counts make several runs. Peers get as many in all
+    /// [default: the cores, shared among the nodes]
+    #[arg(long, global = true, value_name = "T,...", value_delimiter = ',')]
+    threads: Vec<NonZeroUsize>,
+    /// Any of duckdb, hyper and datafusion, or none
+    #[arg(long, global = true, value_name = "PEER,...", default_value = "duckdb,hyper,datafusion")]
+    #[arg(value_parser = PeerKind::parse_list)]
+    peers: std::vec::Vec<PeerKind>,
+    /// The queries to run [default: all]
+    #[arg(long, global = true, value_name = "NAME,...", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Timed runs of each query, of which the best counts
+    #[arg(long, global = true, value_name = "N", default_value = "3")]
+    repeat: NonZeroUsize,
+    /// shardlift's memory limit per node
+    #[arg(long, global = true, value_name = "SIZE")]
+    memory: Option<String>,
+    /// A setting of shardlift, such as join_distribution=broadcast
+    #[arg(long = "set", global = true, value_name = "NAME=VALUE")]
+    settings: Vec<String>,
+    /// The executable to measure [default: a release build of this checkout, made first]
+    #[arg(long, global = true, value_name = "FILE")]
+    binary: Option<PathBuf>,
+    /// The JSON of an earlier run to compare with
+    #[arg(long, global = true, value_name = "FILE")]
+    compare: Option<PathBuf>,
+    /// Where the JSON goes, with the chart beside it [default: CACHE/results/SUITE.json]
+    #[arg(long, global = true, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Where data, peers and results are kept [default: target/bench]
+    #[arg(long, global = true, value_name = "DIR")]
+    cache: Option<PathBuf>,
+}
+
+fn main() -> ExitCode {
+    match run(Args::parse()) {
+        Ok(report) if report.has_problems() => ExitCode::FAILURE,
+        Ok(_) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(args: Args) -> Result<Report> {
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no checkout")?;
+    let earlier = args.compare.as_deref().map(Report::read).transpose()?;
+    let cache = Cache::new(&args.cache.unwrap_or_else(|| checkout.join("target/bench")))?;
+    let mut workload = args.suite.prepare(&cache)?;
+    workload.keep_only(&args.only)?;
+    let binary = args.binary.map_or_else(|| build_shardlift(checkout), Ok)?;
+
+    let (machine, nodes) = (Machine::this(), args.nodes.get());
+    let mut thread_counts: Vec<_> = args.threads.iter().map(|threads| threads.get()).collect();
+    if thread_counts.is_empty() {
+        thread_counts.push((machine.cores / nodes).max(1));
+    }
+    let mut report = Report {
+        workload: workload.name.clone(),
+        command: std::env::args().skip(1).collect(),
+        machine,
+        nodes,
+        repeat: args.repeat.get(),
+        runs: Vec::new(),
+    };
+    let mut setup = Setup {
+        binary,
+        nodes,
+        threads: 0,
+        memory: args.memory,
+        settings: args.settings,
+        peers: args.peers,
+    };
+    for threads in thread_counts {
+        setup.threads = threads;
+        println!("\n{}", report.title(threads));
+        let run = measure(&workload, &setup, report.repeat, &cache)?;
+        print!("{}", report::text::summary(&run));
+        report.runs.push(run);
+    }
+    print!("{}", report::text::scaling(&report));
+
+    let out = args.out.unwrap_or_else(|| cache.path(&format!("results/{}.json", workload.name)));
+    let chart = report.write(&out)?;
+    if let Some(earlier) = earlier {
+        print!("{}", report::text::comparison(&report, &earlier));
+    }
+    println!("\nWrote {} and {}", out.display(), chart.display());
+    Ok(report)
+}

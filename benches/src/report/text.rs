@@ -1,0 +1,149 @@
+//! The report as a person reads it in a terminal.
+
+use super::{EngineFacts, Measurement, OURS, Report, Run, Timing, counted, figure, geometric_mean};
+
+type Detail = fn(&Timing) -> Option<f64>;
+
+/// shardlift's own figures, by their headings.
+const DETAILS: [(&str, Detail); 4] = [
+    ("plan ms", |timing| timing.planning_ms),
+    ("compile ms", |timing| timing.compile_ms),
+    ("peak MB", |timing| timing.peak_memory_bytes.map(megabytes)),
+    ("sent MB", |timing| timing.exchanged_bytes.map(megabytes)),
+];
+
+/// A line for each query, laid out before any is measured.
+pub struct Table<'a> {
+    engines: &'a [EngineFacts],
+    name_width: usize,
+}
+
+impl<'a> Table<'a> {
+    pub fn new<'n>(engines: &'a [EngineFacts], queries: impl Iterator<Item = &'n str>) -> Self {
+        Self { engines, name_width: queries.map(str::len).fold("query".len(), usize::max) }
+    }
+
+    pub fn heading(&self) -> String {
+        let times = self.engines.iter().map(|engine| engine.name.clone());
+        let details = DETAILS.iter().map(|(heading, _)| heading.to_string());
+        self.layout("query", times, "speedup".into(), details, "checked against")
+    }
+
+    /// Times are in milliseconds, and the speedup is over the fastest peer.
+    pub fn line(&self, query: &Measurement) -> String {
+        let times = self.engines.iter().map(|engine| cell(query.ms(&engine.name)));
+        let speedups = self.engines[1..].iter().filter_map(|peer| query.speedup(&peer.name));
+        let speedup = speedups.reduce(f64::min).map_or("-".into(), |ratio| format!("{ratio:.2}x"));
+        let details =
+            DETAILS.iter().map(|(_, detail)| cell(query.timings.get(OURS).and_then(detail)));
+        let checked = match &query.checked_against[..] {
+            [] => "nothing".to_owned(),
+            references => references.join(", "),
+        };
+        let mut line = self.layout(&query.name, times, speedup, details, &checked);
+        for (engine, problem) in &query.problems {
+            let problem = problem.lines().next().unwrap_or_default().replace(char::is_control, " ");
+            line += &format!("\n  {engine} failed: {problem}");
+        }
+        line
+    }
+
+    fn layout(
+        &self,
+        name: &str,
+        times: impl Iterator<Item = String>,
+        speedup: String,
+        details: impl Iterator<Item = String>,
+        checked: &str,
+    ) -> String {
+        let cells = times.chain([speedup]).chain(details);
+        let cells: String = cells.map(|cell| format!(" {cell:>10}")).collect();
+        format!("{name:0$}{cells}  {checked}", self.name_width)
+    }
+}
+
+/// Each engine's geometric mean and memory, and shardlift's speedup over each peer.
+pub fn summary(run: &Run) -> String {
+    let mut text = format!(
+        "\n{:24} {:>17} {:>16}  shardlift's speedup\n",
+        "engine", "geometric mean ms", "peak resident MB"
+    );
+    for engine in &run.engines {
+        let timings = run.queries.iter().filter_map(|query| query.timings.get(&engine.name));
+        let peak = timings.filter_map(|timing| timing.peak_resident_bytes).max().map(megabytes);
+        let line = format!(
+            "{:24} {:>17} {:>16}  {}",
+            format!("{} {}", engine.name, engine.version),
+            cell(run.mean_ms(&engine.name)),
+            cell(peak),
+            speedup_over(&engine.name, run).unwrap_or_default(),
+        );
+        text += &format!("{}\n", line.trim_end());
+    }
+    let ours = &run.engines[0];
+    let (seconds, resident) =
+        (cell(ours.load_seconds), cell(ours.loaded_resident_bytes.map(megabytes)));
+    text + &format!("shardlift loaded the tables in {seconds} s, and then held {resident} MB.\n")
+}
+
+fn speedup_over(peer: &str, run: &Run) -> Option<String> {
+    let queries = run.queries.iter().filter(|_| peer != OURS);
+    let speedups = Vec::from_iter(queries.filter_map(|q| Some((q.speedup(peer)?, &q.name))));
+    let mean = geometric_mean(speedups.iter().map(|(speedup, _)| *speedup))?;
+    let (least, name) = speedups.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
+    let (count, all) = (speedups.len(), run.queries.len());
+    Some(format!("{mean:.2}x on {count} of {all} queries, least {least:.2}x on {name}"))
+}
+
+/// What more threads gained over the first count.
+pub fn scaling(report: &Report) -> String {
+    let lines = report.runs.iter().skip(1).filter_map(|run| {
+        let first = &report.runs[0];
+        let speedup = geometric_mean(run.paired_with(first).map(|(_, now, then)| then / now))?;
+        let threads = counted(run.threads, "thread");
+        let base = first.threads;
+        Some(format!("\nWith {threads}, shardlift is {speedup:.2}x as fast as with {base}.\n"))
+    });
+    lines.collect()
+}
+
+/// shardlift's times beside those of an earlier report, at each thread count that both have.
+pub fn comparison(report: &Report, earlier: &Report) -> String {
+    let mut text = String::new();
+    for run in &report.runs {
+        let Some(before) = earlier.runs.iter().find(|before| before.threads == run.threads) else {
+            text += &format!(
+                "\nThe earlier report has no run with {}.\n",
+                counted(run.threads, "thread")
+            );
+            continue;
+        };
+        text += &format!("\nNow:     {}\n", report.title(run.threads));
+        text += &format!("Earlier: {}\n", earlier.title(run.threads));
+        if report.machine != earlier.machine {
+            text += "The earlier run was on another kind of machine.\n";
+        }
+        let mut rows = Vec::from_iter(run.paired_with(before));
+        let now = geometric_mean(rows.iter().map(|row| row.1));
+        let then = geometric_mean(rows.iter().map(|row| row.2));
+        rows.extend(now.zip(then).map(|(now, then)| ("geometric mean", now, then)));
+        let width = rows.iter().map(|row| row.0.len()).max().unwrap_or_default();
+        text += &format!(
+            "{:width$} {:>10} {:>10} {:>10}\n",
+            "query", "earlier ms", "now ms", "speedup"
+        );
+        for (name, now, then) in rows {
+            let (speedup, now, then) = (then / now, figure(now), figure(then));
+            text += &format!("{name:width$} {then:>10} {now:>10} {speedup:>9.2}x\n");
+        }
+    }
+    text
+}
+
+fn cell(value: Option<f64>) -> String {
+    value.map_or("-".to_owned(), figure)
+}
+
+fn megabytes(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
+}

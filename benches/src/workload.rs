@@ -1,0 +1,48 @@
+//! What a suite gives the harness to run: tables as Parquet files, and queries.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use crate::answer::Published;
+
+pub struct Workload {
+    /// Also the name of its cached databases and its results.
+    pub name: String,
+    pub tables: Vec<Table>,
+    pub queries: Vec<Query>,
+}
+
+pub struct Table {
+    pub name: String,
+    /// An absolute path.
+    pub file: PathBuf,
+    pub distribution: Distribution,
+}
+
+#[derive(Clone)]
+pub enum Distribution {
+    /// By these columns, separated by commas.
+    Hashed(String),
+    Replicated,
+    Random,
+}
+
+pub struct Query {
+    pub name: String,
+    /// One statement, with no `;` at its end.
+    pub sql: String,
+    pub published: Option<Published>,
+}
+
+impl Workload {
+    /// No names keep every query.
+    pub fn keep_only(&mut self, names: &[String]) -> Result<()> {
+        let known: Vec<_> = self.queries.iter().map(|query| query.name.as_str()).collect();
+        if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
+            bail!("there is no query {name:?}; the suite has {}", known.join(", "));
+        }
+        self.queries.retain(|query| names.is_empty() || names.contains(&query.name));
+        Ok(())
+    }
+}
