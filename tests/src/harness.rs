@@ -1,0 +1,117 @@
+//! The benchmark harness, without its peers. Above all, it must not take a wrong answer for right.
+
+use std::fs;
+use std::path::Path;
+
+use shardlift_bench::answer::{Answer, Column, Published};
+use shardlift_bench::cache::Cache;
+use shardlift_bench::engines::Setup;
+use shardlift_bench::measure::measure;
+use shardlift_bench::report::{Machine, Report, text};
+use shardlift_bench::suites::{folder, tpch};
+
+use crate::support::{self, EXECUTABLE};
+
+/// Rows of the columns `name`, `price` and `share`, with `|` between cells and `~` for NULL.
+fn answer(rows: &[&str]) -> Answer {
+    let columns = [("name", "text"), ("price", "numeric(20,2)"), ("share", "double precision")]
+        .map(|(name, ty)| Column { name: name.to_owned(), ty: ty.to_owned() });
+    let cell = |text: &str| (text != "~").then(|| text.to_owned());
+    let rows = rows.iter().map(|row| row.split('|').map(cell).collect()).collect();
+    Answer { columns: columns.into(), rows }
+}
+
+#[test]
+fn answers_may_differ_only_in_scale_and_rounding() {
+    let expected = answer(&["1.0|123456789012345670.10|0.3"]);
+    let is_same = |rows: &[&str]| answer(rows).difference(&expected, "").is_none();
+    assert!(is_same(&["1.0|123456789012345670.1000|0.30000000000000004"]));
+    for wrong in [
+        "1|123456789012345670.10|0.3",
+        "1.0|123456789012345670.11|0.3",
+        "1.0|123456789012345670.10|0.3000001",
+        "1.0|123456789012345670.10|Infinity",
+        "1.0|123456789012345670.10|~",
+    ] {
+        assert!(!is_same(&[wrong]), "{wrong}");
+    }
+    assert!(!is_same(&[]));
+}
+
+#[test]
+fn only_tied_rows_may_change_places() {
+    let (expected, swapped) = (answer(&["a|1|0", "b|1|0"]), answer(&["b|1|0", "a|1|0"]));
+    let is_same = |sql| swapped.difference(&expected, sql).is_none();
+    assert!(is_same("SELECT * FROM t ORDER BY price DESC LIMIT 2"));
+    assert!(is_same("SELECT * FROM (SELECT * FROM t ORDER BY name LIMIT 2) u"));
+    assert!(!is_same("SELECT * FROM t ORDER\nBY price DESC, name"));
+    assert!(!is_same("SELECT * FROM t ORDER BY 1"));
+    assert!(answer(&["a|1|0", "a|1|0"]).difference(&expected, "").is_some());
+}
+
+#[test]
+fn a_published_answer_allows_only_for_its_rounding() {
+    let table = "\nname |price|share\na    |    7| 0.25\n";
+    let published = Published { table, tolerance: 0.005, truncated_column: None };
+    assert_eq!(published.difference(&answer(&["a|7|0.2549"])), None);
+    for wrong in ["a|7|0.256", "a|70|0.25", "b|7|0.25", "a|7|~"] {
+        assert!(published.difference(&answer(&[wrong])).is_some(), "{wrong}");
+    }
+}
+
+fn folder_of(queries: &Path, data: &Path) -> folder::Args {
+    folder::Args {
+        queries: queries.to_owned(),
+        data: Some(data.to_owned()),
+        distribute: vec!["orders=o_orderkey".to_owned()],
+        replicate: vec!["nation".to_owned()],
+    }
+}
+
+#[test]
+fn scrambled_tables_have_sparse_keys_and_still_join() {
+    let temporary = tempfile::tempdir().unwrap();
+    let cache = Cache::new(temporary.path()).unwrap();
+    let mut connection = support::open(1).connect();
+    for table in tpch::scrambled(0.01, &cache).unwrap().tables {
+        let (name, file) = (table.name, table.file.display());
+        connection.execute(&format!("CREATE VIEW {name} AS SELECT * FROM '{file}'")).unwrap();
+    }
+    let sql = "SELECT count(*), count(DISTINCT o_orderkey), min(o_orderkey) >= 0,
+            max(o_orderkey) - min(o_orderkey) > 9000000000000000000
+        FROM lineitem JOIN orders ON o_orderkey = l_orderkey
+        JOIN partsupp ON ps_partkey = l_partkey AND ps_suppkey = l_suppkey";
+    assert_eq!(support::rows(&mut connection, sql).unwrap(), [["60175", "15000", "t", "t"]]);
+}
+
+#[test]
+fn a_users_folder_is_measured_and_reported() {
+    let temporary = tempfile::tempdir().unwrap();
+    let (queries, cache) = (temporary.path(), Cache::new(temporary.path()).unwrap());
+    let tables = tpch::standard(0.001, &cache).unwrap().tables;
+    let args = folder_of(queries, tables[0].file.parent().unwrap());
+    for refused in ["-- none\n/* at all */", "SELECT 1; SELECT 2", "SELECT 'a"] {
+        fs::write(queries.join("a<b.sql"), refused).unwrap();
+        assert!(folder::workload(&args).is_err(), "{refused}");
+    }
+    fs::write(queries.join("a<b.sql"), "SELECT sum(o_custkey) FROM orders; -- note").unwrap();
+    fs::write(queries.join("broken.sql"), "SELECT oops FROM nation -- note").unwrap();
+
+    let workload = folder::workload(&args).unwrap();
+    let (binary, settings, peers) = (EXECUTABLE.into(), Vec::new(), Vec::new());
+    let setup = Setup { binary, nodes: 2, threads: 1, memory: None, settings, peers };
+    let run = measure(&workload, &setup, 2, &cache).unwrap();
+    let timing = run.queries[0].timings["shardlift"];
+    assert!(timing.compile_ms > Some(0.0) && timing.exchanged_bytes > Some(0));
+    assert!(run.queries[1].timings.is_empty());
+    assert!(run.queries[1].problems["shardlift"].contains("oops"));
+
+    let (workload, command, machine) = (workload.name, Vec::new(), Machine::this());
+    let report = Report { workload, command, machine, nodes: 2, repeat: 2, runs: vec![run] };
+    assert!(report.has_problems());
+    let file = cache.path("results/out.json");
+    let chart = fs::read_to_string(report.write(&file).unwrap()).unwrap();
+    assert!(chart.contains(">a&lt;b<") && chart.contains(">failed<"), "{chart}");
+    let comparison = text::comparison(&report, &Report::read(&file).unwrap());
+    assert_eq!(comparison.matches("1.00x").count(), 2, "{comparison}");
+}

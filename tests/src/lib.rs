@@ -1,1 +1,0 @@
-//! SQL, plan, cluster and fault tests.

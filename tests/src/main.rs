@@ -1,0 +1,9 @@
+//! The tests of the whole system, in one binary so that it is linked once.
+//!
+//! They use the engine's public API and the executable, and must not know what lies behind them.
+
+mod command_line;
+mod harness;
+mod slt;
+mod support;
+mod tpch;

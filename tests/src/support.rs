@@ -1,0 +1,50 @@
+//! What tests of every kind need: a database, and its results as text.
+
+use shardlift::{Connection, Database, Options, Result, Rows};
+
+/// The command line, built from the sources under test.
+pub const EXECUTABLE: &str = env!("CARGO_BIN_EXE_shardlift-under-test");
+
+/// A temporary database. One node runs inside this process, and more run as child processes.
+/// Each has two workers whatever the machine, so that their results must be merged.
+pub fn open(nodes: usize) -> Database {
+    let options = Options {
+        nodes: (nodes > 1).then_some(nodes),
+        threads: Some(2),
+        node_executable: Some(EXECUTABLE.into()),
+        ..Options::default()
+    };
+    Database::temporary(&options).expect("the database opens")
+}
+
+/// Runs a statement, and gives its rows as .slt files write them.
+pub fn rows(connection: &mut Connection, sql: &str) -> Result<Vec<Vec<String>>> {
+    spelled(connection.query(sql)?)
+}
+
+/// PostgreSQL's text forms, with `NULL` and `(empty)` for the cells that would be invisible.
+pub fn spelled(rows: Rows) -> Result<Vec<Vec<String>>> {
+    let spell = |cell: Option<String>| match cell {
+        None => "NULL".to_owned(),
+        Some(text) if text.is_empty() => "(empty)".to_owned(),
+        Some(text) => text,
+    };
+    Ok(cells(rows)?.into_iter().map(|row| row.into_iter().map(spell).collect()).collect())
+}
+
+/// PostgreSQL's text forms, with `None` for a NULL.
+pub fn cells(rows: Rows) -> Result<Vec<Vec<Option<String>>>> {
+    let columns = rows.columns().to_vec();
+    let mut cells = Vec::new();
+    for batch in rows {
+        let batch = batch?;
+        cells.extend((0..batch.num_rows()).map(|row| {
+            let row = columns.iter().zip(batch.columns()).map(|(column, array)| {
+                let mut text = String::new();
+                column.write_text(array, row, &mut text).then_some(text)
+            });
+            row.collect()
+        }));
+    }
+    Ok(cells)
+}
