@@ -7,4 +7,5 @@ pub mod call;
 pub mod column;
 pub mod function;
 pub mod like;
+pub mod placement;
 pub mod text_form;

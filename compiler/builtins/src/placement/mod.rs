@@ -1,0 +1,165 @@
+//! The hash that places rows on nodes, and the map from its ranges to nodes.
+//!
+//! The hash is part of the stored format, so it must never change. Arithmetic is unsigned, on 64
+//! bits, and wraps. With `G` = 0x9e3779b97f4a7c15:
+//!
+//! - `mix(x)`: `x ^= x >> 30; x *= 0xbf58476d1ce4e5b9; x ^= x >> 27; x *= 0x94d049bb133111eb;
+//!   x ^= x >> 31`, the last step of SplitMix64.
+//! - `digest(w1, .., wn)` starts with `h = G` and takes `h = mix(h + w)` for each word in turn.
+//!
+//! A row's hash is the digest of one word for each of its keys:
+//!
+//! | Key | Word |
+//! |---|---|
+//! | NULL | 0x6a09e667f3bcc908 |
+//! | Boolean, date, timestamp | The integer underneath, in two's complement |
+//! | Integer, decimal | Written as `m` / 10^`s` with the least `s` >= 0: `m` if `s` is 0 and `m` fits 64 signed bits, else `digest(low half of m, high half, s)` |
+//! | Float | The bits of the double; those of 0.0 for -0.0, and 0x7ff8000000000000 for any NaN |
+//! | Interval | That of the integer which counts its microseconds, at 30 days a month |
+//! | Text | The digest of its length in bytes and then of its bytes, eight at a time, little-endian, the last padded with zeros. A CHAR has no trailing blanks |
+
+#[cfg(test)]
+mod tests;
+
+use arrow_array::{Array, UInt32Array};
+use serde::{Deserialize, Serialize};
+use shardlift_plan::DataType;
+
+use crate::arrow::{Values, interval};
+
+const START: u64 = 0x9e37_79b9_7f4a_7c15;
+const NULL_WORD: u64 = 0x6a09_e667_f3bc_c908;
+const NAN_WORD: u64 = 0x7ff8_0000_0000_0000;
+
+/// A bijection in which every bit of the input affects every bit of the output.
+#[inline]
+pub fn mix(mut x: u64) -> u64 {
+    x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ (x >> 31)
+}
+
+#[inline]
+fn absorb(hash: u64, word: u64) -> u64 {
+    mix(hash.wrapping_add(word))
+}
+
+/// The word of `units` / 10^`scale`.
+#[inline]
+pub fn number_word(mut units: i128, mut scale: u8) -> u64 {
+    while scale > 0 {
+        // Dividing 128 bits is a call, where 64 take a multiplication.
+        let tenth = i64::try_from(units).map_or_else(|_| units / 10, |units| (units / 10).into());
+        if tenth * 10 != units {
+            break;
+        }
+        (units, scale) = (tenth, scale - 1);
+    }
+    match i64::try_from(units) {
+        Ok(units) if scale == 0 => units as u64,
+        _ => [units as u64, (units >> 64) as u64, scale.into()].into_iter().fold(START, absorb),
+    }
+}
+
+#[inline]
+pub fn float_word(value: f64) -> u64 {
+    // Adding 0.0 changes only -0.0.
+    if value.is_nan() { NAN_WORD } else { (value + 0.0).to_bits() }
+}
+
+#[inline]
+pub fn text_word(text: &[u8]) -> u64 {
+    let (words, rest) = text.as_chunks::<8>();
+    let words = words.iter().map(|word| u64::from_le_bytes(*word));
+    let hash = words.fold(absorb(START, text.len() as u64), absorb);
+    if rest.is_empty() {
+        return hash;
+    }
+    let last = match text.last_chunk::<8>() {
+        Some(last) => u64::from_le_bytes(*last) >> (64 - 8 * rest.len()),
+        None => rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    };
+    absorb(hash, last)
+}
+
+/// Replaces the contents of `hashes` with the hash of each row of `keys`, which are `rows` long.
+pub fn hash_rows(keys: &[(&dyn Array, DataType)], rows: usize, hashes: &mut Vec<u64>) {
+    hashes.clear();
+    hashes.resize(rows, START);
+    for &(key, ty) in keys {
+        let scale = ty.scale();
+        match Values::of(key, ty) {
+            Values::Bits(values) => absorb_all(hashes, key, values.iter().map(u64::from)),
+            Values::I16(values) => absorb_all(hashes, key, values.iter().map(|&v| v as u64)),
+            Values::I32(values) => absorb_all(hashes, key, values.iter().map(|&v| v as u64)),
+            Values::I64(values) if scale == 0 => {
+                absorb_all(hashes, key, values.iter().map(|&v| v as u64));
+            }
+            Values::I64(values) => {
+                absorb_all(hashes, key, values.iter().map(|&v| number_word(v.into(), scale)));
+            }
+            Values::I128(values) => {
+                absorb_all(hashes, key, values.iter().map(|&v| number_word(v, scale)));
+            }
+            Values::F32(values) => {
+                absorb_all(hashes, key, values.iter().map(|&v| float_word(v.into())));
+            }
+            Values::F64(values) => absorb_all(hashes, key, values.iter().map(|&v| float_word(v))),
+            Values::Intervals(values) => {
+                let words = values.iter().map(|&v| number_word(interval(v).length(), 0));
+                absorb_all(hashes, key, words);
+            }
+            Values::Texts(values) => {
+                let words = (0..rows).map(|row| text_word(values.value(row).as_bytes()));
+                absorb_all(hashes, key, words);
+            }
+        }
+    }
+}
+
+fn absorb_all(hashes: &mut [u64], key: &dyn Array, words: impl Iterator<Item = u64>) {
+    let rows = hashes.iter_mut().zip(words);
+    match key.nulls() {
+        None => rows.for_each(|(hash, word)| *hash = absorb(*hash, word)),
+        Some(nulls) => rows.zip(nulls).for_each(|((hash, word), valid)| {
+            *hash = absorb(*hash, if valid { word } else { NULL_WORD });
+        }),
+    }
+}
+
+/// Which node owns each range of the hash.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ShardMap {
+    /// Where each shard but the first starts, ascending.
+    starts: Vec<u64>,
+    /// The node of each shard.
+    owners: Vec<usize>,
+}
+
+impl ShardMap {
+    /// One shard for each node, all of one size. There must be a node.
+    pub fn even(nodes: usize) -> Self {
+        let start = |node: usize| ((node as u128) << 64).div_ceil(nodes as u128) as u64;
+        Self { starts: (1..nodes).map(start).collect(), owners: (0..nodes).collect() }
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.owners.iter().max().map_or(0, |last| last + 1)
+    }
+
+    #[inline]
+    pub fn node_of(&self, hash: u64) -> usize {
+        self.owners[self.starts.partition_point(|&start| start <= hash)]
+    }
+
+    /// For each node, the positions of the hashes that it owns, ascending.
+    pub fn split(&self, hashes: &[u64]) -> Vec<UInt32Array> {
+        let nodes = self.nodes();
+        let share = hashes.len() / nodes;
+        let mut rows: Vec<_> = (0..nodes).map(|_| Vec::with_capacity(share + share / 4)).collect();
+        for (row, &hash) in hashes.iter().enumerate() {
+            rows[self.node_of(hash)].push(row as u32);
+        }
+        rows.into_iter().map(UInt32Array::from).collect()
+    }
+}
