@@ -1,0 +1,97 @@
+//! Reads the sources that are not tables. A source is cut into pieces, which are dealt out to the
+//! nodes; within a node, each driver takes the next piece when it has finished its last.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow_schema::SchemaRef;
+use shardlift_builtins::arrow::schema;
+use shardlift_plan::{DataType, Error, Result, Scan, Source};
+
+use crate::parquet::ParquetScan;
+use crate::tpch::TpchScan;
+
+/// Says that this is number `node`, from 0, of the `nodes` that read a source together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub node: usize,
+    pub nodes: usize,
+}
+
+/// The columns wanted, each by its position in the source and its type in the plan.
+pub(crate) type Projection = Vec<(usize, DataType)>;
+
+/// Batches as their number of rows and their columns.
+pub(crate) type Batches = Box<dyn Iterator<Item = Result<(usize, Vec<ArrayRef>)>> + Send>;
+
+/// A source that every node cuts in the same way.
+pub(crate) trait Pieces: Send + Sync {
+    fn count(&self) -> usize;
+
+    fn read(self: Arc<Self>, piece: usize) -> Result<Batches>;
+}
+
+/// One node's share of a source.
+#[derive(Clone)]
+pub struct Feed {
+    pieces: Arc<dyn Pieces>,
+    schema: SchemaRef,
+    next_piece: Arc<AtomicUsize>,
+    stride: usize,
+}
+
+/// One driver's batches.
+pub struct FeedReader {
+    feed: Feed,
+    piece: Batches,
+}
+
+impl Feed {
+    /// Reads the columns of `scan`, and leaves its filters to the caller.
+    pub fn open(scan: &Scan, share: Share) -> Result<Self> {
+        let columns = scan.columns.iter().map(|(column, position)| (*position, column.ty));
+        Self::of(&scan.source, columns.collect(), share)
+    }
+
+    pub(crate) fn of(source: &Source, columns: Projection, share: Share) -> Result<Self> {
+        let schema = schema(columns.iter().map(|&(_, ty)| ty));
+        let pieces: Arc<dyn Pieces> = match source {
+            Source::Parquet { path } => Arc::new(ParquetScan::new(path, columns)?),
+            Source::Tpch { table, scale } => Arc::new(TpchScan::new(table, scale, columns)?),
+            Source::Table(_) => return Err(Error::internal("a table was read as a feed")),
+        };
+        Ok(Self { pieces, schema, next_piece: Arc::new(share.node.into()), stride: share.nodes })
+    }
+
+    /// Each batch goes to exactly one reader.
+    pub fn reader(&self) -> FeedReader {
+        FeedReader { feed: self.clone(), piece: Box::new(std::iter::empty()) }
+    }
+}
+
+impl FeedReader {
+    fn read(&mut self) -> Result<Option<RecordBatch>> {
+        let Feed { pieces, schema, next_piece, stride } = &self.feed;
+        loop {
+            if let Some((rows, columns)) = self.piece.next().transpose()? {
+                let options = RecordBatchOptions::new().with_row_count(Some(rows));
+                let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &options);
+                return batch.map(Some).map_err(Error::internal);
+            }
+            let piece = next_piece.fetch_add(*stride, Ordering::Relaxed);
+            if piece >= pieces.count() {
+                return Ok(None);
+            }
+            self.piece = pieces.clone().read(piece)?;
+        }
+    }
+}
+
+impl Iterator for FeedReader {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read().transpose()
+    }
+}
