@@ -96,7 +96,12 @@ class Hyper(Peer):
     def __init__(self, setup: Setup, loading: bool) -> None:
         from tableauhyperapi import Connection, CreateMode, HyperProcess, Telemetry
 
-        parameters = {"log_config": "", "hard_concurrent_query_thread_limit": str(setup.threads)}
+        parameters = {
+            "log_config": "",
+            # The hard limit alone has no effect.
+            "soft_concurrent_query_thread_limit": str(setup.threads),
+            "hard_concurrent_query_thread_limit": str(setup.threads),
+        }
         telemetry = Telemetry.DO_NOT_SEND_USAGE_DATA_TO_TABLEAU
         self.server = HyperProcess(telemetry, parameters=parameters)
         mode = CreateMode.CREATE if loading else CreateMode.NONE
