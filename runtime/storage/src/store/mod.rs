@@ -106,8 +106,7 @@ impl Store {
         let Contents { tables, writes, .. } = &mut *self.0.lock();
         writes.remove(&write);
         tables.retain(|id, table| {
-            // Commits take turns, so one that is not published is the last.
-            table.commits.pop_if(|commit| commit.write == write);
+            table.commits.retain(|commit| commit.write != write);
             !table.commits.is_empty() || writes.values().any(|(table, _)| table == id)
         });
     }
