@@ -1,6 +1,6 @@
 //! Estimates from a file's footer.
 
-use arrow_array::Array;
+use arrow_array::{Array, ArrayRef};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::errors::ParquetError;
 use shardlift_builtins::arrow::value_at;
@@ -30,23 +30,21 @@ impl ParquetFile {
         let nulls = stats.row_group_null_counts(groups)?;
         let nulls = nulls.iter().flatten().fold(0, u64::saturating_add).min(self.rows);
 
-        let mut bounds = None;
+        let mut ranges = Vec::new();
         if ty.bounds().is_some() {
-            let ends = [stats.row_group_mins(groups)?, stats.row_group_maxes(groups)?];
-            let ends = ends.iter().map(|ends| convert(ends, ty, name, &self.path).ok());
-            let values = ends.flat_map(|ends| match ends {
-                Some(ends) => {
-                    (0..ends.len()).map(|row| value_at(&ends, row, ty).as_int()).collect()
-                }
-                None => vec![None],
-            });
-            let points: Option<Vec<_>> = values.map(|value| value.map(Bounds::point)).collect();
-            bounds = points.and_then(|points| points.into_iter().reduce(Bounds::union));
+            let (mins, maxes) = (stats.row_group_mins(groups)?, stats.row_group_maxes(groups)?);
+            ranges = self.ranges(&mins, &maxes, name, ty).unwrap_or_default();
         }
+        let bounds = ranges.iter().copied().reduce(Bounds::union);
 
         let counts: Option<Vec<_>> = stats.row_group_distinct_counts(groups)?.iter().collect();
-        let distinct = counts.and_then(|counts| counts.into_iter().max()).filter(|&count| {
-            groups.len() == 1 || count <= self.rows / groups.len() as u64 / REPEATS
+        let distinct = counts.and_then(|counts| {
+            // Where a row group spans a fraction of the range, the others have other values.
+            if bounds.is_some_and(|all| ranges[0].span() < all.span() / 2) {
+                return counts.into_iter().reduce(u64::saturating_add);
+            }
+            let most = counts.into_iter().max()?;
+            (groups.len() == 1 || most <= self.rows / groups.len() as u64 / REPEATS).then_some(most)
         });
 
         let width = fixed_width(ty).unwrap_or_else(|| {
@@ -59,5 +57,21 @@ impl ParquetFile {
         });
         let distinct = distinct.map(|count| count.min(self.rows) as f64);
         Ok(ColumnStats { nulls, bounds, distinct, width, sample: Vec::new() })
+    }
+
+    /// The bounds of each row group, if all have valid ones.
+    fn ranges(
+        &self,
+        mins: &ArrayRef,
+        maxes: &ArrayRef,
+        name: &str,
+        ty: DataType,
+    ) -> Option<Vec<Bounds>> {
+        let mins = convert(mins, ty, name, &self.path).ok()?;
+        let maxes = convert(maxes, ty, name, &self.path).ok()?;
+        let point = |ends, group| value_at(ends, group, ty).as_int().map(Bounds::point);
+        (0..mins.len())
+            .map(|group| Some(point(&mins, group)?.union(point(&maxes, group)?)))
+            .collect()
     }
 }
