@@ -76,6 +76,7 @@ pub(crate) fn identify(connection: &quinn::Connection, members: &[Member]) -> Op
     members.iter().position(|member| member.certificate == certificate.as_ref())
 }
 
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

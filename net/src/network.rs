@@ -42,7 +42,11 @@ impl Applicant {
         let socket = UdpSocket::bind(address)?;
         let identity = Identity::generate(name)?;
         let (address, certificate) = (socket.local_addr()?, identity.certificate.to_vec());
-        Ok(Self { member: Member { name: name.to_owned(), address, certificate }, socket, identity })
+        Ok(Self {
+            member: Member { name: name.to_owned(), address, certificate },
+            socket,
+            identity,
+        })
     }
 
     pub fn member(&self) -> &Member {

@@ -2,5 +2,21 @@
 //!
 //! This crate runs fragments. It must not know SQL text or how plans are chosen.
 
+mod cluster;
+mod exchange;
 pub mod execute;
+mod instance;
+mod message;
+mod monitor;
+mod node;
 pub mod pool;
+mod progress;
+mod query;
+mod write;
+
+#[cfg(test)]
+mod tests;
+
+pub use cluster::{Cluster, Run};
+pub use message::{PROTOCOL_VERSION, Purpose, Report};
+pub use node::Node;

@@ -1,0 +1,177 @@
+//! The cluster as the coordinator sees it: it deploys fragments, fetches rows, and commits.
+
+use std::ops::Range;
+use std::pin::pin;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use futures_util::future::{Either, select};
+use parking_lot::Mutex;
+use shardlift_net::codec;
+use shardlift_plan::{Destination, Error, Fragment, FragmentId, Result, Settings, Site, TableId};
+use shardlift_storage::Version;
+
+use crate::exchange::Receiver;
+use crate::execute::{BatchReader, BatchSource, Executor};
+use crate::message::{
+    COORDINATOR, Cargo, Deployment, Message, Purpose, QueryId, Report, Request, Route,
+};
+use crate::node::{Node, too_large};
+use crate::query::{Query, remote_nodes};
+
+/// Each node acts on requests in the order in which they were made. So a query that is deployed
+/// after a commit sees it, although nobody waited for the commit to arrive.
+pub struct Cluster {
+    node: Node,
+    /// Held while deploying, so that every node gets queries in the order of their ids.
+    last_query: Mutex<QueryId>,
+}
+
+/// A deployed query. Dropping it cancels it everywhere, and discards what it has written.
+pub struct Run {
+    query: Arc<Query>,
+    result: Option<Box<dyn BatchReader>>,
+    committed: bool,
+}
+
+impl Cluster {
+    /// `node` is the coordinator's own.
+    pub fn new(node: Node) -> Self {
+        Self { node, last_query: Mutex::default() }
+    }
+
+    pub fn executor(&self) -> &Executor {
+        self.node.executor()
+    }
+
+    pub fn data_nodes(&self) -> usize {
+        self.node.data_nodes().len()
+    }
+
+    /// Whether the coordinator's own node holds the tables.
+    pub fn is_embedded(&self) -> bool {
+        self.node.data_nodes().contains(&COORDINATOR)
+    }
+
+    /// Starts `fragments`, the root first, on the tables of `version`. Walks their plans, so it
+    /// needs a worker's stack.
+    pub fn deploy(
+        &self,
+        fragments: Vec<Fragment>,
+        purpose: Purpose,
+        version: Version,
+        settings: &Settings,
+    ) -> Result<Run> {
+        let routes = self.routes(&fragments, &purpose);
+        let root = fragments.first().ok_or_else(|| Error::internal("there is no fragment"))?;
+        let columns = root.plan.columns();
+        let deployment = Deployment { routes, settings: settings.clone(), version, purpose };
+        let (deployment, remote) = (Arc::new(deployment), |site| site != Site::Coordinator);
+        let nodes = remote_nodes(&deployment);
+        nodes.clone().try_for_each(|member| self.node.check_reachable(member))?;
+        let (theirs, ours): (Vec<_>, _) =
+            fragments.into_iter().partition(|fragment| !nodes.is_empty() && remote(fragment.site));
+        let theirs = Cargo::Encoded(codec::encode(&theirs).map_err(too_large)?.into());
+
+        let mut last_query = self.last_query.lock();
+        last_query.0 += 1;
+        let id = *last_query;
+        let query = self.node.admit(id, deployment.clone());
+        for member in nodes {
+            let request = Request::Deploy(id, deployment.clone(), theirs.clone());
+            self.node.send(member, Message::Request(request));
+        }
+        drop(last_query);
+        self.node.launch(&query, Cargo::Local(ours));
+
+        let mut run = Run { query, result: None, committed: false };
+        if let Some(inbox) = run.query.inbox(FragmentId(0)) {
+            run.result = Some(Receiver::start(inbox.clone(), &columns, &[])?.reader());
+        }
+        Ok(run)
+    }
+
+    /// Versions from `version` on no longer have `table`.
+    pub fn drop_table(&self, table: TableId, version: Version) {
+        self.request(|| Request::DropTable(table, version));
+    }
+
+    /// Frees what only versions before `oldest` have.
+    pub fn release(&self, oldest: Version) {
+        self.request(|| Request::Release(oldest));
+    }
+
+    fn request(&self, request: impl Fn() -> Request) {
+        for member in self.node.data_nodes() {
+            self.node.send(member, Message::Request(request()));
+        }
+    }
+
+    fn routes(&self, fragments: &[Fragment], purpose: &Purpose) -> Vec<Route> {
+        let (all, listing) = (self.node.data_nodes(), matches!(purpose, Purpose::List(_)));
+        let reachable = |&member: &usize| self.node.check_reachable(member).is_ok();
+        let any = all.clone().find(reachable).unwrap_or(all.start);
+        let members = |site| -> Range<usize> {
+            match site {
+                Site::Coordinator => COORDINATOR..COORDINATOR + 1,
+                Site::AllNodes if !listing => all.clone(),
+                Site::AllNodes | Site::AnyNode => any..any + 1,
+            }
+        };
+        let route = |fragment: &Fragment| {
+            let (receivers, consumer) = match fragment.destination {
+                _ if listing => (0..0, None),
+                Destination::Table(_) => (0..0, None),
+                Destination::Client => (members(Site::Coordinator), None),
+                Destination::Exchange { to, .. } => {
+                    (members(fragments[to.0 as usize].site), Some(to))
+                }
+            };
+            Route { senders: members(fragment.site), receivers, consumer }
+        };
+        fragments.iter().map(route).collect()
+    }
+}
+
+impl Run {
+    /// The next rows for the client. After `None` the query may still fail, until it has finished.
+    pub async fn fetch(&mut self) -> Result<Option<RecordBatch>> {
+        let Some(result) = &mut self.result else { return Ok(None) };
+        match select(pin!(self.query.progress.failure()), result.next()).await {
+            Either::Left((error, _)) => Err(error),
+            Either::Right((batch, _)) => batch,
+        }
+    }
+
+    /// Waits until every node has done its part, and gives their reports.
+    pub async fn finish(&self) -> Result<Vec<Report>> {
+        self.query.progress.outcome().await
+    }
+
+    /// Fails the query, unless it has finished.
+    pub fn cancel(&self, reason: Error) {
+        self.query.record(Err(reason));
+    }
+
+    /// Whether all nodes of a finished write are still there to commit it.
+    pub fn check_reachable(&self) -> Result<()> {
+        self.query.check_reachable()
+    }
+
+    /// Makes the rows of a finished write part of `version` and all later ones.
+    pub fn commit(mut self, version: Version) {
+        self.query.request(|| Request::Commit(self.query.id, version));
+        self.committed = true;
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        let query = &self.query;
+        if self.committed || (query.write.is_none() && query.progress.has_succeeded()) {
+            query.node.forget(query.id);
+        } else {
+            query.request(|| Request::Cancel(query.id));
+        }
+    }
+}

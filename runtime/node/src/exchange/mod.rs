@@ -1,0 +1,61 @@
+//! Moves rows from the instances of one fragment to those of another.
+//!
+//! Each sending instance has an [`Outbox`] and each receiving one an [`Inbox`]. They own no socket
+//! and no clock: they talk in [`Signal`]s, which a [`Post`] carries.
+//!
+//! A sender waits when a receiver holds a full buffer of its rows. That alone would deadlock: an
+//! instance that has not begun to read may be waiting, by way of other nodes, for one that has,
+//! and which starves while the sender waits. So once any receiver is running, only running
+//! receivers make the sender wait, and the others buffer what comes.
+
+mod inbox;
+mod merge;
+mod outbox;
+mod parcel;
+mod receiver;
+mod sender;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use shardlift_plan::{Column, ColumnId, Error, Result};
+
+pub(crate) use inbox::Inbox;
+pub(crate) use outbox::Outbox;
+use parcel::Parcel;
+pub(crate) use receiver::Receiver;
+pub(crate) use sender::{Routing, Sender};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Signal {
+    Rows(Parcel),
+    /// The sender has finished, after so many rows for this receiver.
+    End {
+        rows: u64,
+    },
+    /// The sender has had to wait, and from now on needs to know who is running.
+    Waiting,
+    Reply(Reply),
+}
+
+/// From a receiver to a sender.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Running,
+    /// So many bytes have left the receiver's buffer.
+    Credit(u64),
+    /// No more rows are wanted.
+    Enough,
+}
+
+/// Carries a signal to the exchange's other end on a member. It may deliver before it returns, so
+/// no lock is held while calling it.
+pub(crate) type Post = Arc<dyn Fn(usize, Signal) + Send + Sync>;
+
+fn position(columns: &[Column], id: ColumnId) -> Result<usize> {
+    let position = columns.iter().position(|column| column.id == id);
+    position.ok_or_else(|| Error::internal("an exchange lacks one of its key columns"))
+}

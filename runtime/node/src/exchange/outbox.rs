@@ -1,0 +1,138 @@
+//! The sending end of an exchange on one node: what each receiver holds, and whether to wait.
+
+use std::ops::Range;
+
+use arrow_array::RecordBatch;
+use shardlift_plan::Result;
+
+use super::{Parcel, Post, Reply, Signal};
+use crate::execute::Demand;
+use crate::monitor::Monitor;
+
+pub(crate) struct Outbox {
+    me: usize,
+    receivers: Range<usize>,
+    /// Bytes that may wait at each receiver.
+    buffer: u64,
+    post: Post,
+    state: Monitor<State>,
+}
+
+#[derive(Default)]
+struct State {
+    streams: Vec<Stream>,
+    has_waited: bool,
+    bytes_sent: u64,
+}
+
+#[derive(Default)]
+struct Stream {
+    rows: u64,
+    /// Bytes sent for which no credit has come back.
+    held: u64,
+    running: bool,
+    closed: bool,
+}
+
+impl Outbox {
+    pub fn new(me: usize, receivers: Range<usize>, buffer: u64, post: Post) -> Self {
+        let streams = receivers.clone().map(|_| Stream::default()).collect();
+        let state = Monitor::new(State { streams, ..State::default() });
+        Self { me, receivers, buffer, post, state }
+    }
+
+    pub fn streams(&self) -> usize {
+        self.receivers.len()
+    }
+
+    pub fn buffer(&self) -> u64 {
+        self.buffer
+    }
+
+    /// To other processes.
+    pub fn bytes_sent(&self) -> u64 {
+        self.state.lock().bytes_sent
+    }
+
+    pub fn deliver(&self, from: usize, reply: Reply) {
+        self.state.update(|state| {
+            let stream = state.streams.get_mut(from.wrapping_sub(self.receivers.start));
+            match (stream, reply) {
+                (Some(stream), Reply::Running) => stream.running = true,
+                (Some(stream), Reply::Credit(bytes)) => stream.held -= bytes.min(stream.held),
+                (Some(stream), Reply::Enough) => stream.closed = true,
+                (None, _) => {}
+            }
+        });
+    }
+
+    /// Sends a batch of about `bytes` on each of these streams, room or not.
+    pub fn send(&self, streams: Range<usize>, batch: &RecordBatch, bytes: u64) -> Result<()> {
+        let mut encoded = None;
+        for index in streams {
+            if self.state.lock().streams[index].closed {
+                continue;
+            }
+            let to = self.receivers.start + index;
+            let parcel = match &encoded {
+                _ if to == self.me => Parcel::local(batch.clone(), bytes),
+                Some(parcel) => Parcel::clone(parcel),
+                None => encoded.insert(Parcel::encode(batch)?).clone(),
+            };
+            let mut state = self.state.lock();
+            state.streams[index].rows += parcel.rows;
+            state.streams[index].held += parcel.bytes;
+            state.bytes_sent += if to == self.me { 0 } else { parcel.bytes };
+            drop(state);
+            (self.post)(to, Signal::Rows(parcel));
+        }
+        Ok(())
+    }
+
+    /// Waits until more may be sent.
+    pub async fn room(&self) -> Demand {
+        let first_wait = {
+            let mut state = self.state.lock();
+            if let Some(demand) = state.demand(self.buffer) {
+                return demand;
+            }
+            !std::mem::replace(&mut state.has_waited, true)
+        };
+        if first_wait && self.streams() > 1 {
+            self.receivers.clone().for_each(|to| (self.post)(to, Signal::Waiting));
+        }
+        self.state.wait(|state| state.demand(self.buffer)).await
+    }
+
+    /// Waits until every receiver has had enough.
+    pub async fn unwanted(&self) {
+        self.state.wait(|state| state.open().next().is_none().then_some(())).await;
+    }
+
+    /// Says that all rows have been sent. A sender that fails says nothing, so its receivers wait
+    /// to be cancelled and have no error of their own to report.
+    pub fn end(&self) {
+        for (index, to) in self.receivers.clone().enumerate() {
+            let Stream { rows, closed, .. } = self.state.lock().streams[index];
+            if !closed {
+                (self.post)(to, Signal::End { rows });
+            }
+        }
+    }
+}
+
+impl State {
+    fn open(&self) -> impl Iterator<Item = &Stream> {
+        self.streams.iter().filter(|stream| !stream.closed)
+    }
+
+    /// `None` means "wait".
+    fn demand(&self, buffer: u64) -> Option<Demand> {
+        if self.open().next().is_none() {
+            return Some(Demand::Enough);
+        }
+        let any_running = self.open().any(|stream| stream.running);
+        let mut heeded = self.open().filter(|stream| stream.running || !any_running);
+        heeded.all(|stream| stream.held < buffer).then_some(Demand::More)
+    }
+}

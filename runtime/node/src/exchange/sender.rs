@@ -1,0 +1,159 @@
+//! One driver's writer to an exchange: it divides batches among the receivers, and makes parcels
+//! of a good size.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{Array, RecordBatch};
+use arrow_select::concat::concat_batches;
+use arrow_select::take::take_record_batch;
+use futures_util::future::BoxFuture;
+use shardlift_builtins::placement::{ShardMap, hash_rows};
+use shardlift_plan::{Column, DataType, Destination, Error, Exchange, Result};
+
+use super::{Outbox, position};
+use crate::execute::{BatchWriter, Demand};
+
+/// Parcels of this size make the cost per message small, and still fit the processor's cache.
+const PARCEL_BYTES: u64 = 128 << 10;
+
+/// Which receivers get a row.
+#[derive(Clone)]
+pub(crate) enum Routing {
+    /// The client, who should not wait for a parcel to fill.
+    Prompt,
+    All,
+    /// Any one. The number says who is next.
+    Spread(usize),
+    /// The one that owns the placement hash of the columns at these positions.
+    Hash(Vec<(usize, DataType)>, Arc<ShardMap>),
+}
+
+impl Routing {
+    /// `turn` differs between queries, so that single rows do not all go to one node.
+    pub fn new(
+        destination: &Destination,
+        columns: &[Column],
+        shards: &Arc<ShardMap>,
+        turn: usize,
+    ) -> Result<Self> {
+        let Destination::Exchange { exchange, .. } = destination else { return Ok(Self::Prompt) };
+        let Exchange::Redistribute(keys) = exchange else { return Ok(Self::All) };
+        if keys.is_empty() {
+            return Ok(Self::Spread(turn));
+        }
+        let keys = keys.iter().map(|&key| position(columns, key).map(|at| (at, columns[at].ty)));
+        Ok(Self::Hash(keys.collect::<Result<_>>()?, shards.clone()))
+    }
+}
+
+pub(crate) struct Sender {
+    outbox: Arc<Outbox>,
+    routing: Routing,
+    parcel_bytes: u64,
+    /// One for each receiver, or one for all when they get the same rows.
+    pending: Vec<Pending>,
+    hashes: Vec<u64>,
+}
+
+/// Rows that do not fill a parcel yet.
+struct Pending {
+    streams: Range<usize>,
+    batches: Vec<RecordBatch>,
+    bytes: u64,
+}
+
+impl Sender {
+    pub fn new(outbox: Arc<Outbox>, routing: Routing) -> Self {
+        let pending = |streams| Pending { streams, batches: Vec::new(), bytes: 0 };
+        let pending = match routing {
+            Routing::Prompt | Routing::All => vec![pending(0..outbox.streams())],
+            _ => (0..outbox.streams()).map(|stream| pending(stream..stream + 1)).collect(),
+        };
+        let parcel_bytes = PARCEL_BYTES.min(outbox.buffer().div_ceil(2));
+        Self { outbox, routing, parcel_bytes, pending, hashes: Vec::new() }
+    }
+
+    async fn send(&mut self, batch: RecordBatch) -> Result<Demand> {
+        let (rows, width) = (batch.num_rows(), width(&batch)?);
+        let step = (2 * self.parcel_bytes).div_ceil(width) as usize;
+        let mut demand = Demand::More;
+        for start in (0..rows).step_by(step) {
+            let parts = self.divide(batch.slice(start, step.min(rows - start)))?;
+            for (pending, part) in self.pending.iter_mut().zip(parts) {
+                pending.add(part, width);
+                if pending.bytes >= self.parcel_bytes || matches!(self.routing, Routing::Prompt) {
+                    pending.flush(&self.outbox)?;
+                }
+            }
+            demand = self.outbox.room().await;
+            if demand == Demand::Enough {
+                break;
+            }
+        }
+        Ok(demand)
+    }
+
+    /// Gives a part for each of `self.pending`.
+    fn divide(&mut self, batch: RecordBatch) -> Result<Vec<RecordBatch>> {
+        let (rows, parts) = (batch.num_rows(), self.pending.len());
+        match &mut self.routing {
+            Routing::Hash(keys, shards) if parts > 1 => {
+                if shards.nodes() != parts {
+                    return Err(Error::internal("rows are redistributed to only some nodes"));
+                }
+                let keys = keys.iter().map(|&(at, ty)| (batch.column(at).as_ref(), ty));
+                self.hashes.clear();
+                hash_rows(&keys.collect::<Vec<_>>(), rows, &mut self.hashes);
+                let take = |rows| take_record_batch(&batch, &rows).map_err(Error::internal);
+                shards.split(&self.hashes).into_iter().map(take).collect()
+            }
+            Routing::Spread(turn) => {
+                *turn = (*turn + 1) % parts;
+                let share = |part| {
+                    let share = (part + *turn) % parts;
+                    let (start, end) = (rows * share / parts, rows * (share + 1) / parts);
+                    batch.slice(start, end - start)
+                };
+                Ok((0..parts).map(share).collect())
+            }
+            _ => Ok(vec![batch]),
+        }
+    }
+}
+
+impl BatchWriter for Sender {
+    fn write(&mut self, batch: RecordBatch) -> BoxFuture<'_, Result<Demand>> {
+        Box::pin(self.send(batch))
+    }
+
+    fn finish(&mut self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async { self.pending.iter_mut().try_for_each(|rest| rest.flush(&self.outbox)) })
+    }
+}
+
+impl Pending {
+    fn add(&mut self, batch: RecordBatch, width: u64) {
+        if batch.num_rows() > 0 {
+            self.bytes += batch.num_rows() as u64 * width;
+            self.batches.push(batch);
+        }
+    }
+
+    fn flush(&mut self, outbox: &Outbox) -> Result<()> {
+        let batch = match self.batches.as_slice() {
+            [] => return Ok(()),
+            [batch] => batch.clone(),
+            batches => concat_batches(batches[0].schema_ref(), batches).map_err(Error::internal)?,
+        };
+        self.batches.clear();
+        outbox.send(self.streams.clone(), &batch, std::mem::take(&mut self.bytes))
+    }
+}
+
+/// Mean bytes per row, and at least one, so that rows without columns fill a buffer too.
+fn width(batch: &RecordBatch) -> Result<u64> {
+    let sizes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
+    let bytes = sizes.sum::<Result<usize, _>>().map_err(Error::internal)?;
+    Ok(bytes.div_ceil(batch.num_rows().max(1)).max(1) as u64)
+}

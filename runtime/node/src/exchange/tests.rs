@@ -1,0 +1,136 @@
+//! Exchanges without threads or sockets, in the orders of events that SQL cannot force.
+
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
+use arrow_array::{Int32Array, RecordBatch, RecordBatchOptions};
+use futures_util::FutureExt;
+use shardlift_builtins::arrow::schema;
+use shardlift_plan::{Column, ColumnId, DataType, SqlState};
+
+use super::{Inbox, Outbox, Parcel, Post, Receiver, Routing, Sender, Signal};
+use crate::execute::{BatchReader, BatchSource, BatchWriter, Demand};
+
+const COLUMN: Column = Column { id: ColumnId(0), ty: DataType::Integer };
+
+/// A broadcast from member 0 to members 1 and 2.
+struct Broadcast {
+    outbox: Arc<Outbox>,
+    inboxes: [Arc<Inbox>; 2],
+    sender: Sender,
+}
+
+impl Broadcast {
+    fn new(buffer: u64) -> Self {
+        let replies: Arc<OnceLock<Arc<Outbox>>> = Arc::default();
+        let inboxes = [1, 2].map(|member| {
+            let replies = replies.clone();
+            let post: Post = Arc::new(move |_, signal| match signal {
+                Signal::Reply(reply) => replies.get().unwrap().deliver(member, reply),
+                _ => panic!("a receiver only replies"),
+            });
+            Arc::new(Inbox::new(0..1, buffer, post))
+        });
+        let targets = inboxes.clone();
+        let post: Post = Arc::new(move |to, signal| targets[to - 1].deliver(0, signal));
+        let outbox = replies.get_or_init(|| Arc::new(Outbox::new(0, 1..3, buffer, post))).clone();
+        Self { sender: Sender::new(outbox.clone(), Routing::All), outbox, inboxes }
+    }
+
+    /// `None` if the sender has to wait.
+    fn write(&mut self, value: i32) -> Option<Demand> {
+        self.sender.write(row(value)).now_or_never().map(Result::unwrap)
+    }
+
+    fn start(&self, receiver: usize) -> Box<dyn BatchReader> {
+        Receiver::start(self.inboxes[receiver].clone(), &[COLUMN], &[]).unwrap().reader()
+    }
+
+    fn demand(&self) -> Option<Demand> {
+        self.outbox.room().now_or_never()
+    }
+}
+
+fn row(value: i32) -> RecordBatch {
+    let column = Arc::new(Int32Array::from(vec![value]));
+    RecordBatch::try_new(schema([COLUMN.ty]), vec![column]).unwrap()
+}
+
+/// The batches that can be read without waiting.
+fn drain(reader: &mut Box<dyn BatchReader>) -> Vec<Vec<i32>> {
+    let batches = std::iter::from_fn(|| reader.next().now_or_never()?.unwrap());
+    batches.map(|batch| batch.column(0).as_primitive::<Int32Type>().values().to_vec()).collect()
+}
+
+#[test]
+fn rows_wait_at_their_source_until_a_receiver_runs() {
+    let mut exchange = Broadcast::new(1);
+    assert_eq!(exchange.write(7), None);
+    let mut reader = exchange.start(0);
+    assert_eq!(exchange.demand(), None);
+    assert_eq!(drain(&mut reader), [[7]]);
+    assert_eq!(exchange.demand(), Some(Demand::More));
+}
+
+#[test]
+fn a_receiver_that_has_not_started_does_not_starve_one_that_has() {
+    let mut exchange = Broadcast::new(1);
+    let mut first = exchange.start(0);
+    for value in 0..3 {
+        assert_eq!(exchange.write(value), None);
+        assert_eq!(drain(&mut first), [[value]]);
+        assert_eq!(exchange.demand(), Some(Demand::More));
+    }
+    let mut second = exchange.start(1);
+    assert_eq!(exchange.demand(), None);
+    assert_eq!(drain(&mut second), [[0], [1], [2]]);
+    assert_eq!(exchange.demand(), Some(Demand::More));
+}
+
+#[test]
+fn the_sender_stops_when_all_receivers_have_had_enough() {
+    let mut exchange = Broadcast::new(1);
+    assert_eq!(exchange.write(1), None);
+    drop(exchange.start(0));
+    assert_eq!(exchange.outbox.unwanted().now_or_never(), None);
+    exchange.inboxes[1].close();
+    assert_eq!(exchange.outbox.unwanted().now_or_never(), Some(()));
+    assert_eq!(exchange.write(2), Some(Demand::Enough));
+}
+
+#[test]
+fn small_batches_travel_together_and_only_an_end_ends_them() {
+    let mut exchange = Broadcast::new(1 << 20);
+    let mut reader = exchange.start(0);
+    (0..3).for_each(|value| assert_eq!(exchange.write(value), Some(Demand::More)));
+    exchange.sender.finish().now_or_never().unwrap().unwrap();
+    assert_eq!(drain(&mut reader), [[0, 1, 2]]);
+    assert_eq!(reader.next().now_or_never(), None);
+    exchange.outbox.end();
+    assert_eq!(reader.next().now_or_never(), Some(Ok(None)));
+}
+
+#[test]
+fn an_end_with_another_row_count_is_an_error() {
+    let exchange = Broadcast::new(1);
+    exchange.inboxes[0].deliver(0, Signal::End { rows: 1 });
+    let error = exchange.start(0).next().now_or_never().unwrap().unwrap_err();
+    assert_eq!(error.code(), SqlState::PROTOCOL_VIOLATION);
+}
+
+#[test]
+fn rows_without_columns_keep_their_count() {
+    let options = RecordBatchOptions::new().with_row_count(Some(5));
+    let batch = RecordBatch::try_new_with_options(schema([]), Vec::new(), &options).unwrap();
+    assert_eq!(Parcel::encode(&batch).unwrap().open(&schema([])), Ok(batch));
+}
+
+#[test]
+fn rows_of_another_shape_are_refused() {
+    let parcel = Parcel::encode(&row(1)).unwrap();
+    for types in [vec![DataType::Text], vec![DataType::BigInt], vec![COLUMN.ty; 2]] {
+        let error = parcel.clone().open(&schema(types)).unwrap_err();
+        assert_eq!(error.code(), SqlState::PROTOCOL_VIOLATION);
+    }
+}

@@ -1,0 +1,148 @@
+//! One node's part of a query: its ends of the exchanges, and the task that runs its fragments.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+use futures_util::stream::FuturesUnordered;
+use shardlift_net::codec;
+use shardlift_plan::{Error, Fragment, FragmentId, Result};
+use shardlift_storage::{Share, Version, WriteId};
+
+use crate::exchange::{Inbox, Outbox, Post, Signal};
+use crate::instance::Instance;
+use crate::message::{COORDINATOR, Cargo, Deployment, Message, Purpose, QueryId, Report, Request};
+use crate::node::Node;
+use crate::progress::Progress;
+use crate::write::Write;
+
+pub(crate) struct Query {
+    pub id: QueryId,
+    pub node: Node,
+    pub deployment: Arc<Deployment>,
+    /// By sending fragment.
+    exchanges: Vec<Ends>,
+    pub write: Option<Arc<Write>>,
+    /// Used on the coordinator only.
+    pub progress: Progress,
+}
+
+/// The ends of one exchange that lie on this node.
+struct Ends {
+    outbox: Option<Arc<Outbox>>,
+    inbox: Option<Arc<Inbox>>,
+}
+
+impl Query {
+    pub fn new(node: Node, id: QueryId, deployment: Arc<Deployment>) -> Self {
+        let (me, buffer) = (node.me(), deployment.settings.exchange_buffer.max(1));
+        let exchanges = (0..).map(FragmentId).zip(&deployment.routes).map(|(exchange, route)| {
+            let node = node.clone();
+            let post: Post =
+                Arc::new(move |to, signal| node.send(to, Message::Signal(id, exchange, signal)));
+            let outbox = (route.senders.contains(&me) && !route.receivers.is_empty())
+                .then(|| Outbox::new(me, route.receivers.clone(), buffer, post.clone()));
+            let inbox = (route.receivers.contains(&me))
+                .then(|| Inbox::new(route.senders.clone(), buffer, post));
+            Ends { outbox: outbox.map(Arc::new), inbox: inbox.map(Arc::new) }
+        });
+        let exchanges = exchanges.collect();
+        let write = match &deployment.purpose {
+            Purpose::Write(table) => {
+                Some(Arc::new(Write::new(node.store().clone(), WriteId(id.0), table.clone())))
+            }
+            _ => None,
+        };
+        let progress = Progress::new(1 + remote_nodes(&deployment).len());
+        Self { id, node, deployment, exchanges, write, progress }
+    }
+
+    pub fn involves(&self, member: usize) -> bool {
+        member == COORDINATOR || remote_nodes(&self.deployment).contains(&member)
+    }
+
+    pub fn check_reachable(&self) -> Result<()> {
+        remote_nodes(&self.deployment).try_for_each(|member| self.node.check_reachable(member))
+    }
+
+    pub fn outbox(&self, exchange: FragmentId) -> Option<&Arc<Outbox>> {
+        self.exchanges.get(exchange.0 as usize)?.outbox.as_ref()
+    }
+
+    pub fn inbox(&self, exchange: FragmentId) -> Option<&Arc<Inbox>> {
+        self.exchanges.get(exchange.0 as usize)?.inbox.as_ref()
+    }
+
+    /// Tells all who send to `consumer` on this node to stop.
+    pub fn close_inboxes(&self, consumer: FragmentId) {
+        let exchanges = self.exchanges.iter().zip(&self.deployment.routes);
+        let own = exchanges.filter(|(_, route)| route.consumer == Some(consumer));
+        own.filter_map(|(ends, _)| ends.inbox.as_ref()).for_each(|inbox| inbox.close());
+    }
+
+    pub fn deliver(&self, from: usize, exchange: FragmentId, signal: Signal) {
+        match (signal, self.outbox(exchange), self.inbox(exchange)) {
+            (Signal::Reply(reply), Some(outbox), _) => outbox.deliver(from, reply),
+            (signal, _, Some(inbox)) => inbox.deliver(from, signal),
+            _ => {}
+        }
+    }
+
+    /// Runs this node's fragments, and reports to the coordinator.
+    pub async fn run(self: Arc<Self>, fragments: Cargo<Vec<Fragment>>) -> Result<()> {
+        let outcome = self.run_fragments(fragments).await;
+        self.node.report(self.id, outcome);
+        // The coordinator has yet to hear from the others, and a write to hear of its fate.
+        if self.node.me() != COORDINATOR && self.write.is_none() {
+            self.node.forget(self.id);
+        }
+        Ok(())
+    }
+
+    async fn run_fragments(self: &Arc<Self>, fragments: Cargo<Vec<Fragment>>) -> Result<Report> {
+        self.check_reachable()?;
+        let fragments = match fragments {
+            Cargo::Local(fragments) => fragments,
+            Cargo::Encoded(bytes) => codec::decode(&bytes).map_err(Error::internal)?,
+        };
+        let instances = fragments.into_iter().filter_map(|fragment| {
+            let work = Instance::run(self.clone(), self.share(fragment.id)?, fragment);
+            Some(self.node.executor().pool().spawn(work))
+        });
+        let instances: FuturesUnordered<_> = instances.collect();
+        instances.try_fold(Report::default(), |all, one| async { Ok(all.and(one)) }).await
+    }
+
+    /// Which of the fragment's instances runs on this node, if any.
+    fn share(&self, fragment: FragmentId) -> Option<Share> {
+        let senders = &self.deployment.routes.get(fragment.0 as usize)?.senders;
+        let node = senders.clone().position(|member| member == self.node.me())?;
+        Some(Share { node, nodes: senders.len() })
+    }
+
+    /// On the coordinator: takes in a node's report. The first error cancels the query.
+    pub fn record(&self, outcome: Result<Report>) {
+        if self.progress.record(outcome) {
+            self.request(|| Request::Cancel(self.id));
+        }
+    }
+
+    /// On the coordinator: sends a request to every node of the query, its own included.
+    pub fn request(&self, request: impl Fn() -> Request) {
+        for member in remote_nodes(&self.deployment).chain([COORDINATOR]) {
+            self.node.send(member, Message::Request(request()));
+        }
+    }
+
+    pub fn commit(&self, version: Version) {
+        if let Some(write) = &self.write {
+            write.commit(version);
+        }
+    }
+}
+
+/// The members besides the coordinator that run fragments: none, one, or all data nodes.
+pub(crate) fn remote_nodes(deployment: &Deployment) -> Range<usize> {
+    let senders = deployment.routes.iter().map(|route| route.senders.clone());
+    senders.filter(|senders| !senders.contains(&COORDINATOR)).max_by_key(Range::len).unwrap_or(0..0)
+}

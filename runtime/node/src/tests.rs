@@ -1,0 +1,117 @@
+//! A coordinator and two data nodes in one process, where a test can see what they hold.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use shardlift_net::{Applicant, Network};
+use shardlift_plan::{
+    Column, ColumnDef, ColumnId, DataType, Destination, Distribution, Error, Exchange, Fragment,
+    FragmentId, Operator, Plan, Scan, Settings, Site, Source, SqlState, Table, TableId, Value,
+};
+use shardlift_storage::{Version, WriteId};
+
+use crate::execute::Executor;
+use crate::{Cluster, Node, PROTOCOL_VERSION, Purpose, Run};
+
+const COLUMN: Column = Column { id: ColumnId(0), ty: DataType::Integer };
+const ROWS_PER_NODE: usize = 500;
+
+fn start() -> Vec<(Node, Network)> {
+    let bind = |name| Applicant::bind(name, ([127, 0, 0, 1], 0).into()).unwrap();
+    let applicants = ["coordinator", "w1", "w2"].map(bind);
+    let members: Vec<_> = applicants.iter().map(|applicant| applicant.member().clone()).collect();
+    let joining = applicants.map(|applicant| {
+        let members = members.clone();
+        thread::spawn(move || {
+            let mut network = applicant.join(members, PROTOCOL_VERSION, 1).unwrap();
+            (Node::serving(Executor::new(2, 1 << 30).unwrap(), &mut network), network)
+        })
+    });
+    joining.into_iter().map(|thread| thread.join().unwrap()).collect()
+}
+
+/// Redistributes the rows of `source`, and then gathers them or writes them to a table.
+fn deploy(cluster: &Cluster, source: &Operator, purpose: Purpose) -> Run {
+    let redistribute = Exchange::Redistribute(vec![COLUMN.id]);
+    let to = |exchange, to| Destination::Exchange { exchange, to: FragmentId(to) };
+    let stages = match &purpose {
+        Purpose::Write(table) => {
+            vec![
+                (Site::AllNodes, Destination::Table(table.id)),
+                (Site::AllNodes, to(redistribute, 0)),
+            ]
+        }
+        _ => vec![
+            (Site::Coordinator, Destination::Client),
+            (Site::AllNodes, to(Exchange::Gather { order: Vec::new() }, 0)),
+            (Site::AllNodes, to(redistribute, 1)),
+        ],
+    };
+    let fragments = (0..).zip(stages).map(|(id, (site, destination))| {
+        let from = FragmentId(id + 1);
+        let plan =
+            Plan::new(Operator::Receive { from, columns: vec![COLUMN], order: vec![] }, vec![]);
+        Fragment { id: FragmentId(id), plan, site, destination }
+    });
+    let mut fragments: Vec<_> = fragments.collect();
+    fragments.last_mut().unwrap().plan.operator = source.clone();
+    let settings = Settings { exchange_buffer: 256, ..Settings::default() };
+    cluster.deploy(fragments, purpose, Version(0), &settings).unwrap()
+}
+
+async fn count(mut run: Run) -> Result<usize, Error> {
+    let mut rows = 0;
+    while let Some(batch) = run.fetch().await? {
+        rows += batch.num_rows();
+    }
+    run.finish().await.map(|_| rows)
+}
+
+#[tokio::test]
+async fn nothing_of_a_query_stays_however_it_ends() {
+    let nodes = start();
+    let cluster = Cluster::new(nodes[0].0.clone());
+    let handles = || nodes.iter().map(|(node, _)| node.handles()).collect::<Vec<_>>();
+    let rows = (0..ROWS_PER_NODE).map(|n| vec![Value::Int(n as i128)]).collect();
+    let values = Operator::Values { columns: vec![COLUMN], rows };
+    let missing = Operator::Scan(Scan {
+        source: Source::Parquet { path: "no such file".to_owned() },
+        name: String::new(),
+        columns: vec![(COLUMN, 0)],
+        filter: Vec::new(),
+        join_filters: Vec::new(),
+    });
+    let table = Arc::new(Table {
+        id: TableId(0),
+        name: "t".to_owned(),
+        columns: vec![ColumnDef { name: "n".to_owned(), ty: COLUMN.ty, not_null: false }],
+        distribution: Distribution::Hash(vec![0]),
+    });
+    // The test's own, the cluster's on the coordinator, and the network's.
+    let idle = [3, 2, 2];
+
+    let staged = deploy(&cluster, &values, Purpose::Write(table.clone()));
+    staged.finish().await.unwrap();
+    let staged_rows =
+        || nodes.iter().map(|(node, _)| node.store().prepare(WriteId(1)).unwrap().rows());
+    assert_eq!(staged_rows().sum::<u64>(), 2 * ROWS_PER_NODE as u64);
+    drop(staged);
+    for _ in 0..10 {
+        assert_eq!(count(deploy(&cluster, &values, Purpose::Read)).await, Ok(2 * ROWS_PER_NODE));
+        let error = count(deploy(&cluster, &missing, Purpose::Read)).await.unwrap_err();
+        assert_eq!(error.code(), SqlState::UNDEFINED_FILE);
+        deploy(&cluster, &values, Purpose::Read).fetch().await.unwrap().unwrap();
+        drop(deploy(&cluster, &values, Purpose::Read));
+        drop(deploy(&cluster, &values, Purpose::Write(table.clone())));
+    }
+    // Once this has run everywhere, so has every request before it.
+    count(deploy(&cluster, &values, Purpose::Read)).await.unwrap();
+
+    let start = Instant::now();
+    while handles() != idle {
+        assert!(start.elapsed() < Duration::from_secs(20), "still held: {:?}", handles());
+        thread::sleep(Duration::from_millis(10));
+    }
+    assert_eq!(staged_rows().sum::<u64>(), 0);
+}
