@@ -1,16 +1,41 @@
 //! shardlift as a library: open a [`Database`], [`connect`](Database::connect), and run SQL.
 //!
+//! ```
+//! use shardlift::{Database, Options};
+//!
+//! let mut connection = Database::temporary(&Options::default())?.connect();
+//! connection.execute("CREATE TABLE t AS SELECT * FROM (VALUES (1), (2), (3)) AS v (n)")?;
+//! let mut rows = 0;
+//! for batch in connection.query("SELECT n FROM t WHERE n > 1")? {
+//!     rows += batch?.num_rows();
+//! }
+//! assert_eq!(rows, 2);
+//! # Ok::<(), shardlift::Error>(())
+//! ```
+//!
 //! This crate is the coordinator. It takes a statement through the binder and the optimizer, and
 //! hands its fragments to the nodes. It must not know how a fragment runs, or how a result is
 //! laid out for a person.
 
 mod connection;
 mod database;
+mod edit;
+mod local_nodes;
 mod options;
+mod planner;
 mod response;
+mod scope;
+mod settings;
+mod statement;
+mod transaction;
+mod units;
+mod wait;
 
 pub use connection::{Connection, Stage};
-pub use database::{Database, serve_if_local_node};
-pub use options::{Options, parse_size};
+pub use database::Database;
+pub use local_nodes::serve_if_local_node;
+pub use options::Options;
 pub use response::{Column, Done, Metrics, Response, Rows};
 pub use shardlift_plan::{DataType, Error, Result, SqlState};
+pub use shardlift_sql::split;
+pub use units::parse_size;

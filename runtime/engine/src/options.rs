@@ -1,8 +1,16 @@
-//! How a database is opened.
+//! How a database is opened, and each node's share of the machine.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, thread};
 
-use crate::{Error, Result};
+use serde::{Deserialize, Serialize};
+use shardlift_node::execute::Executor;
+
+use crate::{Error, Result, SqlState};
+
+/// Every pair of nodes keeps a connection.
+const MAX_NODES: usize = 64;
+const MAX_THREADS: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -19,7 +27,53 @@ pub struct Options {
     pub node_executable: Option<PathBuf>,
 }
 
-/// Reads a size such as `512MB`, in PostgreSQL's units.
-pub fn parse_size(_text: &str) -> Result<u64> {
-    Err(Error::unsupported("a size"))
+/// What one node may use.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Resources {
+    threads: usize,
+    memory: u64,
+}
+
+impl Options {
+    pub(crate) fn resources(&self) -> Result<Resources> {
+        let nodes = within("nodes", self.nodes.unwrap_or(1), MAX_NODES)?;
+        let cores = || thread::available_parallelism().map_or(1, usize::from);
+        let threads = self.threads.unwrap_or_else(|| (cores() / nodes).clamp(1, MAX_THREADS));
+        let memory = self.memory.unwrap_or_else(|| machine_memory() / 5 * 4 / nodes as u64);
+        Ok(Resources { threads: within("threads", threads, MAX_THREADS)?, memory })
+    }
+}
+
+impl Resources {
+    pub fn executor(self) -> Result<Executor> {
+        Executor::new(self.threads, self.memory)
+    }
+
+    /// One thread moves about as many rows as four workers can make and use.
+    pub fn io_threads(self) -> usize {
+        self.threads.div_ceil(4)
+    }
+}
+
+fn within(what: &str, count: usize, most: usize) -> Result<usize> {
+    if (1..=most).contains(&count) {
+        return Ok(count);
+    }
+    let message = format!("the number of {what} must be between 1 and {most}");
+    Err(Error::new(SqlState::INVALID_PARAMETER, message))
+}
+
+/// The physical memory, or the tightest limit of this process's control groups.
+fn machine_memory() -> u64 {
+    // SAFETY: `sysconf` only reads system constants.
+    let sizes = unsafe { [libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)] };
+    let physical = (sizes[0] as u64).saturating_mul(sizes[1] as u64);
+
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let group = groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default();
+    let root = Path::new("/sys/fs/cgroup");
+    let files = Path::new(group).ancestors().map(|group| root.join(group).join("memory.max"));
+    let files = files.chain([root.join("memory/memory.limit_in_bytes")]);
+    let limits = files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok());
+    limits.fold(physical, u64::min)
 }

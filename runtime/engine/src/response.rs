@@ -1,10 +1,18 @@
 //! What a statement returns.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_array::{Array, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
+use arrow_schema::{Field, Schema, SchemaRef};
+use shardlift_builtins::arrow::{arrow_type, value_at};
+use shardlift_builtins::text_form;
+use shardlift_node::{Report, Run};
+use shardlift_storage::Snapshot;
 
-use crate::{DataType, Result};
+use crate::database::Engine;
+use crate::wait::Deadline;
+use crate::{DataType, Error, Result};
 
 pub enum Response {
     Rows(Rows),
@@ -29,10 +37,20 @@ pub struct Metrics {
     pub planning_time: Duration,
     /// Generating machine code, on the node that spent longest on it.
     pub compile_time: Duration,
-    /// Bytes held, on the node that held most.
+    /// The peaks of a node's fragments added up, on the node where that is most.
     pub peak_memory: u64,
     /// Bytes of rows sent between processes.
     pub bytes_exchanged: u64,
+}
+
+impl Metrics {
+    /// Adds what the nodes report of one query.
+    pub(crate) fn add(&mut self, reports: &[Report]) {
+        let usages = reports.iter().map(|report| report.usage);
+        self.compile_time += usages.clone().map(|used| used.compile_time).max().unwrap_or_default();
+        self.peak_memory += usages.map(|used| used.peak_memory).max().unwrap_or_default();
+        self.bytes_exchanged += reports.iter().map(|report| report.bytes_sent).sum::<u64>();
+    }
 }
 
 /// A column of a result.
@@ -45,25 +63,104 @@ pub struct Column {
 impl Column {
     /// Appends PostgreSQL's text form of a cell of this column to `text`. A NULL has none, and
     /// gives `false`.
-    pub fn write_text(&self, array: &dyn Array, row: usize, _text: &mut String) -> bool {
-        array.is_valid(row)
+    pub fn write_text(&self, array: &dyn Array, row: usize, text: &mut String) -> bool {
+        let valid = array.is_valid(row);
+        if valid {
+            text_form::write(&value_at(array, row, self.ty), self.ty, text);
+        }
+        valid
     }
 }
 
 /// The rows of a running query. It runs no faster than they are read, and dropping them cancels
 /// it. Nothing follows an error.
+///
+/// An INTERVAL's third part counts microseconds, where Arrow's type says nanoseconds.
 pub struct Rows {
     columns: Vec<Column>,
+    schema: SchemaRef,
+    metrics: Metrics,
+    rest: Option<Rest>,
+}
+
+enum Rest {
+    Ready(Vec<ArrayRef>),
+    Running(Box<Running>),
+}
+
+struct Running {
+    run: Run,
+    deadline: Deadline,
+    _snapshot: Arc<Snapshot>,
+    _engine: Arc<Engine>,
 }
 
 impl Rows {
+    fn new(columns: Vec<Column>, metrics: Metrics, rest: Option<Rest>) -> Self {
+        let fields =
+            columns.iter().map(|column| Field::new(&column.name, arrow_type(column.ty), true));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        Self { columns, schema, metrics, rest }
+    }
+
+    pub(crate) fn streamed(
+        columns: Vec<Column>,
+        metrics: Metrics,
+        run: Run,
+        deadline: Deadline,
+        snapshot: Arc<Snapshot>,
+        engine: &Arc<Engine>,
+    ) -> Self {
+        let running = Running { run, deadline, _snapshot: snapshot, _engine: engine.clone() };
+        Self::new(columns, metrics, Some(Rest::Running(Box::new(running))))
+    }
+
+    pub(crate) fn of_text(texts: Vec<(&str, Vec<String>)>, metrics: Metrics) -> Self {
+        let column = |(name, cells): (&str, Vec<String>)| {
+            let array: ArrayRef = Arc::new(StringArray::from(cells));
+            (Column { name: name.to_owned(), ty: DataType::Text }, array)
+        };
+        let (columns, arrays): (_, Vec<_>) = texts.into_iter().map(column).unzip();
+        Self::new(columns, metrics, (!arrays.is_empty()).then_some(Rest::Ready(arrays)))
+    }
+
     pub fn columns(&self) -> &[Column] {
         &self.columns
     }
 
-    /// Complete once the last batch has been read.
+    /// The schema of every batch.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// Complete once the iterator has ended.
     pub fn metrics(&self) -> Metrics {
-        Metrics::default()
+        self.metrics
+    }
+
+    /// Drops the query unless it gives another batch.
+    fn fetch(&mut self) -> Result<Option<RecordBatch>> {
+        let mut running = match self.rest.take() {
+            None => return Ok(None),
+            Some(Rest::Ready(arrays)) => return self.batch(arrays[0].len(), arrays).map(Some),
+            Some(Rest::Running(running)) => running,
+        };
+        let Running { run, deadline, .. } = &mut *running;
+        deadline.enforce(run);
+        let Some(batch) = deadline.wait(run.fetch())? else {
+            self.metrics.add(&deadline.wait(run.finish())?);
+            return Ok(None);
+        };
+        let (_, arrays, rows) = batch.into_parts();
+        let batch = self.batch(rows, arrays)?;
+        self.rest = Some(Rest::Running(running));
+        Ok(Some(batch))
+    }
+
+    fn batch(&self, rows: usize, arrays: Vec<ArrayRef>) -> Result<RecordBatch> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)
+            .map_err(Error::internal)
     }
 }
 
@@ -71,6 +168,6 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        None
+        self.fetch().transpose()
     }
 }

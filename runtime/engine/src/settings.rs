@@ -1,0 +1,128 @@
+//! SET, RESET and SHOW: each setting's name and text form.
+
+use std::time::Duration;
+
+use shardlift_plan::{AggregatePhases, JoinDistribution, Settings};
+
+use crate::units::{BYTES, MILLISECONDS};
+use crate::{Error, Result, SqlState};
+
+pub(crate) struct Setting {
+    pub name: &'static str,
+    pub show: fn(&Settings) -> String,
+    read: fn(&mut Settings, &str) -> Result<(), Refusal>,
+}
+
+enum Refusal {
+    Invalid { hint: String },
+    Unsupported,
+}
+
+/// A setting whose values are words.
+macro_rules! choice {
+    ($field:ident: $($word:literal => $value:expr),+) => {
+        Setting {
+            name: stringify!($field),
+            show: |settings| word_for(settings.$field, &[$(($word, $value)),+]),
+            read: |settings, text| {
+                choose(text, &[$(($word, $value)),+]).map(|value| settings.$field = value)
+            },
+        }
+    };
+}
+
+/// A setting of which only the first value is implemented.
+macro_rules! fixed {
+    ($name:literal: $value:literal, $other:literal) => {
+        Setting {
+            name: $name,
+            show: |_| $value.to_owned(),
+            read: |_, text| {
+                let supported = choose(text, &[($value, true), ($other, false)])?;
+                supported.then_some(()).ok_or(Refusal::Unsupported)
+            },
+        }
+    };
+}
+
+pub(crate) const ALL: &[Setting] = &[
+    choice!(aggregate_phases:
+        "auto" => AggregatePhases::Auto, "one" => AggregatePhases::One,
+        "two" => AggregatePhases::Two, "gather" => AggregatePhases::Gather),
+    Setting {
+        name: "batch_rows",
+        show: |settings| settings.batch_rows.to_string(),
+        read: |settings, text| {
+            let most = Settings::MAX_BATCH_ROWS;
+            let rows = text.parse().ok().filter(|rows| (1..=most).contains(rows));
+            settings.batch_rows = rows.ok_or_else(|| invalid(format!("Use 1 to {most}.")))?;
+            Ok(())
+        },
+    },
+    choice!(code_cache:
+        "on" => true, "off" => false, "true" => true, "false" => false,
+        "yes" => true, "no" => false, "1" => true, "0" => false),
+    Setting {
+        name: "exchange_buffer",
+        show: |settings| BYTES.print(settings.exchange_buffer),
+        read: |settings, text| {
+            let bytes = BYTES.parse(text).filter(|&bytes| bytes > 0);
+            settings.exchange_buffer = bytes.ok_or_else(|| invalid(BYTES.hint()))?;
+            Ok(())
+        },
+    },
+    fixed!("explain_perf_mode": "pretty", "normal"),
+    choice!(join_distribution:
+        "auto" => JoinDistribution::Auto, "broadcast" => JoinDistribution::Broadcast,
+        "redistribute" => JoinDistribution::Redistribute),
+    fixed!("schedule": "all_at_once", "phased"),
+    Setting {
+        name: "statement_timeout",
+        show: |settings| {
+            MILLISECONDS.print(settings.statement_timeout.unwrap_or_default().as_millis() as u64)
+        },
+        read: |settings, text| {
+            let millis = MILLISECONDS.parse(text).ok_or_else(|| invalid(MILLISECONDS.hint()))?;
+            settings.statement_timeout = (millis > 0).then(|| Duration::from_millis(millis));
+            Ok(())
+        },
+    },
+];
+
+impl Setting {
+    pub fn named(name: &str) -> Result<&'static Self> {
+        ALL.iter().find(|setting| setting.name == name).ok_or_else(|| {
+            let message = format!("unrecognized configuration parameter \"{name}\"");
+            Error::new(SqlState::UNDEFINED_OBJECT, message).with_hint("SHOW ALL lists them.")
+        })
+    }
+
+    /// `None` stands for the default.
+    pub fn set(&self, settings: &mut Settings, value: Option<String>) -> Result<()> {
+        let (name, value) = (self.name, value.unwrap_or_else(|| (self.show)(&Settings::default())));
+        (self.read)(settings, &value).map_err(|refusal| match refusal {
+            Refusal::Unsupported => Error::unsupported(format_args!("{name} = {value}")),
+            Refusal::Invalid { hint } => {
+                let message = format!("invalid value for parameter \"{name}\": \"{value}\"");
+                Error::new(SqlState::INVALID_PARAMETER, message).with_hint(hint)
+            }
+        })
+    }
+}
+
+fn invalid(hint: String) -> Refusal {
+    Refusal::Invalid { hint }
+}
+
+fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, Refusal> {
+    let choice = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+    choice.map(|(_, value)| *value).ok_or_else(|| {
+        let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+        invalid(format!("Available values: {}.", words.join(", ")))
+    })
+}
+
+fn word_for<T: PartialEq>(value: T, choices: &[(&str, T)]) -> String {
+    let choice = choices.iter().find(|(_, other)| *other == value);
+    choice.map_or("", |(word, _)| word).to_owned()
+}
