@@ -2,8 +2,10 @@
 //!
 //! They use the engine's public API and the executable, and must not know what lies behind them.
 
+mod cluster;
 mod command_line;
 mod harness;
+mod session;
 mod slt;
 mod support;
 mod tpch;
