@@ -13,7 +13,7 @@ mod session;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use shardlift::{Database, Error};
+use shardlift::Database;
 
 use crate::args::{Action, Invocation, Options};
 use crate::script::Script;
@@ -60,7 +60,7 @@ fn open(options: &Options) -> shardlift::Result<Database> {
         node_executable: std::env::current_exe().ok(),
     };
     match &options.db {
-        Some(_) => Err(Error::unsupported("a database on disk")),
+        Some(directory) => Database::open(directory, &engine),
         None => Database::temporary(&engine),
     }
 }

@@ -8,8 +8,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use shardlift::{Error, SqlState};
-use shardlift_sql::split;
+use shardlift::{Error, SqlState, split};
 
 use crate::messages;
 

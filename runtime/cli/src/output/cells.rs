@@ -2,7 +2,7 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
-use arrow_array::{Array, RecordBatch, StringViewArray};
+use arrow_array::{Array, RecordBatch, StringArray};
 use arrow_buffer::NullBuffer;
 use shardlift::{Column, DataType};
 
@@ -17,7 +17,7 @@ pub struct Cells<'a> {
 enum Values<'a> {
     Integer(&'a [i32]),
     BigInt(&'a [i64]),
-    Text(&'a StringViewArray),
+    Text(&'a StringArray),
     Other(&'a Column, &'a dyn Array),
 }
 
@@ -30,7 +30,7 @@ impl<'a> Values<'a> {
             DataType::BigInt => {
                 array.as_primitive_opt::<Int64Type>().map(|array| Self::BigInt(array.values()))
             }
-            DataType::Text | DataType::Varchar(_) => array.as_string_view_opt().map(Self::Text),
+            DataType::Text | DataType::Varchar(_) => array.as_string_opt().map(Self::Text),
             _ => None,
         };
         in_place.unwrap_or(Self::Other(column, array))

@@ -9,7 +9,7 @@ mod table;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, StringViewArray};
+use arrow_array::{ArrayRef, RecordBatch, StringArray};
 use clap::ValueEnum;
 use shardlift::{Column, DataType, Error};
 
@@ -134,7 +134,7 @@ impl Printer {
     /// Prints a plan or code: as it is, or in JSON as a result with a row for each line.
     pub fn listing(&mut self, text: &str) -> Result<(), Failure> {
         if self.format == Format::Json {
-            let lines: ArrayRef = Arc::new(StringViewArray::from_iter_values(text.lines()));
+            let lines: ArrayRef = Arc::new(StringArray::from_iter_values(text.lines()));
             let batch = RecordBatch::try_from_iter([("line", lines)]).map_err(Error::internal);
             let column = Column { name: "line".to_owned(), ty: DataType::Text };
             return self.rows(&[column], [batch].into_iter());
