@@ -67,6 +67,8 @@ pub struct Context {
     pub error: Option<Error>,
     /// Holds computed text until the driver has finished with the rows that it belongs to.
     pub scratch: TextArena,
+    /// Holds text that rows in the query's tables point to.
+    pub kept: TextArena,
 }
 
 /// Keeps copies of texts at fixed addresses.

@@ -4,8 +4,20 @@
 
 pub mod arrow;
 pub mod call;
+pub mod collector;
 pub mod column;
 pub mod function;
+pub mod group;
+pub mod hash;
+pub mod helpers;
+pub mod join;
+pub mod key_set;
 pub mod like;
+pub mod memory;
 pub mod placement;
+pub mod row;
+pub mod scan;
+pub mod simd;
+pub mod sort;
 pub mod text_form;
+pub mod workers;

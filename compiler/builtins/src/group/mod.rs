@@ -1,0 +1,46 @@
+//! Tables of groups. Kernels update a group's row in place; this module finds the row, and merges
+//! the rows that different drivers made for one group.
+//!
+//! As in joins, a key has a 64-bit *word*: the key itself where that fits, else its hash.
+
+mod accumulator;
+mod direct;
+mod hashed;
+
+pub use accumulator::{Accumulator, Fold};
+pub use direct::DirectGroups;
+pub use hashed::HashedGroups;
+
+use crate::memory::Address;
+use crate::row::Field;
+
+/// What a group's row holds: for a hashed table the word and any key fields, and then the
+/// accumulators.
+#[derive(Clone, Debug, Default)]
+pub struct GroupSpec {
+    /// A new group's row.
+    pub initial: Vec<u8>,
+    /// Bytes of word and key at the start of a row.
+    pub key_bytes: usize,
+    /// How many of those are equal exactly when the keys are.
+    pub plain_key_bytes: usize,
+    /// The key fields after those.
+    pub other_keys: Vec<Field>,
+    pub accumulators: Vec<Accumulator>,
+    /// In a direct table, a field that is zero until the group has had a row. Without one, every
+    /// group exists.
+    pub occupied: Option<Field>,
+}
+
+impl GroupSpec {
+    pub fn stride(&self) -> usize {
+        self.initial.len()
+    }
+}
+
+/// Finished groups: the word and the row of each.
+#[derive(Default)]
+pub struct Groups {
+    pub words: Vec<u64>,
+    pub rows: Vec<Address>,
+}

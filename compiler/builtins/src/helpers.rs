@@ -1,0 +1,200 @@
+//! The operations that kernels leave to Rust, because Cranelift lacks them or they are long.
+//!
+//! Those on text take and return 64-bit words in registers. The others are [`Entry`]s.
+//!
+//! [`Entry`]: crate::call::Entry
+
+use rustc_hash::FxHashSet;
+use shardlift_plan::{Value, power_of_ten};
+
+use crate::call::{Context, Outcome, Slot, TextView};
+use crate::group::Fold;
+use crate::memory::Address;
+use crate::row::{float_order, read, write};
+
+/// A helper with `N` words as arguments, whose signature the code generator can thus derive.
+pub trait Helper<const N: usize>: Copy {
+    fn address(self) -> Address;
+}
+
+macro_rules! helper_of_arity {
+    ($n:literal: $($word:ty),*) => {
+        impl Helper<$n> for unsafe extern "C" fn($($word),*) -> usize {
+            fn address(self) -> Address {
+                self as Address
+            }
+        }
+    };
+}
+
+helper_of_arity!(2: usize, usize);
+helper_of_arity!(3: usize, usize, usize);
+helper_of_arity!(4: usize, usize, usize, usize);
+
+/// Declares helpers as constants of a [`Helper`] type. Their bodies trust the kernel's arguments.
+macro_rules! helpers {
+    ($($(#[$doc:meta])* $name:ident($($arg:ident),*) $body:block)*) => {$(
+        $(#[$doc])*
+        pub const $name: unsafe extern "C" fn($($arg: usize),*) -> usize = {
+            unsafe extern "C" fn helper($($arg: usize),*) -> usize {
+                // SAFETY: kernels pass live text, and live objects of the types read here.
+                unsafe { $body }
+            }
+            helper
+        };
+    )*};
+}
+
+fn view(bytes: Address, len: usize) -> TextView {
+    TextView { bytes: bytes as *const u8, len }
+}
+
+helpers! {
+    /// -1, 0 or 1.
+    COMPARE_TEXT(a, a_len, b, b_len) {
+        view(a, a_len).as_str().cmp(view(b, b_len).as_str()) as isize as usize
+    }
+
+    SAME_BYTES(a, b, len) {
+        usize::from(view(a, len).as_str() == view(b, len).as_str())
+    }
+
+    HASH_TEXT(bytes, len) {
+        crate::hash::of_text(view(bytes, len).as_str().as_bytes()) as usize
+    }
+
+    /// The first eight bytes as a number that orders as they do.
+    TEXT_PREFIX(bytes, len) {
+        let text = view(bytes, len).as_str().as_bytes();
+        let byte = |i| text.get(i).copied().unwrap_or(0);
+        usize::from_be_bytes(text.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(byte)))
+    }
+
+    /// The address of a lasting copy.
+    KEEP_TEXT(context, bytes, len) {
+        (*(context as *mut Context)).kept.keep(view(bytes, len).as_str()).bytes as usize
+    }
+
+    LEAST_TEXT(context, field, bytes, len) {
+        fold_text(Fold::Least, context, field, view(bytes, len))
+    }
+
+    GREATEST_TEXT(context, field, bytes, len) {
+        fold_text(Fold::Greatest, context, field, view(bytes, len))
+    }
+
+    TEXT_IN_SET(set, bytes, len) {
+        usize::from((*(set as *const ValueSet)).has_text(view(bytes, len).as_str()))
+    }
+
+    NUMBER_IN_SET(set, low, high) {
+        let number = (high as i128) << 64 | low as i128;
+        usize::from((*(set as *const ValueSet)).numbers.contains(&number))
+    }
+}
+
+/// `context` is zero for text that lasts.
+unsafe fn fold_text(fold: Fold, context: Address, field: Address, text: TextView) -> usize {
+    // SAFETY: the kernel passes live text and its own accumulator.
+    unsafe {
+        if fold.prefers_text(text, read(field)) {
+            let context = (context as *mut Context).as_mut();
+            write(field, context.map_or(text, |context| context.kept.keep(text.as_str())));
+        }
+    }
+    0
+}
+
+/// The values of an IN list, numbers in the form in which they compare.
+#[derive(Default)]
+pub struct ValueSet {
+    numbers: FxHashSet<i128>,
+    texts: FxHashSet<std::sync::Arc<str>>,
+}
+
+impl ValueSet {
+    pub fn new(values: &[Value]) -> Self {
+        let mut set = Self::default();
+        for value in values {
+            match value {
+                Value::Null => false,
+                Value::Int(number) => set.numbers.insert(*number),
+                Value::Float(number) => set.numbers.insert(float_order(*number).into()),
+                Value::Interval(interval) => set.numbers.insert(interval.length()),
+                Value::Text(text) => set.texts.insert(text.clone()),
+            };
+        }
+        set
+    }
+
+    pub fn has_text(&self, text: &str) -> bool {
+        self.texts.contains(text)
+    }
+}
+
+/// Declares entries that compute their first slot from their first two.
+macro_rules! entries {
+    ($($(#[$doc:meta])* $name:ident($a:ident: $a_kind:ident, $b:ident: $b_kind:ident) -> $kind:ident $body:block)*) => {$(
+        $(#[$doc])*
+        ///
+        /// # Safety
+        /// `slots` must hold the two arguments.
+        pub unsafe extern "C" fn $name(_: &mut Context, slots: *mut Slot) -> Outcome {
+            // SAFETY: the caller's promise.
+            let ($a, $b) = unsafe { ((*slots).$a_kind, (*slots.add(1)).$b_kind) };
+            let result = $body;
+            // SAFETY: as above.
+            unsafe { (*slots).$kind = result };
+            Outcome::Value
+        }
+    )*};
+}
+
+// A result that is too large saturates, which puts it outside every type for the kernel to see.
+entries! {
+    multiply_wide(a: wide, b: wide) -> wide {
+        a.saturating_mul(b)
+    }
+
+    remainder_wide(a: wide, b: wide) -> wide {
+        a.checked_rem(b).unwrap_or(0)
+    }
+
+    /// Divides by a power of ten, rounding half away from zero.
+    drop_digits(value: wide, digits: int) -> wide {
+        let unit = power_of_ten(digits as u8);
+        value / unit + value % unit / (unit / 2)
+    }
+
+    decimal_to_float(value: wide, scale: int) -> float {
+        if value.unsigned_abs() < 1 << 53 && scale <= 22 {
+            value as i64 as f64 / power_of_ten(scale as u8) as f64
+        } else {
+            // Dividing would round twice.
+            format!("{value}e-{scale}").parse().unwrap_or(f64::NAN)
+        }
+    }
+
+    double_to_decimal(value: float, scale: int) -> wide {
+        float_to_decimal(value, f64::DIGITS, scale)
+    }
+
+    real_to_decimal(value: float, scale: int) -> wide {
+        float_to_decimal(value, f32::DIGITS, scale)
+    }
+}
+
+/// Like PostgreSQL, takes only as many digits as the float's type is sure of.
+fn float_to_decimal(value: f64, digits: u32, scale: i64) -> i128 {
+    let text = format!("{value:.*e}", digits as usize - 1).replace('.', "");
+    let parts =
+        text.split_once('e').and_then(|(m, e)| m.parse::<i128>().ok().zip(e.parse::<i64>().ok()));
+    let Some((mantissa, exponent)) = parts else { return i128::MAX };
+    let shift = exponent + 1 - i64::from(digits) + scale;
+    let unit = 10_i128.saturating_pow(shift.unsigned_abs() as u32);
+    if shift >= 0 {
+        mantissa.saturating_mul(unit)
+    } else {
+        mantissa / unit + mantissa % unit / (unit / 2)
+    }
+}

@@ -1,0 +1,137 @@
+//! Tables for keys that lie close together: a bitmap says which are present, and a key's rank
+//! among them says where its rows are.
+
+use std::sync::Arc;
+
+use shardlift_plan::Result;
+
+use super::Form;
+use super::partition::{Grouped, Head, Partitioned, group, partition_bits};
+use crate::collector::Collected;
+use crate::key_set::Bitmap;
+use crate::memory::{Address, Array, Memory, copy_row};
+use crate::simd::Simd;
+use crate::workers::Workers;
+
+pub struct Dense {
+    pub bitmap: Arc<Bitmap>,
+    /// For each word of the bitmap, the keys before it.
+    pub ranks: Array<u32>,
+    /// How many different keys there are.
+    pub keys: usize,
+}
+
+impl Dense {
+    async fn new(bitmap: Arc<Bitmap>, memory: &Memory, workers: &dyn Workers) -> Result<Arc<Self>> {
+        const PIECE: usize = 16_384;
+        let words = bitmap.words.len();
+        let piece = move |number: usize| number * PIECE..words.min((number + 1) * PIECE);
+        let shared = bitmap.clone();
+        let count = move |number| {
+            let words = &shared.words[piece(number)];
+            Ok(Simd::detect().run(
+                #[inline(always)]
+                || words.iter().map(|word| word.count_ones()).sum::<u32>(),
+            ))
+        };
+        let mut before = workers.map(words.div_ceil(PIECE), count).await?;
+        let keys =
+            before.iter_mut().fold(0, |total, count| total + std::mem::replace(count, total));
+        let ranks = Array::unfilled(memory, words)?;
+        let dense = Arc::new(Self { bitmap, ranks, keys: keys as usize });
+        let shared = dense.clone();
+        let rank = move |number: usize| {
+            // SAFETY: pieces do not overlap.
+            let ranks = unsafe { shared.ranks.part(piece(number)) };
+            let mut total = before[number];
+            Simd::detect().run(
+                #[inline(always)]
+                || {
+                    for (rank, word) in ranks.iter_mut().zip(&shared.bitmap.words[piece(number)]) {
+                        *rank = total;
+                        total += word.count_ones();
+                    }
+                },
+            );
+            Ok(())
+        };
+        workers.run(words.div_ceil(PIECE), Arc::new(rank)).await?;
+        Ok(dense)
+    }
+
+    /// Whether every key of the range is present, so that a key's position is its rank.
+    pub fn is_full(&self) -> bool {
+        self.keys as u64 == self.bitmap.bits
+    }
+
+    /// Whether `key` is present, and how many keys are less, or all of them if it is out of range.
+    #[inline(always)]
+    pub fn find(&self, key: u64) -> (bool, usize) {
+        let position = self.bitmap.position(key);
+        let (index, bit) = (position as usize / 64, 1 << (position % 64));
+        let word = self.bitmap.words[index];
+        (word & bit != 0, (self.ranks[index] + (word & (bit - 1)).count_ones()) as usize)
+    }
+}
+
+pub async fn build(
+    bitmap: Arc<Bitmap>,
+    rows: &Arc<Collected>,
+    memory: &Memory,
+    workers: &dyn Workers,
+) -> Result<(Form, Vec<Grouped>)> {
+    let dense = Dense::new(bitmap, memory, workers).await?;
+    if dense.keys == rows.len() {
+        let ordered = in_key_order(&dense, rows, memory, workers).await?;
+        return Ok((Form::Unique(dense, ordered), Vec::new()));
+    }
+    let key_bits = dense.bitmap.bits.next_power_of_two().ilog2();
+    let shift = key_bits.saturating_sub(partition_bits(rows.len(), workers.count()));
+    let (min, bits) = (dense.bitmap.min as u64, dense.bitmap.bits);
+    let partitions = ((bits - 1) >> shift) as usize + 1;
+    let partition_of = move |word: u64| (word.wrapping_sub(min) >> shift) as usize;
+    let partitioned = Partitioned::new(rows, partitions, partition_of, memory, workers).await?;
+    // One more, which keys that are not present may read.
+    let heads = Arc::new(Array::<u64>::unfilled(memory, dense.keys + 1)?);
+    let (shared, target, memory) = (dense.clone(), heads.clone(), memory.clone());
+    let groups = workers.map(partitions, move |partition| {
+        let first_rank = |partition| shared.find(min.wrapping_add((partition as u64) << shift)).1;
+        // SAFETY: a partition's keys have these ranks, and no other partition's do.
+        unsafe {
+            target.part(first_rank(partition)..first_rank(partition + 1)).fill(Head::NONE);
+            let head_of = |word| target.as_ptr().add(shared.find(word).1);
+            Simd::detect().run(
+                #[inline(always)]
+                || group(partitioned.pairs(partition), head_of, false, &[], &memory),
+            )
+        }
+    });
+    Ok((Form::Repeated(dense, heads), groups.await?))
+}
+
+async fn in_key_order(
+    dense: &Arc<Dense>,
+    rows: &Arc<Collected>,
+    memory: &Memory,
+    workers: &dyn Workers,
+) -> Result<Arc<Array<u8>>> {
+    let stride = rows.stride();
+    let ordered = Arc::new(Array::unfilled(memory, rows.len() * stride)?);
+    let chunks = if stride == 0 { 0 } else { rows.chunks().len() };
+    let (dense, rows, target) = (dense.clone(), rows.clone(), ordered.clone());
+    let copy = move |chunk| {
+        let first = target.as_ptr() as Address;
+        Simd::detect().run(
+            #[inline(always)]
+            || {
+                for (word, row) in rows.entries(chunk) {
+                    // SAFETY: keys are unique, so each row has a place of its own.
+                    unsafe { copy_row(row, first + dense.find(word).1 * stride, stride) };
+                }
+            },
+        );
+        Ok(())
+    };
+    workers.run(chunks, Arc::new(copy)).await?;
+    Ok(ordered)
+}

@@ -1,0 +1,223 @@
+//! Sets of integer keys: exact bitmaps where keys lie close together, Bloom filters elsewhere.
+//! Scans test their columns against them, and a dense join table is built around one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use shardlift_plan::{Bounds, Result};
+
+use crate::collector::Collected;
+use crate::memory::{Array, Memory};
+use crate::simd::Simd;
+use crate::workers::Workers;
+
+/// A bit for each integer from `min` on.
+pub struct Bitmap {
+    pub min: i64,
+    /// Bit number `bits` exists and is clear, so that keys outside the range can be clamped to it.
+    pub bits: u64,
+    pub words: Array<u64>,
+}
+
+impl Bitmap {
+    /// Keeps a bit's number, and a key's rank, within 31 bits.
+    pub const MAX_BITS: u128 = (1 << 31) - 1;
+
+    fn empty(memory: &Memory, bounds: Bounds) -> Result<Self> {
+        let bits = bounds.span() as u64 + 1;
+        let words = Array::zeroed(memory, bits as usize / 64 + 1)?;
+        Ok(Self { min: bounds.min as i64, bits, words })
+    }
+
+    /// Whether a bitmap costs little beside handling `keys` keys and `probes` look-ups.
+    pub fn suits(bounds: Bounds, keys: usize, probes: u64) -> bool {
+        let affordable_words = (2 * keys as u128).max(u128::from(probes) / 24).max(1024);
+        bounds.span() < Self::MAX_BITS && bounds.span() / 64 <= affordable_words
+    }
+
+    /// The set of the words of `keys`, which lie within `bounds`.
+    pub async fn build(
+        keys: &Arc<Collected>,
+        bounds: Bounds,
+        memory: &Memory,
+        workers: &dyn Workers,
+    ) -> Result<Arc<Self>> {
+        let bitmap = Arc::new(Self::empty(memory, bounds)?);
+        let (shared, keys) = (bitmap.clone(), keys.clone());
+        let chunks = keys.chunks().len();
+        let insert = move |chunk| {
+            shared.insert(keys.words(chunk));
+            Ok(())
+        };
+        workers.run(chunks, Arc::new(insert)).await?;
+        Ok(bitmap)
+    }
+
+    /// The set of a few keys, if they lie close together.
+    pub fn of(keys: &[i64], memory: &Memory) -> Result<Option<Self>> {
+        let words = bytemuck::cast_slice(keys);
+        let Some(bounds) = bounds_of(words).filter(|&bounds| Self::suits(bounds, keys.len(), 0))
+        else {
+            return Ok(None);
+        };
+        let bitmap = Self::empty(memory, bounds)?;
+        bitmap.insert(words);
+        Ok(Some(bitmap))
+    }
+
+    fn insert(&self, keys: &[u64]) {
+        let set = |index: usize, bits: u64| {
+            assert!(index < self.words.len());
+            // SAFETY: in bounds, and only used atomically while the bitmap is built.
+            let word = unsafe { AtomicU64::from_ptr(self.words.as_ptr().add(index)) };
+            // Looking first keeps the line of a frequent key shared between the cores.
+            if word.load(Relaxed) & bits != bits {
+                word.fetch_or(bits, Relaxed);
+            }
+        };
+        // Neighbouring keys share one atomic operation.
+        let (mut index, mut pending) = (0, 0);
+        for &key in keys {
+            let bit = key.wrapping_sub(self.min as u64);
+            if bit as usize / 64 != index {
+                set(index, pending);
+                (index, pending) = (bit as usize / 64, 0);
+            }
+            pending |= 1 << (bit % 64);
+        }
+        set(index, pending);
+    }
+
+    /// The number of the bit that says whether `key` is present.
+    #[inline(always)]
+    pub fn position(&self, key: u64) -> u64 {
+        key.wrapping_sub(self.min as u64).min(self.bits)
+    }
+
+    /// False if no key lies within `bounds`. Looks at no more than a few hundred words.
+    fn may_meet(&self, bounds: Bounds) -> bool {
+        let word = |key: i128| (key - i128::from(self.min)) as usize / 64;
+        let words = &self.words[word(bounds.min)..=word(bounds.max)];
+        words.len() > 512 || words.iter().any(|&word| word != 0)
+    }
+}
+
+/// Three bits in one 32-bit word for each key.
+pub struct Bloom {
+    pub words: Array<u32>,
+    pub shape: BloomShape,
+}
+
+#[derive(Clone, Copy)]
+pub struct BloomShape {
+    shift: u32,
+}
+
+impl Bloom {
+    const BITS_PER_KEY: usize = 16;
+
+    async fn build(
+        keys: &Arc<Collected>,
+        memory: &Memory,
+        workers: &dyn Workers,
+    ) -> Result<Arc<Self>> {
+        let words = (keys.len() * Self::BITS_PER_KEY / 32).next_power_of_two().clamp(2048, 1 << 28);
+        let bloom = Arc::new(Self {
+            words: Array::zeroed(memory, words)?,
+            shape: BloomShape { shift: 32 - words.ilog2() },
+        });
+        let (shared, keys) = (bloom.clone(), keys.clone());
+        let chunks = keys.chunks().len();
+        let insert = move |chunk| {
+            for &key in keys.words(chunk) {
+                let (index, bits) = shared.shape.locate(key);
+                // SAFETY: `shift` keeps it in bounds, and it is only used atomically for now.
+                let word =
+                    unsafe { AtomicU32::from_ptr(shared.words.as_ptr().add(index as usize)) };
+                if word.load(Relaxed) & bits != bits {
+                    word.fetch_or(bits, Relaxed);
+                }
+            }
+            Ok(())
+        };
+        workers.run(chunks, Arc::new(insert)).await?;
+        Ok(bloom)
+    }
+}
+
+impl BloomShape {
+    /// A key's word and its bits there. Only 32-bit multiplications vectorize well.
+    #[inline(always)]
+    pub fn locate(self, key: u64) -> (u32, u32) {
+        let hash = (key as u32).wrapping_mul(0x9e37_79b1) ^ (key >> 32) as u32;
+        let hash = (hash ^ (hash >> 15)).wrapping_mul(0x85eb_ca6b);
+        let more = (hash ^ (hash >> 13)).wrapping_mul(0xc2b2_ae35);
+        (hash >> self.shift, 1 << (more >> 27) | 1 << (more >> 22 & 31) | 1 << (more >> 17 & 31))
+    }
+}
+
+#[derive(Clone)]
+pub enum Members {
+    Exactly(Arc<Bitmap>),
+    Perhaps(Arc<Bloom>),
+}
+
+/// Says of a key that it is not among a join's build keys, or that it may be.
+#[derive(Clone)]
+pub struct KeySet {
+    /// `None` if there are no keys.
+    pub bounds: Option<Bounds>,
+    pub members: Members,
+}
+
+impl KeySet {
+    pub fn exactly(bitmap: Arc<Bitmap>) -> Self {
+        let min = i128::from(bitmap.min);
+        let bounds = Bounds::new(min, min + i128::from(bitmap.bits) - 1);
+        Self { bounds: Some(bounds), members: Members::Exactly(bitmap) }
+    }
+
+    /// The set of the words of `keys`, to be asked about `probes` times.
+    pub async fn build(
+        keys: &Arc<Collected>,
+        probes: u64,
+        memory: &Memory,
+        workers: &dyn Workers,
+    ) -> Result<Self> {
+        let bounds = key_bounds(keys, workers).await?;
+        Ok(match bounds.filter(|&bounds| Bitmap::suits(bounds, keys.len(), probes)) {
+            Some(bounds) => Self::exactly(Bitmap::build(keys, bounds, memory, workers).await?),
+            None => Self {
+                bounds,
+                members: Members::Perhaps(Bloom::build(keys, memory, workers).await?),
+            },
+        })
+    }
+
+    /// False if no key lies within `bounds`.
+    pub fn may_meet(&self, bounds: Bounds) -> bool {
+        match (self.bounds.and_then(|own| own.intersection(bounds)), &self.members) {
+            (None, _) => false,
+            (Some(both), Members::Exactly(bitmap)) => bitmap.may_meet(both),
+            (Some(_), Members::Perhaps(_)) => true,
+        }
+    }
+}
+
+fn bounds_of(words: &[u64]) -> Option<Bounds> {
+    let (min, max) = Simd::detect().run(
+        #[inline(always)]
+        || {
+            let keys = words.iter().map(|&word| word as i64);
+            keys.fold((i64::MAX, i64::MIN), |(min, max), key| (min.min(key), max.max(key)))
+        },
+    );
+    (min <= max).then(|| Bounds::new(min.into(), max.into()))
+}
+
+/// The least and the greatest of the words, as signed numbers.
+pub async fn key_bounds(keys: &Arc<Collected>, workers: &dyn Workers) -> Result<Option<Bounds>> {
+    let shared = keys.clone();
+    let each = workers.map(keys.chunks().len(), move |chunk| Ok(bounds_of(shared.words(chunk))));
+    Ok(each.await?.into_iter().flatten().reduce(Bounds::union))
+}

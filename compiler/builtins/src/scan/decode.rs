@@ -1,0 +1,97 @@
+//! Puts a block's column into the layout that a kernel was compiled for, where it has another.
+
+use super::{Block, Code, with_codes};
+use crate::call::TextView;
+use crate::column::{Coding, Dictionary};
+use crate::memory::Address;
+use crate::row::{Domain, Packing};
+
+/// Each bit as a byte of 0 or 1.
+pub(super) fn spread(bits: u8) -> u64 {
+    let apart = u64::from(bits).wrapping_mul(0x0101_0101_0101_0101) & 0x8040_2010_0804_0201;
+    (apart + 0x7f7f_7f7f_7f7f_7f7f) >> 7 & 0x0101_0101_0101_0101
+}
+
+/// Room for one column of one batch. What it returns lasts until it is used again.
+#[derive(Default)]
+pub struct Decoder {
+    views: Vec<TextView>,
+    numbers: Vec<i128>,
+    nulls: Vec<u64>,
+}
+
+impl<'a> Block<'a> {
+    /// The bytes of all of the block's texts.
+    pub(super) fn text(&self) -> &'a [u8] {
+        let start = |block: usize| self.column.blocks[block] as usize;
+        &self.column.text[start(self.number)..start(self.number + 1)]
+    }
+}
+
+impl Decoder {
+    /// The block's values with `packing`'s width. Codes keep the block's base.
+    pub fn values(
+        &mut self,
+        block: &Block,
+        packing: &Packing,
+        dictionary: Option<&Dictionary>,
+    ) -> Address {
+        if matches!(packing.domain, Domain::Text { .. }) {
+            return self.views(block, dictionary).as_ptr() as Address;
+        } else if packing.width == block.coding.width() {
+            return block.bytes().as_ptr() as Address;
+        }
+        fn widen<From: Code, To: Code>(codes: &[From], to: &mut [To]) {
+            to.iter_mut().zip(codes).for_each(|(to, &code)| *to = To::truncate(code.into()));
+        }
+        self.numbers.resize(block.rows, 0);
+        let (numbers, base) = (&mut self.numbers[..], block.base());
+        with_codes!(block, |codes| match packing.width {
+            2 => widen::<_, u16>(codes, bytemuck::cast_slice_mut(numbers)),
+            4 => widen::<_, u32>(codes, bytemuck::cast_slice_mut(numbers)),
+            8 => widen::<_, u64>(codes, bytemuck::cast_slice_mut(numbers)),
+            _ => numbers
+                .iter_mut()
+                .zip(codes)
+                .for_each(|(to, &code)| *to = i128::from(base) + i128::from(code)),
+        });
+        numbers.as_ptr() as Address
+    }
+
+    pub(super) fn views(&mut self, block: &Block, dictionary: Option<&Dictionary>) -> &[TextView] {
+        fn lengths<T: Code>(codes: &[T]) -> impl Iterator<Item = usize> {
+            codes.iter().map(|&code| code.into() as usize)
+        }
+        self.views.resize(block.rows, TextView::new(""));
+        if let Coding::Dictionary { .. } = block.coding {
+            // An empty dictionary has only NULLs' codes.
+            let entries = dictionary.map_or(&[][..], Dictionary::views);
+            with_codes!(
+                block,
+                |codes| for (view, code) in self.views.iter_mut().zip(lengths(codes)) {
+                    *view = entries.get(code).copied().unwrap_or(TextView::new(""));
+                }
+            );
+        } else {
+            let mut bytes = block.text().as_ptr();
+            with_codes!(
+                block,
+                |codes| for (view, len) in self.views.iter_mut().zip(lengths(codes)) {
+                    *view = TextView { bytes, len };
+                    bytes = bytes.wrapping_add(len);
+                }
+            );
+        }
+        &self.views
+    }
+
+    /// A byte of 1 for each NULL of the block, and 0 for each other row.
+    pub fn nulls(&mut self, block: &Block) -> Address {
+        self.nulls.clear();
+        match block.validity() {
+            Some(validity) => self.nulls.extend(validity.iter().map(|bits| spread(!bits))),
+            None => self.nulls.resize(block.rows.div_ceil(8), 0),
+        }
+        self.nulls.as_ptr() as Address
+    }
+}

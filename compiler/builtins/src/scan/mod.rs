@@ -1,0 +1,278 @@
+//! The stage before a table scan's first kernel. It tests predicates on a block's coded columns,
+//! and lists the rows that pass.
+//!
+//! Comparisons run first, over the whole block and into a byte per row. Set and text tests run on
+//! the rows that are left, in the order that has dropped the most so far.
+
+mod compare;
+mod decode;
+mod member;
+mod selection;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use shardlift_plan::{Bounds, Comparison};
+
+pub use decode::Decoder;
+pub use text::TextTest;
+
+use crate::column::{BLOCK_ROWS, CodedColumn, Coding};
+use crate::key_set::KeySet;
+use crate::simd::Simd;
+use selection::Selection;
+
+/// A test of one column. Only [`Test::Null`] passes a NULL.
+#[derive(Clone)]
+pub struct Predicate {
+    /// Among the columns that the scanner is given.
+    pub column: usize,
+    pub test: Test,
+}
+
+/// The integer tests need [`Coding::Offset`], or take a dictionary's codes as the values.
+#[derive(Clone)]
+pub enum Test {
+    Null {
+        wanted: bool,
+    },
+    Within {
+        bounds: Bounds,
+        negated: bool,
+    },
+    /// For a handful of values.
+    AnyOf {
+        values: Vec<i64>,
+        negated: bool,
+    },
+    Compare {
+        comparison: Comparison,
+        other: usize,
+    },
+    /// An `optional` test is dropped once it proves to pass nearly everything.
+    Member {
+        set: KeySet,
+        optional: bool,
+    },
+    /// `by_code` gives the same answers for the dictionary's codes.
+    Text {
+        test: TextTest,
+        by_code: Option<Box<Test>>,
+    },
+}
+
+/// One block of one column.
+#[derive(Clone, Copy)]
+pub struct Block<'a> {
+    pub coding: Coding,
+    pub column: &'a CodedColumn,
+    pub number: usize,
+    pub rows: usize,
+}
+
+/// Calls a generic function with a block's codes as a slice of their own type.
+macro_rules! with_codes {
+    ($block:expr, |$codes:ident| $body:expr) => {
+        match $block.coding.width() {
+            1 => with_codes!(@ u8, $block, $codes, $body),
+            2 => with_codes!(@ u16, $block, $codes, $body),
+            4 => with_codes!(@ u32, $block, $codes, $body),
+            _ => with_codes!(@ u64, $block, $codes, $body),
+        }
+    };
+    (@ $ty:ty, $block:expr, $codes:ident, $body:expr) => {{
+        let $codes = $block.codes::<$ty>();
+        $body
+    }};
+}
+use with_codes;
+
+/// The unsigned integers that codes are.
+trait Code: bytemuck::Pod + Ord + Into<u64> {
+    fn truncate(value: u64) -> Self;
+    fn minus(self, other: Self) -> Self;
+}
+
+macro_rules! code {
+    ($($ty:ty),*) => {$(
+        impl Code for $ty {
+            #[inline(always)]
+            fn truncate(value: u64) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            fn minus(self, other: Self) -> Self {
+                self.wrapping_sub(other)
+            }
+        }
+    )*};
+}
+code!(u8, u16, u32, u64);
+
+impl<'a> Block<'a> {
+    pub fn bytes(&self) -> &'a [u8] {
+        let width = self.coding.width();
+        &self.column.data[self.number * BLOCK_ROWS * width..][..self.rows * width]
+    }
+
+    fn codes<T: Code>(&self) -> &'a [T] {
+        bytemuck::cast_slice(self.bytes())
+    }
+
+    pub fn base(&self) -> i64 {
+        match self.coding {
+            Coding::Offset { base, .. } => base,
+            _ => 0,
+        }
+    }
+
+    /// Holds every value, those under NULLs too.
+    fn bounds(&self) -> Bounds {
+        let Coding::Offset { base, .. } = self.coding else {
+            return Bounds::new(0, (1 << (8 * self.coding.width())) - 1);
+        };
+        let value = |end| i128::from(base) + i128::from(self.column.blocks[2 * self.number + end]);
+        Bounds::new(value(0), value(1))
+    }
+
+    fn validity(&self) -> Option<&'a [u8]> {
+        let bits = self.column.validity.as_ref()?;
+        Some(&bits[self.number * BLOCK_ROWS / 8..][..self.rows.div_ceil(8)])
+    }
+}
+
+/// How a predicate has done in one scanner.
+#[derive(Clone, Copy, Default)]
+struct Record {
+    predicate: usize,
+    tested: u64,
+    passed: u64,
+    /// For LIKE: which of its literals to search for.
+    needle: Option<usize>,
+}
+
+/// One driver's working space for testing blocks.
+pub struct Scanner {
+    simd: Simd,
+    records: Vec<Record>,
+    blocks: u64,
+    keep: Box<[u8; BLOCK_ROWS]>,
+    selection: Box<Selection>,
+    scratch: Box<member::Scratch>,
+    decoder: Decoder,
+}
+
+impl Scanner {
+    /// How many blocks pass between reviews of the order of the tests.
+    const REVIEW: u64 = 16;
+
+    pub fn new(predicates: &[Predicate], simd: Simd) -> Self {
+        Self {
+            simd,
+            records: (0..predicates.len())
+                .map(|predicate| Record { predicate, ..Record::default() })
+                .collect(),
+            blocks: 0,
+            keep: Box::new([0; BLOCK_ROWS]),
+            selection: Box::default(),
+            scratch: Box::default(),
+            decoder: Decoder::default(),
+        }
+    }
+
+    /// The rows of a block that pass. `block` gives each column's part of it.
+    pub fn select<'a>(
+        &mut self,
+        predicates: &[Predicate],
+        rows: usize,
+        block: impl Fn(usize) -> Block<'a>,
+    ) -> &[u16] {
+        let test_of = |record: &Record| {
+            let Predicate { column, test } = &predicates[record.predicate];
+            let block = block(*column);
+            match (test, block.coding) {
+                (Test::Text { by_code: Some(test), .. }, Coding::Dictionary { .. }) => {
+                    (&**test, block)
+                }
+                _ => (test, block),
+            }
+        };
+        if self.records.iter().map(test_of).any(|(test, block)| test.excludes(&block)) {
+            return &[];
+        }
+        let mut keep = compare::Keep::new(&mut self.keep[..rows], self.simd);
+        for (test, own) in self.records.iter().map(test_of) {
+            match test {
+                Test::Within { bounds, negated } => keep.within(&own, *bounds, *negated),
+                Test::AnyOf { values, negated } => keep.any_of(&own, values, *negated),
+                Test::Compare { comparison, other } => {
+                    keep.compare(&own, *comparison, &block(*other));
+                    keep.nulls(&block(*other), false);
+                }
+                Test::Null { .. } | Test::Member { .. } | Test::Text { .. } => {}
+            }
+            keep.nulls(&own, matches!(test, Test::Null { wanted: true }));
+        }
+        if keep.is_narrowed() {
+            self.selection.of_bytes(&self.keep, rows, self.simd);
+        } else {
+            self.selection.all(rows);
+        }
+        for record in &mut self.records {
+            let tested = self.selection.len() as u64;
+            match test_of(record) {
+                _ if tested == 0 => break,
+                (Test::Member { set, .. }, block) => {
+                    member::test(set, &block, &mut self.selection, &mut self.scratch, self.simd);
+                }
+                (Test::Text { test, .. }, block) => {
+                    test.apply(
+                        &block,
+                        &mut self.selection,
+                        &mut record.needle,
+                        &mut self.decoder,
+                        self.simd,
+                    );
+                }
+                _ => continue,
+            }
+            record.tested += tested;
+            record.passed += self.selection.len() as u64;
+        }
+        self.blocks += 1;
+        if self.blocks.is_multiple_of(Self::REVIEW) {
+            self.review(predicates);
+        }
+        self.selection.rows()
+    }
+
+    fn review(&mut self, predicates: &[Predicate]) {
+        let test = |record: &Record| &predicates[record.predicate].test;
+        let percent = |record: &Record| (100 * record.passed + 1) / (record.tested + 1);
+        self.records.retain(|record| {
+            let is_optional = matches!(test(record), Test::Member { optional: true, .. });
+            !(is_optional && record.tested > 16_384 && percent(record) >= 90)
+        });
+        let reads_text = |record: &Record| matches!(test(record), Test::Text { by_code: None, .. });
+        self.records.sort_by_key(|record| (reads_text(record), percent(record)));
+    }
+}
+
+impl Test {
+    /// Whether the block's bounds show that no row passes.
+    fn excludes(&self, block: &Block) -> bool {
+        match self {
+            Self::Null { wanted } => *wanted && block.column.validity.is_none(),
+            Self::Within { bounds, negated: false } => {
+                block.bounds().intersection(*bounds).is_none()
+            }
+            Self::Within { bounds, negated: true } => block.bounds().within(*bounds),
+            Self::AnyOf { values, negated } => {
+                !negated && !values.iter().any(|&value| block.bounds().contains(value.into()))
+            }
+            Self::Member { set, .. } => !set.may_meet(block.bounds()),
+            Self::Compare { .. } | Self::Text { .. } => false,
+        }
+    }
+}

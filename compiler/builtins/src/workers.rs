@@ -1,0 +1,60 @@
+//! Lends the host's threads to work that ends a pipeline, such as building a hash table.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use shardlift_plan::Result;
+
+pub type Work = Arc<dyn Fn(usize) -> Result<()> + Send + Sync>;
+pub type Done<'a> = Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>>;
+
+pub trait Workers: Send + Sync {
+    fn count(&self) -> usize;
+
+    /// Calls `work` with each number below `items`, in any order and on any threads. When it
+    /// succeeds, every clone of `work` has been dropped.
+    fn run(&self, items: usize, work: Work) -> Done<'_>;
+}
+
+impl dyn Workers + '_ {
+    /// The results of `work` for each number below `items`, in order.
+    pub async fn map<T: Send + 'static>(
+        &self,
+        items: usize,
+        work: impl Fn(usize) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<Vec<T>> {
+        let results: Arc<[Mutex<Option<T>>]> = (0..items).map(|_| Mutex::new(None)).collect();
+        let places = results.clone();
+        let work = move |item| work(item).map(|result| *places[item].lock() = Some(result));
+        self.run(items, Arc::new(work)).await?;
+        Ok(results.iter().filter_map(|result| result.lock().take()).collect())
+    }
+
+    /// These workers, or only the caller if `rows` are too few to be worth waking anybody.
+    pub fn for_rows(&self, rows: usize) -> &dyn Workers {
+        if rows < 16_384 { &Caller } else { self }
+    }
+}
+
+/// Does all the work on the caller's thread.
+pub struct Caller;
+
+impl Workers for Caller {
+    fn count(&self) -> usize {
+        1
+    }
+
+    fn run(&self, items: usize, work: Work) -> Done<'_> {
+        Box::pin(async move { (0..items).try_for_each(|item| work(item)) })
+    }
+}
+
+/// Runs a future that never waits, such as one whose workers are [`Caller`].
+pub fn complete<T>(future: impl Future<Output = T>) -> T {
+    let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+    match std::pin::pin!(future).poll(&mut context) {
+        std::task::Poll::Ready(output) => output,
+        std::task::Poll::Pending => unreachable!("work on the caller's thread never waits"),
+    }
+}
