@@ -1,1 +1,23 @@
-//! Fragments to pipelines to machine code.
+//! Turns a fragment into pipelines, and each pipeline into kernels of machine code.
+//!
+//! The layers call only downwards: `operators` → `key` → `expr` → `row` → `value` → `emitter`.
+//! Only the emitter and the compiler see Cranelift. This crate runs nothing, and must not know
+//! about threads, files or the network.
+
+mod compiler;
+mod emitter;
+mod expr;
+mod generate;
+mod key;
+mod operators;
+mod program;
+mod row;
+mod split;
+mod value;
+
+pub use compiler::{Code, Compiler, Effort, KernelIr};
+pub use generate::{Inputs, generate};
+pub use program::{
+    Feed, GroupTable, Program, ScanColumn, SinkProgram, Slot, SlotContent, Stage, Vector,
+};
+pub use split::{Pipeline, PipelineId, Sink, Source, Step, split};

@@ -1,0 +1,341 @@
+//! A typed layer over Cranelift: a kernel's loop, its control flow, its slots and its calls.
+//!
+//! Expressions do not branch. What a guard excludes is computed all the same, under a *mask* that
+//! keeps it from failing or calling anything, and its result is never used.
+
+mod instructions;
+
+use std::any::Any;
+use std::sync::Arc;
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::types::{F64, I8, I64, I128};
+use cranelift_codegen::ir::{
+    AbiParam, Block, Function, Inst, InstBuilder, MemFlagsData, Signature, StackSlot, StackSlotData,
+    StackSlotKind, UserFuncName, Value,
+};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use shardlift_builtins::call;
+use shardlift_builtins::helpers::Helper;
+use shardlift_builtins::memory::Address;
+use shardlift_plan::Error;
+
+use crate::compiler::{Compiler, Effort, KernelIr};
+use crate::program::{Frame, Slot, SlotContent};
+
+/// An integer or address of 64 bits, an integer of 128, or a double.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Word(Value);
+
+/// True or false.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Flag(Value);
+
+/// A sum that a kernel keeps in a register. It starts each batch at zero.
+#[derive(Clone, Copy)]
+pub struct Total(cranelift_frontend::Variable);
+
+pub struct Emitter<'a> {
+    builder: FunctionBuilder<'a>,
+    pub frame: &'a mut Frame,
+    slots: Value,
+    context: Value,
+    /// Ends the block before the loop.
+    preamble_end: Inst,
+    hoisted: Vec<(Slot, Word)>,
+    next_row: Block,
+    output: Total,
+    masks: Vec<Flag>,
+    /// The block for each way to fail: an error, or `None` for the one in the context.
+    failures: Vec<(Option<Error>, Block)>,
+    call_slots: Option<StackSlot>,
+    #[expect(clippy::type_complexity)]
+    after_loop: Vec<Box<dyn FnOnce(&mut Emitter)>>,
+}
+
+/// More slots than there are registers gain nothing by being read before the loop.
+const MOST_HOISTED: usize = 16;
+
+/// Makes a kernel that runs `body` with the number of each row of its batch.
+pub fn kernel<R>(
+    name: String,
+    effort: Effort,
+    compiler: &Compiler,
+    frame: &mut Frame,
+    body: impl FnOnce(&mut Emitter, Word) -> R,
+) -> (KernelIr, R) {
+    let isa = compiler.isa(effort);
+    let mut signature = Signature::new(isa.default_call_conv());
+    signature.params = vec![AbiParam::new(I64); 4];
+    signature.returns = vec![AbiParam::new(I64)];
+    let mut function = Function::with_name_signature(UserFuncName::default(), signature);
+    let mut building = FunctionBuilderContext::new();
+    let mut builder = FunctionBuilder::new(&mut function, &mut building);
+
+    let [preamble, top, next_row, done] = [(); 4].map(|()| builder.create_block());
+    builder.append_block_params_for_function_params(preamble);
+    let [slots, start, end, context] = [0, 1, 2, 3].map(|i| builder.block_params(preamble)[i]);
+    builder.switch_to_block(preamble);
+    builder.seal_block(preamble);
+    // A batch is never empty, so the test can stand at the loop's end.
+    let preamble_end = builder.ins().jump(top, &[start.into()]);
+    let row = builder.append_block_param(top, I64);
+    builder.switch_to_block(top);
+    let output = Total(builder.declare_var(I64));
+    let mut e = Emitter {
+        builder,
+        frame,
+        slots,
+        context,
+        preamble_end,
+        hoisted: Vec::new(),
+        next_row,
+        output,
+        masks: Vec::new(),
+        failures: Vec::new(),
+        call_slots: None,
+        after_loop: Vec::new(),
+    };
+    let result = body(&mut e, Word(row));
+    e.builder.ins().jump(next_row, &[]);
+    e.enter(next_row);
+    let following = e.add_int(Word(row), 1);
+    let more = e.below(following, Word(end));
+    e.builder.ins().brif(more.0, top, &[following.0.into()], done, &[]);
+    e.builder.seal_block(top);
+    e.enter(done);
+    let errors = e.finish();
+    e.builder.finalize(isa.frontend_config());
+    (KernelIr { name, function, effort, errors }, result)
+}
+
+impl Emitter<'_> {
+    fn enter(&mut self, block: Block) {
+        self.builder.seal_block(block);
+        self.builder.switch_to_block(block);
+    }
+
+    fn finish(&mut self) -> Vec<Error> {
+        std::mem::take(&mut self.after_loop).into_iter().for_each(|action| action(self));
+        let count = self.output_row();
+        self.builder.ins().return_(&[count.0]);
+        let mut errors = Vec::new();
+        for (error, block) in std::mem::take(&mut self.failures) {
+            self.enter(block);
+            let status = self.int(if error.is_some() { -2 - errors.len() as i64 } else { -1 });
+            self.builder.ins().return_(&[status.0]);
+            errors.extend(error);
+        }
+        errors
+    }
+
+    /// Emits `action` after the loop.
+    pub fn after_loop(&mut self, action: impl FnOnce(&mut Emitter) + 'static) {
+        self.after_loop.push(Box::new(action));
+    }
+
+    /// Goes on to the next row unless `wanted`.
+    pub fn skip_unless(&mut self, wanted: Flag) {
+        let rest = self.builder.create_block();
+        self.builder.ins().brif(wanted.0, rest, &[], self.next_row, &[]);
+        self.enter(rest);
+    }
+
+    /// Words made inside `then` must not be used after it.
+    pub fn if_then(&mut self, condition: Flag, then: impl FnOnce(&mut Self)) {
+        let [inside, after] = [(); 2].map(|()| self.builder.create_block());
+        self.builder.ins().brif(condition.0, inside, &[], after, &[]);
+        self.enter(inside);
+        then(self);
+        self.builder.ins().jump(after, &[]);
+        self.enter(after);
+    }
+
+    /// The integer that `work` makes, run only if the mask allows. Otherwise zero.
+    pub fn if_active(&mut self, work: impl FnOnce(&mut Self) -> Word) -> Word {
+        let Some(active) = self.active() else { return work(self) };
+        let [inside, after] = [(); 2].map(|()| self.builder.create_block());
+        let (zero, result) = (self.int(0), self.builder.append_block_param(after, I64));
+        self.builder.ins().brif(active.0, inside, &[], after, &[zero.0.into()]);
+        self.enter(inside);
+        let made = self.unmasked(work);
+        self.builder.ins().jump(after, &[made.0.into()]);
+        self.enter(after);
+        Word(result)
+    }
+
+    /// Emits `work` whose result only counts if `mask` is true or absent.
+    pub fn masked<R>(&mut self, mask: Option<Flag>, work: impl FnOnce(&mut Self) -> R) -> R {
+        let depth = self.masks.len();
+        self.masks.extend(mask);
+        let result = work(self);
+        self.masks.truncate(depth);
+        result
+    }
+
+    /// Emits `work` whose result only counts if `null` is false or absent.
+    pub fn unless<R>(&mut self, null: Option<Flag>, work: impl FnOnce(&mut Self) -> R) -> R {
+        let mask = null.map(|null| self.not(null));
+        self.masked(mask, work)
+    }
+
+    pub fn unmasked<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        let masks = std::mem::take(&mut self.masks);
+        let result = work(self);
+        self.masks = masks;
+        result
+    }
+
+    fn active(&mut self) -> Option<Flag> {
+        self.masks.clone().into_iter().reduce(|a, b| self.and(a, b))
+    }
+
+    /// Ends the kernel with `error` if `condition` holds and the mask allows.
+    pub fn fail_if(&mut self, condition: Flag, error: Error) {
+        let condition = self.active().map_or(condition, |active| self.and(active, condition));
+        self.leave_if(condition, Some(error));
+    }
+
+    fn leave_if(&mut self, condition: Flag, error: Option<Error>) {
+        let known = self.failures.iter().find(|(known, _)| *known == error).map(|(_, block)| *block);
+        let failure = known.unwrap_or_else(|| {
+            let block = self.builder.create_block();
+            self.builder.set_cold_block(block);
+            self.failures.push((error, block));
+            block
+        });
+        let rest = self.builder.create_block();
+        self.builder.ins().brif(condition.0, failure, &[], rest, &[]);
+        self.enter(rest);
+    }
+
+    /// In debug builds, fails unless `index` is at most `last`.
+    pub fn check_index(&mut self, index: Word, last: u64) {
+        if cfg!(debug_assertions) {
+            let last = self.int(last as i64);
+            let outside = self.below(last, index);
+            self.fail_if(outside, Error::internal("a kernel went out of bounds"));
+        }
+    }
+
+    /// How many rows the kernel has put out so far.
+    pub fn output_row(&mut self) -> Word {
+        self.total(self.output)
+    }
+
+    /// Counts the row just written as put out, if `wanted` is true or absent.
+    pub fn put_out(&mut self, wanted: Option<Flag>) {
+        let step = match wanted {
+            Some(wanted) => self.flag_to_int(wanted),
+            None => self.int(1),
+        };
+        self.add_to(self.output, step);
+    }
+
+    /// A new total, of the same kind as `like`.
+    pub fn new_total(&mut self, like: Word) -> Total {
+        let ty = self.builder.func.dfg.value_type(like.0);
+        Total(self.builder.declare_var(ty))
+    }
+
+    pub fn total(&mut self, total: Total) -> Word {
+        Word(self.builder.use_var(total.0))
+    }
+
+    pub fn add_to(&mut self, total: Total, amount: Word) {
+        let before = self.total(total);
+        let after = self.add(before, amount);
+        self.builder.def_var(total.0, after.0);
+    }
+
+    pub fn is_wide(&self, word: Word) -> bool {
+        self.builder.func.dfg.value_type(word.0) == I128
+    }
+
+    fn is_float(&self, word: Word) -> bool {
+        self.builder.func.dfg.value_type(word.0) == F64
+    }
+
+    /// What a slot holds. It must not change while the kernel runs.
+    pub fn slot(&mut self, slot: Slot) -> Word {
+        if let Some((_, word)) = self.hoisted.iter().find(|(known, _)| *known == slot) {
+            return *word;
+        } else if self.hoisted.len() == MOST_HOISTED {
+            return self.load(Word(self.slots), 8 * slot.0, 8);
+        }
+        let mut cursor = FuncCursor::new(self.builder.func).at_inst(self.preamble_end);
+        let word = Word(cursor.ins().load(I64, MemFlagsData::trusted(), self.slots, 8 * slot.0 as i32));
+        self.hoisted.push((slot, word));
+        word
+    }
+
+    /// The address of a slot in which the kernel keeps something between rows and batches.
+    pub fn slot_address(&mut self, slot: Slot) -> Word {
+        self.add_int(Word(self.slots), 8 * slot.0 as i64)
+    }
+
+    /// An address in something that outlives the program. It goes through a slot, so that the
+    /// code holds no pointer to data.
+    pub fn address(&mut self, address: Address) -> Word {
+        let slot = self.frame.add(SlotContent::Constant(address));
+        self.slot(slot)
+    }
+
+    /// An address in `owner`, which the program keeps alive.
+    pub fn address_in(&mut self, address: Address, owner: Arc<dyn Any + Send + Sync>) -> Word {
+        self.frame.owners.push(owner);
+        self.address(address)
+    }
+
+    /// Item `index` of a table made at compile time.
+    pub fn look_up<T: Send + Sync + 'static>(&mut self, table: Vec<T>, index: Word) -> Word {
+        self.check_index(index, table.len() as u64 - 1);
+        let first = self.address_in(table.as_ptr() as Address, Arc::new(table));
+        let item = self.item(first, index, size_of::<T>());
+        self.load(item, 0, size_of::<T>())
+    }
+
+    pub fn context(&self) -> Word {
+        Word(self.context)
+    }
+
+    fn call_address(&mut self, function: Address, args: &[Value], result: AbiParam) -> Value {
+        let mut signature = Signature::new(self.builder.func.signature.call_conv);
+        signature.params = vec![AbiParam::new(I64); args.len()];
+        signature.returns = vec![result];
+        let (signature, function) = (self.builder.import_signature(signature), self.int(function as i64));
+        let call = self.builder.ins().call_indirect(signature, function.0, args);
+        self.builder.inst_results(call)[0]
+    }
+
+    /// Calls a helper if the mask allows. Otherwise gives zero.
+    pub fn call<const N: usize>(&mut self, helper: impl Helper<N>, args: [Word; N]) -> Word {
+        self.if_active(|e| Word(e.call_address(helper.address(), &args.map(|arg| arg.0), AbiParam::new(I64))))
+    }
+
+    /// Calls `entry` if the mask allows, with a slot made of the words of each argument. Returns
+    /// the address of the result, which lasts until the next call, and whether it is NULL.
+    pub fn call_entry(&mut self, entry: call::Entry, args: &[Vec<Word>], may_fail: bool) -> (Word, Flag) {
+        const SLOT: usize = size_of::<call::Slot>();
+        let room = *self.call_slots.get_or_insert_with(|| {
+            self.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 0, 4))
+        });
+        let size = &mut self.builder.func.sized_stack_slots[room].size;
+        *size = (*size).max((SLOT * args.len().max(1)) as u32);
+        let slots = Word(self.builder.ins().stack_addr(I64, room, 0));
+        let outcome = self.if_active(|e| {
+            for (position, words) in args.iter().enumerate() {
+                for (half, &word) in words.iter().enumerate() {
+                    e.store(slots, SLOT * position + 8 * half, word, if e.is_wide(word) { 16 } else { 8 });
+                }
+            }
+            let outcome = e.call_address(entry as Address, &[e.context, slots.0], AbiParam::new(I8));
+            Word(e.builder.ins().uextend(I64, outcome))
+        });
+        if may_fail {
+            let failed = self.equals_int(outcome, call::Outcome::Failed as i64);
+            self.leave_if(failed, None);
+        }
+        (slots, self.equals_int(outcome, call::Outcome::Null as i64))
+    }
+}

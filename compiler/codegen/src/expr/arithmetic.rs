@@ -1,0 +1,160 @@
+//! Arithmetic. The operands' bounds give the result's, which choose its width and show which
+//! overflow checks cannot fire.
+
+use shardlift_builtins::call::Entry;
+use shardlift_builtins::helpers;
+use shardlift_builtins::row::{Domain, NARROW};
+use shardlift_plan::{Arithmetic, Bounds, Comparison, DataType, Error, SqlState};
+
+use crate::emitter::{Emitter, Word};
+use crate::value::{Val, WIDE};
+
+pub fn apply(e: &mut Emitter, operation: Arithmetic, a: &Val, b: &Val, ty: DataType) -> Val {
+    match operation {
+        _ if ty.is_float() => float(e, operation, a.word, b.word, ty),
+        Arithmetic::Divide | Arithmetic::Remainder => divide(e, operation, a, b, ty),
+        _ => exact(e, operation, a, b, ty),
+    }
+}
+
+pub fn out_of_range(ty: DataType) -> Error {
+    let message = match ty {
+        DataType::Decimal { .. } => "numeric field overflow".to_string(),
+        DataType::Real | DataType::Double => "value out of range: overflow".to_string(),
+        _ => format!("{ty} out of range"),
+    };
+    Error::new(SqlState::OUT_OF_RANGE, message)
+}
+
+fn division_by_zero() -> Error {
+    Error::new(SqlState::DIVISION_BY_ZERO, "division by zero")
+}
+
+/// The integer `word`, known to be within `bounds`, as a `ty`. Fails if it does not fit.
+pub fn constrain(e: &mut Emitter, word: Word, bounds: Bounds, ty: DataType) -> Val {
+    let limit = ty.bounds().unwrap_or(WIDE);
+    let allowed = bounds.intersection(limit);
+    if allowed != Some(bounds) {
+        let outside = match allowed {
+            Some(allowed) => e.outside(word, allowed),
+            None => e.flag(true),
+        };
+        e.fail_if(outside, out_of_range(ty));
+    }
+    Val::int(e, word, allowed.unwrap_or(Bounds::point(0)))
+}
+
+/// The bounds of an operation that is monotonic in each operand, unless they pass 128 bits.
+fn corners(a: Bounds, b: Bounds, operation: fn(i128, i128) -> Option<i128>) -> Option<Bounds> {
+    let corners = [(a.min, b.min), (a.min, b.max), (a.max, b.min), (a.max, b.max)];
+    let points = corners.map(|(a, b)| operation(a, b).map(Bounds::point));
+    points.into_iter().try_fold(points[0]?, |all, point| Some(all.union(point?)))
+}
+
+/// Calls a helper that cannot fail, and returns the address of its result.
+pub fn call_helper(e: &mut Emitter, entry: Entry, a: Word, b: Word) -> Word {
+    e.call_entry(entry, &[vec![a], vec![b]], false).0
+}
+
+/// Adds, subtracts or multiplies integers or decimals.
+pub fn exact(e: &mut Emitter, operation: Arithmetic, a: &Val, b: &Val, ty: DataType) -> Val {
+    let checked = match operation {
+        Arithmetic::Add => i128::checked_add,
+        Arithmetic::Subtract => i128::checked_sub,
+        _ => i128::checked_mul,
+    };
+    let known = corners(a.bounds(), b.bounds(), checked);
+    let bounds = known.unwrap_or(WIDE);
+    if !e.is_wide(a.word) && !e.is_wide(b.word) {
+        if bounds.within(NARROW) {
+            let word = e.int_arithmetic(operation, a.word, b.word);
+            return constrain(e, word, bounds, ty);
+        } else if ty.bounds().is_some_and(|limit| limit.within(NARROW)) {
+            let (word, overflow) = e.overflowing(operation, a.word, b.word);
+            e.fail_if(overflow, out_of_range(ty));
+            return constrain(e, word, bounds.intersection(NARROW).unwrap_or(NARROW), ty);
+        }
+    }
+    let (a, b) = (e.resize(a.word, true), e.resize(b.word, true));
+    // A sum of two 38-digit numbers that wraps has 39 digits, so the check below sees it.
+    let word = if known.is_none() && operation == Arithmetic::Multiply {
+        let result = call_helper(e, helpers::multiply_wide, a, b);
+        e.load(result, 0, 16)
+    } else {
+        e.int_arithmetic(operation, a, b)
+    };
+    constrain(e, word, bounds, ty)
+}
+
+fn divide(e: &mut Emitter, operation: Arithmetic, a: &Val, b: &Val, ty: DataType) -> Val {
+    let (dividend, divisor) = (a.bounds(), b.bounds());
+    let largest = |bounds: Bounds| bounds.min.saturating_abs().max(bounds.max.saturating_abs());
+    let bounds = if operation == Arithmetic::Remainder {
+        let most = (largest(divisor) - 1).max(0);
+        Bounds::new(dividend.min.clamp(-most, 0), dividend.max.clamp(0, most))
+    } else {
+        let known = corners(dividend, divisor, i128::checked_div).filter(|_| !divisor.contains(0));
+        known.unwrap_or(Bounds::new(-largest(dividend), largest(dividend)))
+    };
+    if divisor.contains(0) {
+        let is_zero = e.equals_int(b.word, 0);
+        e.fail_if(is_zero, division_by_zero());
+    }
+    if e.is_wide(a.word) || e.is_wide(b.word) {
+        let (a, b) = (e.resize(a.word, true), e.resize(b.word, true));
+        let result = call_helper(e, helpers::remainder_wide, a, b);
+        let word = e.load(result, 0, 16);
+        return constrain(e, word, bounds, ty);
+    }
+    let is_safe_constant = divisor.span() == 0 && !matches!(divisor.min, -1 | 0);
+    let safe_divisor = if is_safe_constant {
+        e.int(divisor.min as i64)
+    } else {
+        // Even a divisor whose bounds exclude them may be 0 or -1 under a NULL.
+        let (shifted, one, two) = (e.add_int(b.word, 1), e.int(1), e.int(2));
+        let would_trap = e.below(shifted, two);
+        e.select(would_trap, one, b.word)
+    };
+    let mut word = match operation {
+        Arithmetic::Remainder => e.rem(a.word, safe_divisor),
+        _ => e.div(a.word, safe_divisor),
+    };
+    if operation == Arithmetic::Divide && divisor.contains(-1) {
+        let (negates, zero) = (e.equals_int(b.word, -1), e.int(0));
+        let (negated, overflow) = e.overflowing(Arithmetic::Subtract, zero, a.word);
+        e.masked(Some(negates), |e| e.fail_if(overflow, out_of_range(ty)));
+        word = e.select(negates, negated, word);
+    }
+    constrain(e, word, bounds.intersection(NARROW).unwrap_or(NARROW), ty)
+}
+
+fn float(e: &mut Emitter, operation: Arithmetic, a: Word, b: Word, ty: DataType) -> Val {
+    if operation == Arithmetic::Remainder {
+        let always = e.flag(true);
+        e.fail_if(always, Error::unsupported("the remainder of floating-point numbers"));
+    } else if operation == Arithmetic::Divide {
+        let zero = e.float(0.0);
+        let (by_zero, is_number) = (e.compare(Comparison::Equal, b, zero), e.compare(Comparison::Equal, a, a));
+        e.masked(Some(is_number), |e| e.fail_if(by_zero, division_by_zero()));
+    }
+    let result = e.float_arithmetic(operation, a, b);
+    finite_result(e, result, &[a, b], ty)
+}
+
+/// Rounds a float to its type, and fails if it is infinite though none of its operands is.
+pub fn finite_result(e: &mut Emitter, result: Word, operands: &[Word], ty: DataType) -> Val {
+    let result = if ty == DataType::Real { e.round_to_real(result) } else { result };
+    let compare_to_infinity = |e: &mut Emitter, comparison, word| {
+        let (magnitude, infinity) = (e.magnitude(word), e.float(f64::INFINITY));
+        e.compare(comparison, magnitude, infinity)
+    };
+    let is_infinite = compare_to_infinity(e, Comparison::GreaterOrEqual, result);
+    e.if_then(is_infinite, |e| {
+        let overflowed = operands.iter().fold(is_infinite, |so_far, &operand| {
+            let is_finite = compare_to_infinity(e, Comparison::Less, operand);
+            e.and(so_far, is_finite)
+        });
+        e.fail_if(overflowed, out_of_range(ty));
+    });
+    Val::new(result, Domain::Float)
+}

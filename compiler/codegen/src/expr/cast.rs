@@ -1,0 +1,84 @@
+//! Casts between numbers, and between booleans and integers.
+
+use shardlift_builtins::helpers;
+use shardlift_builtins::row::{Domain, NARROW};
+use shardlift_plan::{Arithmetic, Bounds, Comparison, DataType, Value, power_of_ten};
+
+use super::arithmetic::{call_helper, constrain, exact, finite_result, out_of_range};
+use crate::emitter::{Emitter, Word};
+use crate::value::{Val, WIDE};
+
+pub fn apply(e: &mut Emitter, value: &Val, from: DataType, to: DataType) -> Val {
+    match (from.is_float(), to.is_float()) {
+        _ if to == DataType::Boolean => {
+            let flag = e.is_nonzero(value.word);
+            Val::boolean(e, flag)
+        }
+        (false, false) => rescale(e, value, from.scale(), to),
+        (false, true) => {
+            let double = to_double(e, value, from.scale());
+            Val::new(if to == DataType::Real { e.round_to_real(double) } else { double }, Domain::Float)
+        }
+        (true, true) if to == DataType::Real => finite_result(e, value.word, &[value.word], to),
+        (true, true) => Val::new(value.word, Domain::Float),
+        (true, false) if to.is_decimal() => {
+            let entry = if from == DataType::Real { helpers::real_to_decimal } else { helpers::double_to_decimal };
+            let scale = e.int(to.scale().into());
+            let result = call_helper(e, entry, value.word, scale);
+            let word = e.load(result, 0, 16);
+            constrain(e, word, WIDE, to)
+        }
+        (true, false) => {
+            let rounded = e.round_to_even(value.word);
+            let (least, too_large) = (e.float(i64::MIN as f64), e.float(-(i64::MIN as f64)));
+            let from_least = e.compare(Comparison::GreaterOrEqual, rounded, least);
+            let below_largest = e.compare(Comparison::Less, rounded, too_large);
+            let fits = e.and(from_least, below_largest);
+            let misfit = e.not(fits);
+            e.fail_if(misfit, out_of_range(to));
+            let word = e.float_to_int(rounded);
+            constrain(e, word, NARROW, to)
+        }
+    }
+}
+
+/// Dropped digits round half away from zero.
+fn rescale(e: &mut Emitter, value: &Val, scale: u8, to: DataType) -> Val {
+    let digits = scale.abs_diff(to.scale());
+    let (unit, bounds) = (power_of_ten(digits), value.bounds());
+    if digits == 0 {
+        return constrain(e, value.word, bounds, to);
+    } else if scale < to.scale() {
+        let unit = Val::literal(e, &Value::Int(unit), to);
+        return exact(e, Arithmetic::Multiply, value, &unit, to);
+    }
+    let has_room = Bounds::new(NARROW.min / 2, NARROW.max / 2);
+    let word = if bounds.within(has_room) && has_room.contains(unit) {
+        let [zero, down, up, unit] = [0, -unit / 2, unit / 2, unit].map(|number| e.int(number as i64));
+        let is_negative = e.compare(Comparison::Less, value.word, zero);
+        let half = e.select(is_negative, down, up);
+        let pushed = e.add(value.word, half);
+        e.div(pushed, unit)
+    } else {
+        let (wide, digits) = (e.resize(value.word, true), e.int(digits.into()));
+        let result = call_helper(e, helpers::drop_digits, wide, digits);
+        e.load(result, 0, 16)
+    };
+    constrain(e, word, Bounds::new(bounds.min / unit - 1, bounds.max / unit + 1), to)
+}
+
+/// The nearest double.
+fn to_double(e: &mut Emitter, value: &Val, scale: u8) -> Word {
+    // A quotient is the nearest double if both of its operands are exact.
+    let is_exact = value.bounds().within(Bounds::new(-(1 << 53), 1 << 53)) && scale <= 22;
+    if scale == 0 && !e.is_wide(value.word) {
+        e.int_to_float(value.word)
+    } else if is_exact {
+        let (units, unit) = (e.int_to_float(value.word), e.float(power_of_ten(scale) as f64));
+        e.float_arithmetic(Arithmetic::Divide, units, unit)
+    } else {
+        let (wide, scale) = (e.resize(value.word, true), e.int(scale.into()));
+        let result = call_helper(e, helpers::decimal_to_float, wide, scale);
+        e.load_float(result, 0, 8)
+    }
+}

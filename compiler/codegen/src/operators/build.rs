@@ -1,0 +1,89 @@
+//! The sink that collects a join's right rows.
+
+use shardlift_builtins::join::JoinSpec;
+use shardlift_builtins::row::{Domain, Field};
+use shardlift_plan::{Join, JoinKind, TableId};
+
+use super::{RowWriter, Stored};
+use crate::emitter::Emitter;
+use crate::generate::{Flow, Generator};
+use crate::key::{self, Packed};
+use crate::program::SinkProgram;
+use crate::row::{Columns, Row};
+use crate::value::Val;
+
+/// How a join's key becomes a word. The probing side must do the same.
+pub enum KeyForm {
+    /// The one integer itself.
+    Whole,
+    Packed(Packed),
+    /// A hash, with the key in these fields.
+    Hashed(Vec<Field>),
+}
+
+/// Whether the right rows are read again after the probing, to see which had a match.
+pub fn marks_rows(kind: JoinKind) -> bool {
+    matches!(kind, JoinKind::Right | JoinKind::Full | JoinKind::RightSemi | JoinKind::RightAnti)
+}
+
+pub fn sink<'a>(
+    g: &Generator<'a>,
+    e: &mut Emitter,
+    mut row: Row,
+    join: &Join,
+    columns: &Columns,
+    probed: &[TableId],
+    probes: f64,
+) -> Flow<'a> {
+    let keeps_unmatched = marks_rows(join.kind) && join.kind != JoinKind::RightSemi;
+    let mut keys = Vec::new();
+    for key in &join.keys {
+        let value = row.evaluate(e, &key.right).comparable(e);
+        let dropped = value.null.filter(|_| !key.null_safe && !keeps_unmatched);
+        let wanted = dropped.map(|null| e.not(null));
+        row.require(e, wanted);
+        keys.push(if dropped.is_some() { value.with_null(None) } else { value });
+    }
+    row.settle(e);
+
+    let mut writer = RowWriter::default();
+    let mut fields = Vec::new();
+    for &column in columns {
+        let value = row.get(e, column).lasting(e);
+        fields.push((column, writer.add(value)));
+    }
+    let are_integers = keys.iter().all(|key| matches!(key.domain, Domain::Int(_)) && key.null.is_none());
+    let packed = Packed::fitting(&keys).filter(|_| are_integers);
+    let is_whole = packed.is_some() && keys.len() == 1;
+    let mut key_field = |position: usize| {
+        let key = &join.keys[position].right;
+        let column = key.as_column().filter(|_| key.ty.is_text() || key.ty.bounds().is_some());
+        let kept = fields.iter().find(|(id, _)| column.is_some_and(|column| column.id == *id));
+        kept.map_or_else(|| writer.add(keys[position].lasting(e)), |(_, field)| field.clone())
+    };
+    let hashed_keys: Vec<_> = (0..keys.len()).filter(|_| packed.is_none()).map(&mut key_field).collect();
+    let filtered = (0..keys.len()).filter(|&position| join.keys[position].filter.is_some());
+    let filters = filtered.map(|i| (!is_whole).then(|| hashed_keys.get(i).cloned().unwrap_or_else(|| key_field(i))));
+    let filters = filters.collect();
+    let (word, form) = match packed {
+        Some(_) if is_whole => (keys[0].word, KeyForm::Whole),
+        Some(packed) => (packed.word(e, &keys), KeyForm::Packed(packed)),
+        None => (key::hash(e, &keys, false), KeyForm::Hashed(hashed_keys.clone())),
+    };
+    let mark = marks_rows(join.kind).then(|| {
+        let unmarked = e.flag(false);
+        writer.add(Val::boolean(e, unmarked)).offset
+    });
+    let (words, rows) = writer.collect(e, word);
+
+    let table_rows = |&table| g.inputs.data(table).segments.iter().map(|segment| segment.rows() as u64).sum();
+    let spec = JoinSpec {
+        stride: writer.layout.stride(),
+        existence_only: !join.kind.outputs_right() && join.condition.is_empty() && hashed_keys.is_empty(),
+        hashed_keys,
+        mark,
+        filters,
+        probes: probed.iter().map(table_rows).fold(probes as u64, u64::max),
+    };
+    Flow::End(SinkProgram::Build { words, rows, spec }, Stored { key: Some(form), ..Stored::of_fields(fields) })
+}

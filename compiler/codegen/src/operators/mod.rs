@@ -1,0 +1,176 @@
+//! The code of each source, step and sink.
+
+mod accumulate;
+mod aggregate;
+mod build;
+mod predicates;
+mod probe;
+mod scan;
+mod sort;
+
+use shardlift_builtins::row::{Field, Packing, RowLayout};
+use shardlift_plan::{Column, ColumnId, Expr, ExprKind, Operator};
+
+use crate::emitter::{Emitter, Word};
+use crate::generate::{Flow, Generator, Resume, UNBOUNDED_ROWS, Volume};
+use crate::program::{Feed, Frame, SinkProgram, Slot, Stage, Vector};
+use crate::row::{Cell, Loader, Row, field_loader, get_word, output_item, vector_loader};
+use crate::split::{Pipeline, PipelineId, Sink, Source, Step};
+use crate::value::Val;
+
+/// How later pipelines read what a sink keeps.
+#[derive(Default)]
+pub(crate) struct Stored {
+    /// Read from a row, given its address.
+    in_row: Vec<(ColumnId, Loader)>,
+    /// Read from a group's word.
+    in_word: Vec<(ColumnId, Loader)>,
+    /// For a join table.
+    key: Option<build::KeyForm>,
+}
+
+impl Stored {
+    fn of_fields(fields: impl IntoIterator<Item = (ColumnId, Field)>) -> Self {
+        let in_row = fields.into_iter().map(|(column, field)| (column, field_loader(field)));
+        Self { in_row: in_row.collect(), ..Self::default() }
+    }
+}
+
+impl Row {
+    fn attach(&mut self, word: Word, columns: &[(ColumnId, Loader)]) {
+        let handle = self.add_handle(word);
+        columns.iter().for_each(|(column, load)| self.define(*column, Cell::Lazy(handle, load.clone())));
+    }
+}
+
+pub fn source_name(source: &Source) -> &str {
+    match source {
+        Source::Table { scan, .. } | Source::External { operator: Operator::Scan(scan), .. } => &scan.name,
+        Source::External { .. } => "exchange",
+        Source::Values { .. } => "values",
+        Source::Union { .. } => "union",
+        Source::Kept(_) | Source::Marked { .. } => "kept rows",
+    }
+}
+
+/// How the driver feeds the first kernel, and the start of that kernel.
+pub(crate) fn source<'a>(g: &mut Generator<'a>, frame: &mut Frame, pipeline: &'a Pipeline) -> (Feed, Resume<'a>) {
+    let unknown = |expected| Volume { most: UNBOUNDED_ROWS, expected };
+    match &pipeline.source {
+        Source::Table { table, scan, filters, rows } => scan::source(g, frame, *table, scan, filters, *rows),
+        Source::External { columns, rows, .. } => batches(g, frame, columns, unknown(*rows)),
+        Source::Union { columns, rows, .. } => batches(g, frame, columns, unknown(*rows)),
+        Source::Values { columns, rows } => batches(g, frame, columns, Volume::exactly(rows.len() as u64)),
+        Source::Kept(earlier) | Source::Marked { build: earlier, .. } => kept_rows(g, frame, *earlier),
+    }
+}
+
+fn batches<'a>(g: &mut Generator<'a>, frame: &mut Frame, columns: &[Column], volume: Volume) -> (Feed, Resume<'a>) {
+    g.volume = volume;
+    let mut vector = |column: &Column| Vector::new(frame, Packing::arrow(column.ty), true, |frame, _| frame.variable());
+    let vectors: Vec<_> = columns.iter().map(|column| g.live.contains(&column.id).then(|| vector(column))).collect();
+    let used = columns.iter().zip(&vectors).filter_map(|(column, vector)| Some((column.id, vector.clone()?)));
+    let loaders: Vec<_> = used.map(|(column, vector)| (column, vector_loader(vector))).collect();
+    let start = move |_: &mut Generator, _: &mut Emitter, index| {
+        let mut row = Row::default();
+        row.attach(index, &loaders);
+        Flow::On(row)
+    };
+    (Feed::Batches(vectors), Box::new(start))
+}
+
+fn kept_rows<'a>(g: &mut Generator<'a>, frame: &mut Frame, earlier: PipelineId) -> (Feed, Resume<'a>) {
+    g.volume = Volume::exactly(g.inputs.kept_rows(earlier).unwrap_or(UNBOUNDED_ROWS));
+    let (rows, words, stored) = (frame.variable(), frame.variable(), &g.inputs.program(earlier).stored);
+    let start = move |_: &mut Generator, e: &mut Emitter, index| {
+        let mut row = Row::default();
+        for (slot, columns) in [(rows, &stored.in_row), (words, &stored.in_word)] {
+            if !columns.is_empty() {
+                row.attach(get_word(e, slot, index, 8), columns);
+            }
+        }
+        Flow::On(row)
+    };
+    (Feed::Rows { rows, words }, Box::new(start))
+}
+
+pub(crate) fn step<'a>(g: &mut Generator<'a>, e: &mut Emitter, mut row: Row, step: &'a Step) -> Flow<'a> {
+    row.settle(e);
+    match step {
+        Step::Filter(terms, rows) => filter(g, e, row, terms, *rows),
+        Step::Project(outputs) => project(e, row, outputs),
+        Step::Probe { build, join, rows } => probe::probe(g, e, row, *build, join, *rows),
+        Step::Limit(limit) => Flow::cut(Some(Stage::Limit(*limit)), row.carry(e, g.live)),
+    }
+}
+
+/// `passing` is a guess of how many rows pass.
+fn filter<'a>(g: &mut Generator<'a>, e: &mut Emitter, mut row: Row, terms: &[Expr], passing: f64) -> Flow<'a> {
+    let passes = row.test_all(e, terms, None);
+    row.require(e, passes);
+    let is_unpredictable = (0.02..0.95).contains(&(passing / g.volume.expected));
+    let is_cut = passes.is_some() && is_unpredictable && g.volume.repays_a_cut();
+    g.volume.expect(passing);
+    if is_cut { Flow::cut(None, row.carry(e, g.live)) } else { Flow::On(row) }
+}
+
+fn project<'a>(e: &mut Emitter, mut row: Row, outputs: &[(Column, Expr)]) -> Flow<'a> {
+    for (column, expr) in outputs {
+        let cell = match &expr.kind {
+            ExprKind::Column(input) if *input == column.id => continue,
+            ExprKind::Column(input) => row.cell(*input),
+            ExprKind::Literal(value) => Cell::Constant(value.clone(), expr.ty),
+            _ => Cell::Computed(row.evaluate(e, expr)),
+        };
+        row.define(column.id, cell);
+    }
+    Flow::On(row)
+}
+
+pub(crate) fn sink<'a>(g: &mut Generator<'a>, e: &mut Emitter, mut row: Row, pipeline: &'a Pipeline) -> Flow<'a> {
+    row.settle(e);
+    match &pipeline.sink {
+        Sink::Build { join, columns, probed, probes } => build::sink(g, e, row, join, columns, probed, *probes),
+        Sink::Aggregate(aggregate, groups) => aggregate::sink(g, e, row, aggregate, *groups),
+        Sink::Sort { keys, limit, columns, window } => sort::sink(g, e, row, keys, *limit, columns, window.as_ref()),
+        Sink::Output { columns, .. } => {
+            let vectors = columns.iter().map(|column| row.get(e, column.id).put_item(e, Packing::arrow(column.ty)));
+            let sink = SinkProgram::Output(vectors.collect());
+            e.put_out(None);
+            Flow::End(sink, Stored::default())
+        }
+        Sink::Nothing => Flow::End(SinkProgram::Nothing, Stored::default()),
+    }
+}
+
+/// The values that a sink writes into one row.
+#[derive(Default)]
+struct RowWriter {
+    layout: RowLayout,
+    fields: Vec<(Val, Field)>,
+}
+
+impl RowWriter {
+    fn add(&mut self, value: Val) -> Field {
+        let field = value.add_field(&mut self.layout);
+        self.fields.push((value, field.clone()));
+        field
+    }
+
+    fn write(&self, e: &mut Emitter, row: Word) {
+        self.fields.iter().for_each(|(value, field)| value.store_field(e, row, field));
+    }
+
+    /// Puts out the row and its word for a collector. Returns the slots for words and for rows.
+    fn collect(&self, e: &mut Emitter, word: Word) -> (Slot, Slot) {
+        let (words, rows) = (e.frame.variable(), e.frame.variable());
+        let place = output_item(e, words, 8);
+        e.store(place, 0, word, 8);
+        if !self.fields.is_empty() {
+            let row = output_item(e, rows, self.layout.stride());
+            self.write(e, row);
+        }
+        e.put_out(None);
+        (words, rows)
+    }
+}

@@ -1,0 +1,88 @@
+//! The start of a pipeline that reads a table.
+
+use shardlift_builtins::column::{Coding, Summary, TableData};
+use shardlift_builtins::row::{Domain, Packing};
+use shardlift_builtins::scan::{Predicate, Test};
+use shardlift_plan::{Bounds, ColumnId, DataType, Scan, TableId};
+
+use super::predicates::{Facts, stage};
+use crate::emitter::Emitter;
+use crate::generate::{Generator, Resume, Volume};
+use crate::program::{Feed, Frame, ScanColumn, Vector};
+use crate::row::{Row, get_word, vector_loader};
+use crate::split::{PipelineId, add_columns};
+
+pub fn source<'a>(
+    g: &mut Generator<'a>,
+    frame: &mut Frame,
+    table: TableId,
+    scan: &'a Scan,
+    filters: &[(ColumnId, PipelineId, usize)],
+    passing: f64,
+) -> (Feed, Resume<'a>) {
+    let data = g.inputs.data(table);
+    g.volume = Volume::exactly(data.segments.iter().map(|segment| segment.rows() as u64).sum());
+    let facts = |&(column, position): &(shardlift_plan::Column, usize)| (column.id, facts(data, position, column.ty));
+    let mut facts: Vec<(ColumnId, Facts)> = scan.columns.iter().map(facts).collect();
+    let (mut predicates, residual) = stage(&scan.filter, &mut facts);
+    for &(id, build, set) in filters {
+        let column = facts.iter().position(|(own, facts)| *own == id && facts.is_offset_coded);
+        if let Some((column, table)) = column.zip(g.inputs.join_table(build)) {
+            predicates.push(Predicate { column, test: Test::Member { set: table.filters[set].clone(), optional: true } });
+        }
+    }
+    if residual.is_empty() && !predicates.is_empty() {
+        g.volume.expect(passing.max(g.volume.expected / 64.0));
+    }
+
+    let mut used = g.live.clone();
+    add_columns(&mut used, &residual);
+    let (mut columns, mut loaders) = (Vec::new(), Vec::new());
+    for ((id, facts), &(_, position)) in facts.into_iter().zip(&scan.columns) {
+        let vector = used.contains(&id).then(|| Vector {
+            base: facts.base_varies.then(|| frame.variable()),
+            ..Vector::new(frame, facts.packing, facts.nullable, |frame, _| frame.variable())
+        });
+        loaders.extend(vector.clone().map(|vector| (id, vector_loader(vector))));
+        columns.push(ScanColumn { position, dictionary: facts.dictionary, vector });
+    }
+    let selection = (!predicates.is_empty()).then(|| frame.variable());
+    let start = move |g: &mut Generator<'a>, e: &mut Emitter, index| {
+        let mut row = Row::default();
+        row.attach(selection.map_or(index, |rows| get_word(e, rows, index, 2)), &loaders);
+        let passing = if residual.is_empty() { g.volume.expected } else { passing };
+        super::filter(g, e, row, &residual, passing)
+    };
+    (Feed::Table { columns, predicates, selection }, Box::new(start))
+}
+
+/// One layout into which every segment's column can be put, mostly by leaving it as it is.
+fn facts(data: &TableData, position: usize, ty: DataType) -> Facts {
+    let summaries: Vec<&Summary> = data.segments.iter().map(|segment| segment.summary(position)).collect();
+    let all = |test: fn(Coding) -> bool| summaries.iter().all(|summary| test(summary.coding));
+    let width = summaries.iter().map(|summary| summary.coding.width()).max().unwrap_or(8);
+    let dictionary = data.dictionaries.get(position).cloned().flatten();
+    let mut bases = summaries.iter().map(|summary| match summary.coding {
+        Coding::Offset { base, .. } => base,
+        _ => 0,
+    });
+    let base = bases.next().unwrap_or(0);
+    let is_offset_coded = ty.bounds().is_some() && all(|coding| matches!(coding, Coding::Offset { .. }));
+    let base_varies = is_offset_coded && bases.any(|other| other != base);
+    let packing = match (Domain::of(ty), &dictionary) {
+        (Domain::Int(_), _) => {
+            let bounds = summaries.iter().filter_map(|summary| summary.bounds).reduce(Bounds::union);
+            let base = if is_offset_coded && !base_varies { base } else { 0 };
+            Packing { domain: Domain::Int(bounds.unwrap_or(Bounds::point(0))), width, base, signed: false }
+        }
+        (Domain::Text { .. }, Some(dictionary))
+            if !dictionary.is_empty() && all(|coding| matches!(coding, Coding::Dictionary { .. })) =>
+        {
+            Packing::plain(Domain::Coded(dictionary.clone()), width)
+        }
+        (Domain::Text { .. }, _) => Packing::tight(Domain::Text { lasting: true }),
+        _ => Packing::arrow(ty),
+    };
+    let nullable = summaries.iter().any(|summary| summary.has_nulls);
+    Facts { packing, nullable, is_offset_coded, base_varies, dictionary }
+}

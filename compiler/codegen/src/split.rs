@@ -1,0 +1,257 @@
+//! Splits a fragment into pipelines, at the operators that must see all of their input first.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use shardlift_plan::{
+    Aggregate, Column, ColumnId, Error, Expr, Join, JoinFilterId, JoinKind, Limit, Operator, Plan, Result,
+    Scan, SortKey, TableId, Value, Window,
+};
+
+use crate::row::Columns;
+
+/// A position in a fragment's list of pipelines.
+pub type PipelineId = usize;
+
+pub struct Pipeline {
+    pub source: Source,
+    pub steps: Vec<Step>,
+    pub sink: Sink,
+    /// The pipelines that must have finished before this one starts.
+    pub needs: Vec<PipelineId>,
+    /// Whether its rows must keep their order, which takes a single driver.
+    pub is_ordered: bool,
+}
+
+pub enum Source {
+    /// Each filter is a column, the pipeline that builds its set, and which of that one's sets.
+    /// The optimizer expects `rows` to pass.
+    Table { table: TableId, scan: Scan, filters: Vec<(ColumnId, PipelineId, usize)>, rows: f64 },
+    /// Arrow batches from outside the fragment, of which the optimizer expects `rows`.
+    External { operator: Operator, columns: Vec<Column>, rows: f64 },
+    Values { columns: Vec<Column>, rows: Arc<[Vec<Value>]> },
+    /// Arrow batches from the pipelines whose sink names this union. They run alongside.
+    Union { number: usize, columns: Vec<Column>, rows: f64 },
+    /// The groups or the sorted rows of an earlier pipeline.
+    Kept(PipelineId),
+    /// The rows of a join table that have had a match, or those that have not.
+    Marked { build: PipelineId, matched: bool },
+}
+
+pub enum Step {
+    /// With the optimizer's guess of the rows that pass.
+    Filter(Vec<Expr>, f64),
+    Project(Vec<(Column, Expr)>),
+    /// With the optimizer's guess of the rows that come out.
+    Probe { build: PipelineId, join: Join, rows: f64 },
+    Limit(Limit),
+}
+
+pub enum Sink {
+    /// `probed` lists the tables whose rows may be looked up or filtered.
+    Build { join: Join, columns: Columns, probed: Vec<TableId>, probes: f64 },
+    /// With the optimizer's guess of the number of groups.
+    Aggregate(Aggregate, f64),
+    Sort { keys: Vec<SortKey>, limit: Option<u64>, columns: Columns, window: Option<Window> },
+    /// To a union, or out of the fragment.
+    Output { columns: Vec<Column>, union: Option<usize> },
+    Nothing,
+}
+
+/// The pipelines of `plan`, each after those that it needs. The last has the fragment's output.
+pub fn split(plan: &Plan) -> Result<Vec<Pipeline>> {
+    let mut splitter = Splitter::default();
+    let columns = plan.columns();
+    let open = splitter.open(plan, &ids(&columns).collect())?;
+    splitter.close(open, Sink::Output { columns, union: None });
+    Ok(splitter.pipelines)
+}
+
+/// Adds the columns that `exprs` mention.
+pub(crate) fn add_columns<'a>(columns: &mut Columns, exprs: impl IntoIterator<Item = &'a Expr>) {
+    exprs.into_iter().for_each(|expr| expr.for_each_column(&mut |column| _ = columns.insert(column.id)));
+}
+
+/// Those of a plan's output columns that are `wanted`.
+fn outputs_among(plan: &Plan, wanted: &Columns) -> Vec<Column> {
+    plan.columns().into_iter().filter(|column| wanted.contains(&column.id)).collect()
+}
+
+fn ids(columns: &[Column]) -> impl Iterator<Item = ColumnId> {
+    columns.iter().map(|column| column.id)
+}
+
+impl Pipeline {
+    fn from(source: Source) -> Self {
+        let needs = match &source {
+            Source::Table { filters, .. } => filters.iter().map(|filter| filter.1).collect(),
+            Source::Kept(earlier) | Source::Marked { build: earlier, .. } => vec![*earlier],
+            _ => Vec::new(),
+        };
+        Self { source, steps: Vec::new(), sink: Sink::Nothing, needs, is_ordered: false }
+    }
+
+    fn then(mut self, step: Step) -> Self {
+        // A limit goes before projections, which then never see the rows that it drops.
+        let skipped = |earlier: &&Step| matches!((earlier, &step), (Step::Project(_), Step::Limit(_)));
+        let position = self.steps.len() - self.steps.iter().rev().take_while(skipped).count();
+        self.steps.insert(position, step);
+        self
+    }
+
+    /// The columns of the source, if they are batches that go to the output as they are.
+    pub fn forwarded(&self) -> Option<Vec<usize>> {
+        let (Source::External { columns, .. } | Source::Values { columns, .. } | Source::Union { columns, .. }) = &self.source
+        else {
+            return None;
+        };
+        let Sink::Output { columns: outputs, .. } = &self.sink else { return None };
+        let mut positions: FxHashMap<ColumnId, usize> = ids(columns).zip(0..).collect();
+        for step in &self.steps {
+            let Step::Project(projected) = step else { return None };
+            let position = |(column, expr): &(Column, Expr)| {
+                Some((column.id, positions[&expr.as_column().filter(|input| input.ty == column.ty)?.id]))
+            };
+            positions = projected.iter().map(position).collect::<Option<_>>()?;
+        }
+        Some(outputs.iter().map(|column| positions[&column.id]).collect())
+    }
+}
+
+#[derive(Default)]
+struct Splitter {
+    pipelines: Vec<Pipeline>,
+    filters: FxHashMap<JoinFilterId, (PipelineId, usize)>,
+    unions: usize,
+}
+
+impl Splitter {
+    fn close(&mut self, mut pipeline: Pipeline, sink: Sink) -> PipelineId {
+        let has_limit = pipeline.steps.iter().any(|step| matches!(step, Step::Limit(_)));
+        pipeline.is_ordered &= has_limit || matches!(sink, Sink::Output { .. });
+        self.pipelines.push(Pipeline { sink, ..pipeline });
+        self.pipelines.len() - 1
+    }
+
+    /// The pipeline that streams the output of `plan`, of which the `wanted` columns are used.
+    fn open(&mut self, plan: &Plan, wanted: &Columns) -> Result<Pipeline> {
+        let mut used = wanted.clone();
+        plan.operator.for_each_expr(|expr| add_columns(&mut used, [expr]));
+        let rows = plan.estimate.rows;
+        let pipeline = match &plan.operator {
+            Operator::Scan(scan) => self.scan(plan, scan),
+            Operator::Values { columns, rows } => {
+                Pipeline::from(Source::Values { columns: columns.clone(), rows: rows.clone() })
+            }
+            Operator::Receive { columns, order, .. } => Pipeline {
+                is_ordered: !order.is_empty(),
+                ..Pipeline::from(Source::External { operator: plan.operator.clone(), columns: columns.clone(), rows })
+            },
+            Operator::Filter(terms) => self.open(&plan.inputs[0], &used)?.then(Step::Filter(terms.clone(), rows)),
+            Operator::Project(outputs) => self.open(&plan.inputs[0], &used)?.then(Step::Project(outputs.clone())),
+            Operator::Limit(limit) => self.open(&plan.inputs[0], wanted)?.then(Step::Limit(*limit)),
+            Operator::Join(join) => self.join(plan, join, wanted, &used)?,
+            Operator::Aggregate(aggregate) => {
+                let input = self.open(&plan.inputs[0], &used)?;
+                Pipeline::from(Source::Kept(self.close(input, Sink::Aggregate(aggregate.clone(), rows))))
+            }
+            Operator::Sort(sort) => Pipeline {
+                is_ordered: true,
+                ..self.sort(&plan.inputs[0], sort.keys.clone(), sort.limit, None, wanted)?
+            },
+            Operator::Window(window) => {
+                let ascending = |&column| SortKey { column, descending: false, nulls_first: false };
+                let keys = window.partition.iter().map(ascending).chain(window.order.iter().copied());
+                self.sort(&plan.inputs[0], keys.collect(), None, Some(window.clone()), wanted)?
+            }
+            Operator::UnionAll { columns, inputs } => {
+                let branch = |(input, columns): (&Plan, &Vec<ColumnId>)| {
+                    Ok((self.open(input, &columns.iter().copied().collect())?, columns.clone()))
+                };
+                let branches = plan.inputs.iter().zip(inputs).map(branch).collect::<Result<Vec<_>>>()?;
+                self.union(branches, columns.clone(), rows)
+            }
+            Operator::Exchange(_) => return Err(Error::internal("a fragment holds an exchange")),
+        };
+        Ok(pipeline)
+    }
+
+    fn scan(&self, plan: &Plan, scan: &Scan) -> Pipeline {
+        let rows = plan.estimate.rows;
+        let shardlift_plan::Source::Table(table) = scan.source else {
+            let source = Source::External { operator: plan.operator.clone(), columns: plan.columns(), rows };
+            let filter = (!scan.filter.is_empty()).then(|| Step::Filter(scan.filter.clone(), rows));
+            return filter.into_iter().fold(Pipeline::from(source), Pipeline::then);
+        };
+        let filters = scan.join_filters.iter().filter_map(|filter| {
+            self.filters.get(&filter.id).map(|&(build, set)| (filter.column, build, set))
+        });
+        Pipeline::from(Source::Table { table, scan: scan.clone(), filters: filters.collect(), rows })
+    }
+
+    fn sort(
+        &mut self,
+        input: &Plan,
+        keys: Vec<SortKey>,
+        limit: Option<u64>,
+        window: Option<Window>,
+        wanted: &Columns,
+    ) -> Result<Pipeline> {
+        let mut columns: Columns = ids(&outputs_among(input, wanted)).collect();
+        columns.extend(keys.iter().map(|key| key.column.id));
+        let input = self.open(input, &columns)?;
+        Ok(Pipeline::from(Source::Kept(self.close(input, Sink::Sort { keys, limit, columns, window }))))
+    }
+
+    fn union(&mut self, branches: Vec<(Pipeline, Vec<ColumnId>)>, columns: Vec<Column>, rows: f64) -> Pipeline {
+        let number = self.unions;
+        self.unions += 1;
+        for (branch, ids) in branches {
+            let columns = ids.into_iter().zip(&columns).map(|(id, output)| Column { id, ty: output.ty }).collect();
+            self.close(branch, Sink::Output { columns, union: Some(number) });
+        }
+        Pipeline::from(Source::Union { number, columns, rows })
+    }
+
+    fn join(&mut self, plan: &Plan, join: &Join, wanted: &Columns, used: &Columns) -> Result<Pipeline> {
+        let (left, right) = (&plan.inputs[0], &plan.inputs[1]);
+        let mut kept = wanted.clone();
+        add_columns(&mut kept, &join.condition);
+        let mut probed = Vec::new();
+        left.walk(&mut |below| {
+            if let Operator::Scan(Scan { source: shardlift_plan::Source::Table(table), .. }) = below.operator {
+                probed.push(table);
+            }
+        });
+        let columns = ids(&outputs_among(right, &kept)).collect();
+        let building = self.open(right, used)?;
+        let build = self.close(building, Sink::Build { join: join.clone(), columns, probed, probes: left.estimate.rows });
+        let filters = join.keys.iter().filter_map(|key| key.filter).enumerate();
+        self.filters.extend(filters.map(|(set, id)| (id, (build, set))));
+
+        let rows = plan.estimate.rows;
+        let mut probing = self.open(left, used)?.then(Step::Probe { build, join: join.clone(), rows });
+        probing.needs.push(build);
+        let marked = |matched, after: PipelineId| {
+            let mut pipeline = Pipeline::from(Source::Marked { build, matched });
+            pipeline.needs.push(after);
+            pipeline
+        };
+        Ok(match join.kind {
+            JoinKind::RightSemi | JoinKind::RightAnti => {
+                marked(join.kind == JoinKind::RightSemi, self.close(probing, Sink::Nothing))
+            }
+            JoinKind::Right | JoinKind::Full => {
+                let null = |column: Column| (column, Expr::literal(Value::Null, column.ty));
+                let padding = outputs_among(left, wanted).into_iter().map(null).collect();
+                // The probing branch is the next pipeline to be closed.
+                let unmatched = marked(false, self.pipelines.len()).then(Step::Project(padding));
+                let columns = outputs_among(plan, wanted);
+                let branches = [probing, unmatched].map(|branch| (branch, ids(&columns).collect()));
+                self.union(branches.into(), columns, rows)
+            }
+            JoinKind::Any(_) => return Err(Error::internal("a fragment holds an IN subquery")),
+            _ => probing,
+        })
+    }
+}
