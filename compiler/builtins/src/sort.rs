@@ -87,7 +87,7 @@ fn entries_of(
 /// Rows in order.
 pub struct Sorted {
     /// Each is sorted, and follows the one before.
-    pub ranges: Vec<Array<Entry>>,
+    ranges: Vec<Array<Entry>>,
     /// How many of the rows count.
     pub len: usize,
     _rows: Arc<Collected>,
@@ -124,11 +124,15 @@ impl Sorted {
         Ok(sorted)
     }
 
+    /// The rows at these positions, as far as there are any.
+    pub fn rows(&self, positions: std::ops::Range<usize>) -> impl Iterator<Item = Address> {
+        let entries = self.ranges.iter().flat_map(|range| range.iter()).skip(positions.start);
+        entries.take(positions.end.min(self.len) - positions.start).map(|entry| entry[1] as Address)
+    }
+
     fn number(&self, field: &Field, partition: &[Field]) {
         let (mut previous, mut number) = (None, 0_i64);
-        for row in
-            self.ranges.iter().flat_map(|range| range.iter()).map(|entry| entry[1] as Address)
-        {
+        for row in self.rows(0..self.len) {
             // SAFETY: the rows have these fields, and nobody reads them yet.
             unsafe {
                 let continues =

@@ -62,7 +62,8 @@ impl KernelIr {
         // SAFETY: the caller's promise.
         let status = unsafe { (code.entry)(slots.as_mut_ptr(), rows.start, rows.end, context) };
         usize::try_from(status).map_err(|_| {
-            let error = self.errors.get((-2 - status) as usize).cloned().or_else(|| context.error.take());
+            let error =
+                self.errors.get((-2 - status) as usize).cloned().or_else(|| context.error.take());
             error.unwrap_or_else(|| Error::internal("a kernel failed without a reason"))
         })
     }
@@ -103,10 +104,15 @@ impl Compiler {
             ] {
                 flags.set(name, value).map_err(Error::internal)?;
             }
-            let native = cranelift_native::builder().map_err(|_| Error::unsupported("this processor"))?;
+            let native =
+                cranelift_native::builder().map_err(|_| Error::unsupported("this processor"))?;
             native.finish(settings::Flags::new(flags)).map_err(Error::internal)
         };
-        Ok(Self { quick: isa("none", "single_pass")?, thorough: isa("speed", "backtracking")?, cache: Mutex::default() })
+        Ok(Self {
+            quick: isa("none", "single_pass")?,
+            thorough: isa("speed", "backtracking")?,
+            cache: Mutex::default(),
+        })
     }
 
     pub(crate) fn isa(&self, effort: Effort) -> &OwnedTargetIsa {
@@ -121,7 +127,8 @@ impl Compiler {
         if let Some(code) = key.as_ref().and_then(|key| self.cache.lock().get(key)) {
             return Ok(code);
         }
-        let code = Arc::new(self.build(kernel).map_err(|error| Error::internal(format!("{error:?}")))?);
+        let code =
+            Arc::new(self.build(kernel).map_err(|error| Error::internal(format!("{error:?}")))?);
         if let Some(key) = key {
             self.cache.lock().insert(key, code.clone());
         }
@@ -130,8 +137,10 @@ impl Compiler {
 
     fn build(&self, kernel: &KernelIr) -> Result<Code, Box<cranelift_module::ModuleError>> {
         let isa = self.isa(kernel.effort).clone();
-        let mut module = JITModule::new(JITBuilder::with_isa(isa, cranelift_module::default_libcall_names()));
-        let id = module.declare_function(&kernel.name, Linkage::Local, &kernel.function.signature)?;
+        let mut module =
+            JITModule::new(JITBuilder::with_isa(isa, cranelift_module::default_libcall_names()));
+        let id =
+            module.declare_function(&kernel.name, Linkage::Local, &kernel.function.signature)?;
         CONTEXT.with_borrow_mut(|context| {
             context.clear();
             context.func.clone_from(&kernel.function);
@@ -139,7 +148,8 @@ impl Compiler {
         })?;
         module.finalize_definitions()?;
         // SAFETY: the emitter gave the function this signature.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) };
+        let entry =
+            unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) };
         Ok(Code { entry, module: Mutex::new(Some(module)) })
     }
 
@@ -147,7 +157,11 @@ impl Compiler {
         let mut context = Context::for_function(kernel.function.clone());
         context.set_disasm(true);
         let compiled = context.compile(&**self.isa(kernel.effort), &mut Default::default());
-        Ok(compiled.map_err(|error| Error::internal(error.inner))?.vcode.clone().unwrap_or_default())
+        Ok(compiled
+            .map_err(|error| Error::internal(error.inner))?
+            .vcode
+            .clone()
+            .unwrap_or_default())
     }
 }
 

@@ -66,7 +66,8 @@ pub(crate) struct Generator<'a> {
 }
 
 /// Emits the start of a kernel, given the number of its current row.
-pub(crate) type Resume<'a> = Box<dyn FnOnce(&mut Generator<'a>, &mut Emitter, Word) -> Flow<'a> + 'a>;
+pub(crate) type Resume<'a> =
+    Box<dyn FnOnce(&mut Generator<'a>, &mut Emitter, Word) -> Flow<'a> + 'a>;
 
 /// What follows an operator's code.
 pub(crate) enum Flow<'a> {
@@ -85,7 +86,12 @@ impl<'a> Flow<'a> {
     }
 }
 
-pub fn generate(id: PipelineId, pipeline: &Pipeline, inputs: &dyn Inputs, compiler: &Compiler) -> Program {
+pub fn generate(
+    id: PipelineId,
+    pipeline: &Pipeline,
+    inputs: &dyn Inputs,
+    compiler: &Compiler,
+) -> Program {
     let live = live_columns(pipeline);
     let mut frame = Frame::default();
     let volume = Volume::exactly(0);
@@ -106,7 +112,7 @@ pub fn generate(id: PipelineId, pipeline: &Pipeline, inputs: &dyn Inputs, compil
         // A wrong guess may only cost so much: many rows at the source always get good code.
         let rows = generator.volume.expected.max(source_rows / 64.0);
         let effort = if rows < 100_000.0 { Effort::Quick } else { Effort::Thorough };
-        let name = format!("pipeline {id} kernel {} ({})", kernels.len(), operators::source_name(&pipeline.source));
+        let name = format!("pipeline {id} kernel {} ({})", kernels.len(), pipeline.source.name());
         let (kernel, flow) = emitter::kernel(name, effort, compiler, &mut frame, |e, index| {
             let mut flow = resume(&mut generator, e, index);
             while let Flow::On(row) = flow {
@@ -157,7 +163,10 @@ fn live_columns(pipeline: &Pipeline) -> Vec<Columns> {
             Step::Filter(terms, _) => add_columns(&mut live, terms),
             Step::Project(outputs) => add_columns(&mut live, outputs.iter().map(|(_, expr)| expr)),
             Step::Probe { join, .. } => {
-                add_columns(&mut live, join.keys.iter().map(|key| &key.left).chain(&join.condition));
+                add_columns(
+                    &mut live,
+                    join.keys.iter().map(|key| &key.left).chain(&join.condition),
+                );
             }
             Step::Limit(_) => {}
         }

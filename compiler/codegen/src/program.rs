@@ -114,17 +114,32 @@ pub enum Stage {
     /// Fetches the addresses in a buffer.
     Prefetch(Slot),
     /// Finds the sink's group for each key.
-    FindGroups { keys: Slot, groups: Slot },
+    FindGroups {
+        keys: Slot,
+        groups: Slot,
+    },
     Limit(Limit),
 }
 
 /// Where the last kernel puts its rows.
 pub enum SinkProgram {
     /// Before each batch, the slots get room for its words and rows.
-    Build { words: Slot, rows: Slot, spec: JoinSpec },
+    Build {
+        words: Slot,
+        rows: Slot,
+        spec: JoinSpec,
+    },
     /// As `Build`. Rows whose word is greater than `threshold` are not wanted.
-    Sort { words: Slot, rows: Slot, threshold: Slot, spec: SortSpec },
-    Groups { table: GroupTable, spec: GroupSpec },
+    Sort {
+        words: Slot,
+        rows: Slot,
+        threshold: Slot,
+        spec: SortSpec,
+    },
+    Groups {
+        table: GroupTable,
+        spec: GroupSpec,
+    },
     /// Buffers in the layout of [`Packing::arrow`].
     Output(Vec<Vector>),
     /// The pipeline only marks the rows of a join table.
@@ -134,6 +149,9 @@ pub enum SinkProgram {
 #[derive(Clone, Copy, Debug)]
 pub enum GroupTable {
     /// An array with a row for each word, whose address goes into the slot.
-    Direct { words: usize, rows: Slot },
+    Direct {
+        words: usize,
+        rows: Slot,
+    },
     Hashed,
 }

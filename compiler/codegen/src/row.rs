@@ -105,11 +105,16 @@ impl Row {
         for column in live {
             match self.cells.get(column) {
                 Some(Cell::Lazy(handle, _)) => _ = handles.insert(*handle),
-                Some(Cell::Computed(value)) => values.push((*column, value.put_item(e, Packing::tight(value.domain.clone())))),
+                Some(Cell::Computed(value)) => {
+                    values.push((*column, value.put_item(e, Packing::tight(value.domain.clone()))))
+                }
                 Some(Cell::Constant(..)) | None => {}
             }
         }
-        let handles = handles.into_iter().map(|handle| (handle, put_word(e, self.handles[&handle]))).collect();
+        let handles = handles
+            .into_iter()
+            .map(|handle| (handle, put_word(e, self.handles[&handle])))
+            .collect();
         e.put_out(self.pending);
         Carried { cells: self.cells, handles, values }
     }
@@ -118,7 +123,8 @@ impl Row {
 impl Carried {
     /// The row that the kernel before put out as number `index`.
     pub fn row(self, e: &mut Emitter, index: Word) -> Row {
-        let handles = self.handles.iter().map(|&(handle, slot)| (handle, get_word(e, slot, index, 8)));
+        let handles =
+            self.handles.iter().map(|&(handle, slot)| (handle, get_word(e, slot, index, 8)));
         let mut row = Row { cells: self.cells, handles: handles.collect(), ..Row::default() };
         let index = row.add_handle(index);
         for (column, vector) in self.values {

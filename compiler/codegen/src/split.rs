@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use shardlift_plan::{
-    Aggregate, Column, ColumnId, Error, Expr, Join, JoinFilterId, JoinKind, Limit, Operator, Plan, Result,
-    Scan, SortKey, TableId, Value, Window,
+    Aggregate, Column, ColumnId, Error, Expr, Join, JoinFilterId, JoinKind, Limit, Operator, Plan,
+    Result, Scan, SortKey, TableId, Value, Window,
 };
 
 use crate::row::Columns;
@@ -26,16 +26,35 @@ pub struct Pipeline {
 pub enum Source {
     /// Each filter is a column, the pipeline that builds its set, and which of that one's sets.
     /// The optimizer expects `rows` to pass.
-    Table { table: TableId, scan: Scan, filters: Vec<(ColumnId, PipelineId, usize)>, rows: f64 },
+    Table {
+        table: TableId,
+        scan: Scan,
+        filters: Vec<(ColumnId, PipelineId, usize)>,
+        rows: f64,
+    },
     /// Arrow batches from outside the fragment, of which the optimizer expects `rows`.
-    External { operator: Operator, columns: Vec<Column>, rows: f64 },
-    Values { columns: Vec<Column>, rows: Arc<[Vec<Value>]> },
+    External {
+        operator: Operator,
+        columns: Vec<Column>,
+        rows: f64,
+    },
+    Values {
+        columns: Vec<Column>,
+        rows: Arc<[Vec<Value>]>,
+    },
     /// Arrow batches from the pipelines whose sink names this union. They run alongside.
-    Union { number: usize, columns: Vec<Column>, rows: f64 },
+    Union {
+        number: usize,
+        columns: Vec<Column>,
+        rows: f64,
+    },
     /// The groups or the sorted rows of an earlier pipeline.
     Kept(PipelineId),
     /// The rows of a join table that have had a match, or those that have not.
-    Marked { build: PipelineId, matched: bool },
+    Marked {
+        build: PipelineId,
+        matched: bool,
+    },
 }
 
 pub enum Step {
@@ -43,18 +62,35 @@ pub enum Step {
     Filter(Vec<Expr>, f64),
     Project(Vec<(Column, Expr)>),
     /// With the optimizer's guess of the rows that come out.
-    Probe { build: PipelineId, join: Join, rows: f64 },
+    Probe {
+        build: PipelineId,
+        join: Join,
+        rows: f64,
+    },
     Limit(Limit),
 }
 
 pub enum Sink {
     /// `probed` lists the tables whose rows may be looked up or filtered.
-    Build { join: Join, columns: Columns, probed: Vec<TableId>, probes: f64 },
+    Build {
+        join: Join,
+        columns: Columns,
+        probed: Vec<TableId>,
+        probes: f64,
+    },
     /// With the optimizer's guess of the number of groups.
     Aggregate(Aggregate, f64),
-    Sort { keys: Vec<SortKey>, limit: Option<u64>, columns: Columns, window: Option<Window> },
+    Sort {
+        keys: Vec<SortKey>,
+        limit: Option<u64>,
+        columns: Columns,
+        window: Option<Window>,
+    },
     /// To a union, or out of the fragment.
-    Output { columns: Vec<Column>, union: Option<usize> },
+    Output {
+        columns: Vec<Column>,
+        union: Option<usize>,
+    },
     Nothing,
 }
 
@@ -69,7 +105,9 @@ pub fn split(plan: &Plan) -> Result<Vec<Pipeline>> {
 
 /// Adds the columns that `exprs` mention.
 pub(crate) fn add_columns<'a>(columns: &mut Columns, exprs: impl IntoIterator<Item = &'a Expr>) {
-    exprs.into_iter().for_each(|expr| expr.for_each_column(&mut |column| _ = columns.insert(column.id)));
+    exprs
+        .into_iter()
+        .for_each(|expr| expr.for_each_column(&mut |column| _ = columns.insert(column.id)));
 }
 
 /// Those of a plan's output columns that are `wanted`.
@@ -79,6 +117,30 @@ fn outputs_among(plan: &Plan, wanted: &Columns) -> Vec<Column> {
 
 fn ids(columns: &[Column]) -> impl Iterator<Item = ColumnId> {
     columns.iter().map(|column| column.id)
+}
+
+impl Source {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Table { scan, .. } | Self::External { operator: Operator::Scan(scan), .. } => {
+                &scan.name
+            }
+            Self::External { .. } => "exchange",
+            Self::Values { .. } => "values",
+            Self::Union { .. } => "union",
+            Self::Kept(_) | Self::Marked { .. } => "kept rows",
+        }
+    }
+
+    /// The columns of a source that arrives as Arrow batches.
+    pub fn batch_columns(&self) -> Option<&[Column]> {
+        match self {
+            Self::External { columns, .. }
+            | Self::Values { columns, .. }
+            | Self::Union { columns, .. } => Some(columns),
+            _ => None,
+        }
+    }
 }
 
 impl Pipeline {
@@ -91,9 +153,17 @@ impl Pipeline {
         Self { source, steps: Vec::new(), sink: Sink::Nothing, needs, is_ordered: false }
     }
 
+    fn source_union(&self) -> Option<usize> {
+        match self.source {
+            Source::Union { number, .. } => Some(number),
+            _ => None,
+        }
+    }
+
     fn then(mut self, step: Step) -> Self {
         // A limit goes before projections, which then never see the rows that it drops.
-        let skipped = |earlier: &&Step| matches!((earlier, &step), (Step::Project(_), Step::Limit(_)));
+        let skipped =
+            |earlier: &&Step| matches!((earlier, &step), (Step::Project(_), Step::Limit(_)));
         let position = self.steps.len() - self.steps.iter().rev().take_while(skipped).count();
         self.steps.insert(position, step);
         self
@@ -101,16 +171,16 @@ impl Pipeline {
 
     /// The columns of the source, if they are batches that go to the output as they are.
     pub fn forwarded(&self) -> Option<Vec<usize>> {
-        let (Source::External { columns, .. } | Source::Values { columns, .. } | Source::Union { columns, .. }) = &self.source
-        else {
-            return None;
-        };
+        let columns = self.source.batch_columns()?;
         let Sink::Output { columns: outputs, .. } = &self.sink else { return None };
         let mut positions: FxHashMap<ColumnId, usize> = ids(columns).zip(0..).collect();
         for step in &self.steps {
             let Step::Project(projected) = step else { return None };
             let position = |(column, expr): &(Column, Expr)| {
-                Some((column.id, positions[&expr.as_column().filter(|input| input.ty == column.ty)?.id]))
+                Some((
+                    column.id,
+                    positions[&expr.as_column().filter(|input| input.ty == column.ty)?.id],
+                ))
             };
             positions = projected.iter().map(position).collect::<Option<_>>()?;
         }
@@ -129,8 +199,24 @@ impl Splitter {
     fn close(&mut self, mut pipeline: Pipeline, sink: Sink) -> PipelineId {
         let has_limit = pipeline.steps.iter().any(|step| matches!(step, Step::Limit(_)));
         pipeline.is_ordered &= has_limit || matches!(sink, Sink::Output { .. });
+        pipeline.needs.sort_unstable();
+        pipeline.needs.dedup();
+        self.delay_branches(pipeline.source_union(), &pipeline.needs);
         self.pipelines.push(Pipeline { sink, ..pipeline });
         self.pipelines.len() - 1
+    }
+
+    /// Holds a union's branches back until its reader can run, so that they never wait for it
+    /// while their own senders wait for them.
+    fn delay_branches(&mut self, read: Option<usize>, needs: &[PipelineId]) {
+        for id in 0..read.map_or(0, |_| self.pipelines.len()) {
+            let branch = &mut self.pipelines[id];
+            if matches!(branch.sink, Sink::Output { union, .. } if union == read) {
+                branch.needs.extend(needs);
+                let nested = branch.source_union();
+                self.delay_branches(nested, needs);
+            }
+        }
     }
 
     /// The pipeline that streams the output of `plan`, of which the `wanted` columns are used.
@@ -145,15 +231,25 @@ impl Splitter {
             }
             Operator::Receive { columns, order, .. } => Pipeline {
                 is_ordered: !order.is_empty(),
-                ..Pipeline::from(Source::External { operator: plan.operator.clone(), columns: columns.clone(), rows })
+                ..Pipeline::from(Source::External {
+                    operator: plan.operator.clone(),
+                    columns: columns.clone(),
+                    rows,
+                })
             },
-            Operator::Filter(terms) => self.open(&plan.inputs[0], &used)?.then(Step::Filter(terms.clone(), rows)),
-            Operator::Project(outputs) => self.open(&plan.inputs[0], &used)?.then(Step::Project(outputs.clone())),
+            Operator::Filter(terms) => {
+                self.open(&plan.inputs[0], &used)?.then(Step::Filter(terms.clone(), rows))
+            }
+            Operator::Project(outputs) => {
+                self.open(&plan.inputs[0], &used)?.then(Step::Project(outputs.clone()))
+            }
             Operator::Limit(limit) => self.open(&plan.inputs[0], wanted)?.then(Step::Limit(*limit)),
             Operator::Join(join) => self.join(plan, join, wanted, &used)?,
             Operator::Aggregate(aggregate) => {
                 let input = self.open(&plan.inputs[0], &used)?;
-                Pipeline::from(Source::Kept(self.close(input, Sink::Aggregate(aggregate.clone(), rows))))
+                Pipeline::from(Source::Kept(
+                    self.close(input, Sink::Aggregate(aggregate.clone(), rows)),
+                ))
             }
             Operator::Sort(sort) => Pipeline {
                 is_ordered: true,
@@ -161,14 +257,16 @@ impl Splitter {
             },
             Operator::Window(window) => {
                 let ascending = |&column| SortKey { column, descending: false, nulls_first: false };
-                let keys = window.partition.iter().map(ascending).chain(window.order.iter().copied());
+                let keys =
+                    window.partition.iter().map(ascending).chain(window.order.iter().copied());
                 self.sort(&plan.inputs[0], keys.collect(), None, Some(window.clone()), wanted)?
             }
             Operator::UnionAll { columns, inputs } => {
                 let branch = |(input, columns): (&Plan, &Vec<ColumnId>)| {
                     Ok((self.open(input, &columns.iter().copied().collect())?, columns.clone()))
                 };
-                let branches = plan.inputs.iter().zip(inputs).map(branch).collect::<Result<Vec<_>>>()?;
+                let branches =
+                    plan.inputs.iter().zip(inputs).map(branch).collect::<Result<Vec<_>>>()?;
                 self.union(branches, columns.clone(), rows)
             }
             Operator::Exchange(_) => return Err(Error::internal("a fragment holds an exchange")),
@@ -179,14 +277,20 @@ impl Splitter {
     fn scan(&self, plan: &Plan, scan: &Scan) -> Pipeline {
         let rows = plan.estimate.rows;
         let shardlift_plan::Source::Table(table) = scan.source else {
-            let source = Source::External { operator: plan.operator.clone(), columns: plan.columns(), rows };
+            let source =
+                Source::External { operator: plan.operator.clone(), columns: plan.columns(), rows };
             let filter = (!scan.filter.is_empty()).then(|| Step::Filter(scan.filter.clone(), rows));
             return filter.into_iter().fold(Pipeline::from(source), Pipeline::then);
         };
         let filters = scan.join_filters.iter().filter_map(|filter| {
             self.filters.get(&filter.id).map(|&(build, set)| (filter.column, build, set))
         });
-        Pipeline::from(Source::Table { table, scan: scan.clone(), filters: filters.collect(), rows })
+        Pipeline::from(Source::Table {
+            table,
+            scan: scan.clone(),
+            filters: filters.collect(),
+            rows,
+        })
     }
 
     fn sort(
@@ -200,37 +304,60 @@ impl Splitter {
         let mut columns: Columns = ids(&outputs_among(input, wanted)).collect();
         columns.extend(keys.iter().map(|key| key.column.id));
         let input = self.open(input, &columns)?;
-        Ok(Pipeline::from(Source::Kept(self.close(input, Sink::Sort { keys, limit, columns, window }))))
+        Ok(Pipeline::from(Source::Kept(
+            self.close(input, Sink::Sort { keys, limit, columns, window }),
+        )))
     }
 
-    fn union(&mut self, branches: Vec<(Pipeline, Vec<ColumnId>)>, columns: Vec<Column>, rows: f64) -> Pipeline {
+    fn union(
+        &mut self,
+        branches: Vec<(Pipeline, Vec<ColumnId>)>,
+        columns: Vec<Column>,
+        rows: f64,
+    ) -> Pipeline {
         let number = self.unions;
         self.unions += 1;
         for (branch, ids) in branches {
-            let columns = ids.into_iter().zip(&columns).map(|(id, output)| Column { id, ty: output.ty }).collect();
+            let columns = ids
+                .into_iter()
+                .zip(&columns)
+                .map(|(id, output)| Column { id, ty: output.ty })
+                .collect();
             self.close(branch, Sink::Output { columns, union: Some(number) });
         }
         Pipeline::from(Source::Union { number, columns, rows })
     }
 
-    fn join(&mut self, plan: &Plan, join: &Join, wanted: &Columns, used: &Columns) -> Result<Pipeline> {
+    fn join(
+        &mut self,
+        plan: &Plan,
+        join: &Join,
+        wanted: &Columns,
+        used: &Columns,
+    ) -> Result<Pipeline> {
         let (left, right) = (&plan.inputs[0], &plan.inputs[1]);
         let mut kept = wanted.clone();
         add_columns(&mut kept, &join.condition);
         let mut probed = Vec::new();
         left.walk(&mut |below| {
-            if let Operator::Scan(Scan { source: shardlift_plan::Source::Table(table), .. }) = below.operator {
+            if let Operator::Scan(Scan { source: shardlift_plan::Source::Table(table), .. }) =
+                below.operator
+            {
                 probed.push(table);
             }
         });
         let columns = ids(&outputs_among(right, &kept)).collect();
         let building = self.open(right, used)?;
-        let build = self.close(building, Sink::Build { join: join.clone(), columns, probed, probes: left.estimate.rows });
+        let build = self.close(
+            building,
+            Sink::Build { join: join.clone(), columns, probed, probes: left.estimate.rows },
+        );
         let filters = join.keys.iter().filter_map(|key| key.filter).enumerate();
         self.filters.extend(filters.map(|(set, id)| (id, (build, set))));
 
         let rows = plan.estimate.rows;
-        let mut probing = self.open(left, used)?.then(Step::Probe { build, join: join.clone(), rows });
+        let mut probing =
+            self.open(left, used)?.then(Step::Probe { build, join: join.clone(), rows });
         probing.needs.push(build);
         let marked = |matched, after: PipelineId| {
             let mut pipeline = Pipeline::from(Source::Marked { build, matched });

@@ -126,7 +126,8 @@ impl Val {
             Domain::Interval => {
                 let (low, micros) = e.halves(self.word);
                 let months = e.shift_left(low, 32);
-                let (months, days) = (e.shift_right_signed(months, 32), e.shift_right_signed(low, 32));
+                let (months, days) =
+                    (e.shift_right_signed(months, 32), e.shift_right_signed(low, 32));
                 let month_days = e.mul_int(months, 30);
                 let days = e.add(month_days, days);
                 let (days, micros) = (e.resize(days, true), e.resize(micros, true));
@@ -153,7 +154,9 @@ impl Val {
         };
         let domain = match (&yes.domain, &no.domain) {
             (Domain::Int(a), Domain::Int(b)) => Domain::Int(a.union(*b)),
-            (Domain::Text { lasting: a }, Domain::Text { lasting: b }) => Domain::Text { lasting: *a && *b },
+            (Domain::Text { lasting: a }, Domain::Text { lasting: b }) => {
+                Domain::Text { lasting: *a && *b }
+            }
             (same, _) => same.clone(),
         };
         let wide = e.is_wide(yes.word) || e.is_wide(no.word);
@@ -171,11 +174,21 @@ impl Val {
     pub fn load(e: &mut Emitter, address: Word, offset: usize, packing: &Packing) -> Self {
         let Packing { domain, width, base, signed } = packing.clone();
         match domain {
-            Domain::Text { lasting } => Self::text(e.load(address, offset, 8), e.load(address, offset + TEXT_LEN, 8), lasting),
+            Domain::Text { lasting } => Self::text(
+                e.load(address, offset, 8),
+                e.load(address, offset + TEXT_LEN, 8),
+                lasting,
+            ),
             Domain::Float => Self::new(e.load_float(address, offset, width), domain),
-            Domain::Coded(_) | Domain::Interval => Self::new(e.load(address, offset, width), domain),
+            Domain::Coded(_) | Domain::Interval => {
+                Self::new(e.load(address, offset, width), domain)
+            }
             Domain::Int(bounds) => {
-                let code = if signed { e.load_signed(address, offset, width) } else { e.load(address, offset, width) };
+                let code = if signed {
+                    e.load_signed(address, offset, width)
+                } else {
+                    e.load(address, offset, width)
+                };
                 let word = e.add_int(code, base);
                 Self::int(e, word, bounds)
             }
@@ -252,7 +265,12 @@ impl Vector {
         nullable: bool,
         slot: impl Fn(&mut Frame, usize) -> crate::Slot,
     ) -> Self {
-        Self { values: slot(frame, packing.width), nulls: nullable.then(|| slot(frame, 1)), base: None, packing }
+        Self {
+            values: slot(frame, packing.width),
+            nulls: nullable.then(|| slot(frame, 1)),
+            base: None,
+            packing,
+        }
     }
 }
 

@@ -1,1 +1,23 @@
-//! Runs compiled pipelines over batches.
+//! Runs compiled pipelines over batches, on the caller's thread.
+//!
+//! A [`FragmentRun`] holds what one fragment's pipelines hand to each other. When those that a
+//! pipeline needs have finished, it is [prepared](FragmentRun::prepare), run by any number of
+//! [`Driver`]s, and [finished](FragmentRun::finish). This crate must not know about threads, files
+//! or the network: its host lends it workers and memory, and moves Arrow batches in and out.
+
+mod constants;
+mod driver;
+mod feed;
+mod fragment;
+mod listing;
+mod output;
+mod sink;
+mod source;
+
+pub use constants::evaluate;
+pub use driver::{Driver, Progress};
+pub use fragment::{Environment, FragmentRun, PipelineRun};
+pub use listing::{Detail, list};
+pub use shardlift_codegen::{Compiler, Pipeline, PipelineId, Sink, Source};
+pub use sink::Partial;
+pub use source::values_batch;

@@ -133,6 +133,24 @@ impl JoinKind {
     }
 }
 
+impl std::fmt::Display for JoinKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Inner => "Inner",
+            Self::Left => "Left",
+            Self::Right => "Right",
+            Self::Full => "Full",
+            Self::Semi => "Semi",
+            Self::Anti => "Anti",
+            Self::RightSemi => "Right Semi",
+            Self::RightAnti => "Right Anti",
+            Self::Single => "Single",
+            Self::Mark(_) => "Mark",
+            Self::Any(_) => "Any",
+        })
+    }
+}
+
 /// An equality between an expression over each input, of alike types.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JoinKey {

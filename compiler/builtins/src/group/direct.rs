@@ -28,6 +28,10 @@ impl DirectGroups {
         self.rows.as_ptr() as Address
     }
 
+    pub fn words(&self) -> usize {
+        self.words
+    }
+
     pub fn pieces(&self) -> usize {
         self.words.div_ceil(Self::PIECE)
     }

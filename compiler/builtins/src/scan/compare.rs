@@ -69,7 +69,7 @@ impl<'a> Keep<'a> {
         let mut padded = [first; super::Test::HANDFUL];
         padded[1..].iter_mut().zip(wanted).for_each(|(place, code)| *place = code);
         with_codes!(block, |codes| {
-            let wanted = padded.map(Code::truncate);
+            let wanted = padded.map(|code| truncated_like(codes, code));
             let is_wanted =
                 move |code| wanted.iter().fold(false, |found, one| found | (one == code));
             self.narrow(codes.iter().map(is_wanted), negated);
@@ -121,6 +121,10 @@ impl<'a> Keep<'a> {
             keep.iter_mut().zip(passes.to_le_bytes()).for_each(|(keep, passes)| *keep &= passes);
         }
     }
+}
+
+fn truncated_like<T: Code>(_: &[T], value: u64) -> T {
+    T::truncate(value)
 }
 
 impl super::Test {

@@ -160,7 +160,9 @@ impl Emitter<'_> {
             Comparison::Less => (IntCC::SignedLessThan, FloatCC::LessThan),
             Comparison::LessOrEqual => (IntCC::SignedLessThanOrEqual, FloatCC::LessThanOrEqual),
             Comparison::Greater => (IntCC::SignedGreaterThan, FloatCC::GreaterThan),
-            Comparison::GreaterOrEqual => (IntCC::SignedGreaterThanOrEqual, FloatCC::GreaterThanOrEqual),
+            Comparison::GreaterOrEqual => {
+                (IntCC::SignedGreaterThanOrEqual, FloatCC::GreaterThanOrEqual)
+            }
         };
         if self.is_float(a) {
             return Flag(self.builder.ins().fcmp(float, a.0, b.0));
@@ -235,7 +237,12 @@ impl Emitter<'_> {
     }
 
     pub fn load_float(&mut self, address: Word, offset: usize, width: usize) -> Word {
-        let loaded = self.builder.ins().load(if width == 4 { F32 } else { F64 }, MEMORY, address.0, offset as i32);
+        let loaded = self.builder.ins().load(
+            if width == 4 { F32 } else { F64 },
+            MEMORY,
+            address.0,
+            offset as i32,
+        );
         Word(if width == 4 { self.builder.ins().fpromote(F64, loaded) } else { loaded })
     }
 
@@ -261,7 +268,11 @@ impl Emitter<'_> {
     /// Adds an integer to one of `width` bytes in memory, in a form that becomes one instruction.
     pub fn add_in_place(&mut self, address: Word, offset: usize, amount: Word, width: usize) {
         let ty = int_type(width);
-        let amount = if width < 8 { self.builder.ins().ireduce(ty, amount.0) } else { self.resize(amount, width == 16).0 };
+        let amount = if width < 8 {
+            self.builder.ins().ireduce(ty, amount.0)
+        } else {
+            self.resize(amount, width == 16).0
+        };
         let before = self.builder.ins().load(ty, MEMORY, address.0, offset as i32);
         let after = self.builder.ins().iadd(before, amount);
         self.builder.ins().store(MEMORY, after, address.0, offset as i32);

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::{F64, I8, I64, I128};
 use cranelift_codegen::ir::{
-    AbiParam, Block, Function, Inst, InstBuilder, MemFlagsData, Signature, StackSlot, StackSlotData,
-    StackSlotKind, UserFuncName, Value,
+    AbiParam, Block, Function, Inst, InstBuilder, MemFlagsData, Signature, StackSlot,
+    StackSlotData, StackSlotKind, UserFuncName, Value,
 };
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use shardlift_builtins::call;
@@ -197,7 +197,8 @@ impl Emitter<'_> {
     }
 
     fn leave_if(&mut self, condition: Flag, error: Option<Error>) {
-        let known = self.failures.iter().find(|(known, _)| *known == error).map(|(_, block)| *block);
+        let known =
+            self.failures.iter().find(|(known, _)| *known == error).map(|(_, block)| *block);
         let failure = known.unwrap_or_else(|| {
             let block = self.builder.create_block();
             self.builder.set_cold_block(block);
@@ -264,7 +265,8 @@ impl Emitter<'_> {
             return self.load(Word(self.slots), 8 * slot.0, 8);
         }
         let mut cursor = FuncCursor::new(self.builder.func).at_inst(self.preamble_end);
-        let word = Word(cursor.ins().load(I64, MemFlagsData::trusted(), self.slots, 8 * slot.0 as i32));
+        let word =
+            Word(cursor.ins().load(I64, MemFlagsData::trusted(), self.slots, 8 * slot.0 as i32));
         self.hoisted.push((slot, word));
         word
     }
@@ -303,22 +305,34 @@ impl Emitter<'_> {
         let mut signature = Signature::new(self.builder.func.signature.call_conv);
         signature.params = vec![AbiParam::new(I64); args.len()];
         signature.returns = vec![result];
-        let (signature, function) = (self.builder.import_signature(signature), self.int(function as i64));
+        let (signature, function) =
+            (self.builder.import_signature(signature), self.int(function as i64));
         let call = self.builder.ins().call_indirect(signature, function.0, args);
         self.builder.inst_results(call)[0]
     }
 
     /// Calls a helper if the mask allows. Otherwise gives zero.
     pub fn call<const N: usize>(&mut self, helper: impl Helper<N>, args: [Word; N]) -> Word {
-        self.if_active(|e| Word(e.call_address(helper.address(), &args.map(|arg| arg.0), AbiParam::new(I64))))
+        self.if_active(|e| {
+            Word(e.call_address(helper.address(), &args.map(|arg| arg.0), AbiParam::new(I64)))
+        })
     }
 
     /// Calls `entry` if the mask allows, with a slot made of the words of each argument. Returns
     /// the address of the result, which lasts until the next call, and whether it is NULL.
-    pub fn call_entry(&mut self, entry: call::Entry, args: &[Vec<Word>], may_fail: bool) -> (Word, Flag) {
+    pub fn call_entry(
+        &mut self,
+        entry: call::Entry,
+        args: &[Vec<Word>],
+        may_fail: bool,
+    ) -> (Word, Flag) {
         const SLOT: usize = size_of::<call::Slot>();
         let room = *self.call_slots.get_or_insert_with(|| {
-            self.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 0, 4))
+            self.builder.create_sized_stack_slot(StackSlotData::new(
+                StackSlotKind::ExplicitSlot,
+                0,
+                4,
+            ))
         });
         let size = &mut self.builder.func.sized_stack_slots[room].size;
         *size = (*size).max((SLOT * args.len().max(1)) as u32);
@@ -326,10 +340,16 @@ impl Emitter<'_> {
         let outcome = self.if_active(|e| {
             for (position, words) in args.iter().enumerate() {
                 for (half, &word) in words.iter().enumerate() {
-                    e.store(slots, SLOT * position + 8 * half, word, if e.is_wide(word) { 16 } else { 8 });
+                    e.store(
+                        slots,
+                        SLOT * position + 8 * half,
+                        word,
+                        if e.is_wide(word) { 16 } else { 8 },
+                    );
                 }
             }
-            let outcome = e.call_address(entry as Address, &[e.context, slots.0], AbiParam::new(I8));
+            let outcome =
+                e.call_address(entry as Address, &[e.context, slots.0], AbiParam::new(I8));
             Word(e.builder.ins().uextend(I64, outcome))
         });
         if may_fail {

@@ -134,7 +134,8 @@ fn float(e: &mut Emitter, operation: Arithmetic, a: Word, b: Word, ty: DataType)
         e.fail_if(always, Error::unsupported("the remainder of floating-point numbers"));
     } else if operation == Arithmetic::Divide {
         let zero = e.float(0.0);
-        let (by_zero, is_number) = (e.compare(Comparison::Equal, b, zero), e.compare(Comparison::Equal, a, a));
+        let (by_zero, is_number) =
+            (e.compare(Comparison::Equal, b, zero), e.compare(Comparison::Equal, a, a));
         e.masked(Some(is_number), |e| e.fail_if(by_zero, division_by_zero()));
     }
     let result = e.float_arithmetic(operation, a, b);

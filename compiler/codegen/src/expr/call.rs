@@ -13,7 +13,8 @@ use crate::value::Val;
 
 pub fn apply(e: &mut Emitter, function: Function, call: &Expr, args: &[Val]) -> Val {
     let definition = function::definition(function);
-    let mut slots: Vec<_> = args.iter().zip(&call.args).map(|(arg, expr)| slot(e, arg, expr.ty)).collect();
+    let mut slots: Vec<_> =
+        args.iter().zip(&call.args).map(|(arg, expr)| slot(e, arg, expr.ty)).collect();
     let mut entry = definition.entry;
     // A constant that cannot be prepared fails in the general entry, and only if a row reaches it.
     if let Ok(Some(specialized)) = function::specialize(call) {

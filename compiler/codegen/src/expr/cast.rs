@@ -17,12 +17,19 @@ pub fn apply(e: &mut Emitter, value: &Val, from: DataType, to: DataType) -> Val 
         (false, false) => rescale(e, value, from.scale(), to),
         (false, true) => {
             let double = to_double(e, value, from.scale());
-            Val::new(if to == DataType::Real { e.round_to_real(double) } else { double }, Domain::Float)
+            Val::new(
+                if to == DataType::Real { e.round_to_real(double) } else { double },
+                Domain::Float,
+            )
         }
         (true, true) if to == DataType::Real => finite_result(e, value.word, &[value.word], to),
         (true, true) => Val::new(value.word, Domain::Float),
         (true, false) if to.is_decimal() => {
-            let entry = if from == DataType::Real { helpers::real_to_decimal } else { helpers::double_to_decimal };
+            let entry = if from == DataType::Real {
+                helpers::real_to_decimal
+            } else {
+                helpers::double_to_decimal
+            };
             let scale = e.int(to.scale().into());
             let result = call_helper(e, entry, value.word, scale);
             let word = e.load(result, 0, 16);
@@ -54,7 +61,8 @@ fn rescale(e: &mut Emitter, value: &Val, scale: u8, to: DataType) -> Val {
     }
     let has_room = Bounds::new(NARROW.min / 2, NARROW.max / 2);
     let word = if bounds.within(has_room) && has_room.contains(unit) {
-        let [zero, down, up, unit] = [0, -unit / 2, unit / 2, unit].map(|number| e.int(number as i64));
+        let [zero, down, up, unit] =
+            [0, -unit / 2, unit / 2, unit].map(|number| e.int(number as i64));
         let is_negative = e.compare(Comparison::Less, value.word, zero);
         let half = e.select(is_negative, down, up);
         let pushed = e.add(value.word, half);

@@ -19,7 +19,13 @@ const LONGEST_CHAIN: usize = 8;
 const LONGEST_INLINE_TEXT: usize = 32;
 
 impl Row {
-    pub(super) fn compare(&mut self, e: &mut Emitter, comparison: Comparison, left: &Expr, right: &Expr) -> Truth {
+    pub(super) fn compare(
+        &mut self,
+        e: &mut Emitter,
+        comparison: Comparison,
+        left: &Expr,
+        right: &Expr,
+    ) -> Truth {
         let a = self.evaluate(e, left);
         let is_equality = matches!(comparison, Comparison::Equal | Comparison::NotEqual);
         let (holds, null) = match right.as_literal().and_then(Value::as_text) {
@@ -38,10 +44,12 @@ impl Row {
 
     /// Tests a coded column against constants by testing each entry of its dictionary now.
     pub(super) fn test_by_code(&mut self, e: &mut Emitter, expr: &Expr) -> Option<Truth> {
-        let operand = self.get(e, expr.args.first().filter(|arg| arg.ty.is_text())?.as_column()?.id);
+        let operand =
+            self.get(e, expr.args.first().filter(|arg| arg.ty.is_text())?.as_column()?.id);
         let Domain::Coded(dictionary) = &operand.domain else { return None };
         let (_, test) = TextTest::of(expr)?;
-        let answers: Vec<u8> = dictionary.entries().map(|entry| test.passes(entry).into()).collect();
+        let answers: Vec<u8> =
+            dictionary.entries().map(|entry| test.passes(entry).into()).collect();
         let mut passing = (0..answers.len()).filter(|&code| answers[code] == 1);
         let holds = match (passing.next(), passing.next()) {
             (Some(only), None) => e.equals_int(operand.word, only as i64),
@@ -58,7 +66,9 @@ impl Row {
 fn holds(e: &mut Emitter, comparison: Comparison, a: &Val, b: &Val) -> Flag {
     let is_equality = matches!(comparison, Comparison::Equal | Comparison::NotEqual);
     let (a, b) = match (&a.domain, &b.domain) {
-        (Domain::Coded(x), Domain::Coded(y)) if is_equality && Arc::ptr_eq(x, y) => (a.word, b.word),
+        (Domain::Coded(x), Domain::Coded(y)) if is_equality && Arc::ptr_eq(x, y) => {
+            (a.word, b.word)
+        }
         _ if a.is_text() => {
             let ((a, a_len), (b, b_len)) = (a.view(e), b.view(e));
             if is_equality {
@@ -91,8 +101,12 @@ fn is_text(e: &mut Emitter, operand: &Val, constant: &str) -> Flag {
     };
     let same_pieces = |e: &mut Emitter| -> Word {
         let mut same = None;
-        for start in (0..constant.len()).step_by(width).map(|start| start.min(constant.len() - width)) {
-            let wanted = constant[start..start + width].iter().rfold(0, |word, &byte| word << 8 | i64::from(byte));
+        for start in
+            (0..constant.len()).step_by(width).map(|start| start.min(constant.len() - width))
+        {
+            let wanted = constant[start..start + width]
+                .iter()
+                .rfold(0, |word, &byte| word << 8 | i64::from(byte));
             let piece = e.load(bytes, start, width);
             let same_piece = e.equals_int(piece, wanted);
             same = e.both(same, Some(same_piece));
@@ -104,7 +118,8 @@ fn is_text(e: &mut Emitter, operand: &Val, constant: &str) -> Flag {
 }
 
 pub fn in_list(e: &mut Emitter, operand: &Val, values: &[Value], ty: DataType) -> Truth {
-    let is_short = |value: &Value| value.as_text().is_none_or(|text| text.len() <= LONGEST_INLINE_TEXT);
+    let is_short =
+        |value: &Value| value.as_text().is_none_or(|text| text.len() <= LONGEST_INLINE_TEXT);
     let found = e.unless(operand.null, |e| {
         let operand = operand.decoded(e).comparable(e);
         if values.len() <= LONGEST_CHAIN && values.iter().all(is_short) {

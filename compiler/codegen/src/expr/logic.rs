@@ -36,7 +36,12 @@ impl Truth {
 
 impl Row {
     /// Whether all `terms` are true; absent if there are none. Each guards those after it.
-    pub fn test_all(&mut self, e: &mut Emitter, terms: &[Expr], so_far: Option<Flag>) -> Option<Flag> {
+    pub fn test_all(
+        &mut self,
+        e: &mut Emitter,
+        terms: &[Expr],
+        so_far: Option<Flag>,
+    ) -> Option<Flag> {
         terms.iter().fold(so_far, |so_far, term| {
             let truth = self.guarded(e, so_far, |row, e| row.test(e, term));
             e.both(so_far, Some(truth.is_true))
@@ -55,7 +60,9 @@ impl Row {
                 let null = self.evaluate(e, &expr.args[0]).null;
                 Truth { is_true: null.unwrap_or_else(|| e.flag(false)), null: None }
             }
-            ExprKind::Compare(comparison) => self.compare(e, *comparison, &expr.args[0], &expr.args[1]),
+            ExprKind::Compare(comparison) => {
+                self.compare(e, *comparison, &expr.args[0], &expr.args[1])
+            }
             ExprKind::NotDistinct => {
                 let [a, b] = [0, 1].map(|i| self.evaluate(e, &expr.args[i]));
                 Truth { is_true: compare::equal(e, &a, &b, true), null: None }
@@ -93,7 +100,8 @@ impl Row {
                 let text = expr.as_literal().and_then(Value::as_text);
                 let code = labels.entries().position(|label| Some(label) == text);
                 let null = code.is_none().then(|| e.flag(true));
-                Val::new(e.int(code.unwrap_or(0) as i64), Domain::Coded(labels.clone())).with_null(null)
+                Val::new(e.int(code.unwrap_or(0) as i64), Domain::Coded(labels.clone()))
+                    .with_null(null)
             }
             None => row.evaluate(e, expr),
         };

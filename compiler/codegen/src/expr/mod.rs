@@ -45,10 +45,12 @@ impl Row {
 
     fn compute(&mut self, e: &mut Emitter, expr: &Expr) -> Val {
         match &expr.kind {
-            ExprKind::Arithmetic(operation) => {
-                self.strict(e, expr, |e, args| arithmetic::apply(e, *operation, &args[0], &args[1], expr.ty))
+            ExprKind::Arithmetic(operation) => self.strict(e, expr, |e, args| {
+                arithmetic::apply(e, *operation, &args[0], &args[1], expr.ty)
+            }),
+            ExprKind::Cast => {
+                self.strict(e, expr, |e, args| cast::apply(e, &args[0], expr.args[0].ty, expr.ty))
             }
-            ExprKind::Cast => self.strict(e, expr, |e, args| cast::apply(e, &args[0], expr.args[0].ty, expr.ty)),
             ExprKind::Case => self.case(e, &expr.args),
             ExprKind::Coalesce => self.coalesce(e, &expr.args),
             ExprKind::Call(function) => match self.test_by_code(e, expr) {
@@ -60,7 +62,12 @@ impl Row {
     }
 
     /// An operation that is NULL when any argument is.
-    fn strict(&mut self, e: &mut Emitter, expr: &Expr, apply: impl FnOnce(&mut Emitter, &[Val]) -> Val) -> Val {
+    fn strict(
+        &mut self,
+        e: &mut Emitter,
+        expr: &Expr,
+        apply: impl FnOnce(&mut Emitter, &[Val]) -> Val,
+    ) -> Val {
         let args: Vec<Val> = expr.args.iter().map(|arg| self.evaluate(e, arg)).collect();
         let null = args.iter().fold(None, |null, arg| e.either(null, arg.null));
         let result = e.unless(null, |e| apply(e, &args));

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use shardlift_builtins::group::{Accumulator, Fold, GroupSpec};
 use shardlift_builtins::helpers;
 use shardlift_builtins::row::{Domain, Field, NARROW, Packing, RowLayout};
-use shardlift_plan::{Aggregate, AggregateCall, AggregateFunction, Bounds, Column, ColumnId, Comparison, DataType, Settings};
+use shardlift_plan::{
+    Aggregate, AggregateCall, AggregateFunction, Bounds, Column, ColumnId, Comparison, DataType,
+    Settings,
+};
 
 use crate::emitter::{Emitter, Flag, Word};
 use crate::expr::constrain;
@@ -28,9 +31,23 @@ pub struct Accumulators {
 
 impl Accumulators {
     /// Evaluates the calls' arguments, and lays the accumulators out from byte `start` on.
-    pub fn new(e: &mut Emitter, row: &mut Row, aggregate: &Aggregate, most_rows: u64, start: usize, is_direct: bool) -> Self {
+    pub fn new(
+        e: &mut Emitter,
+        row: &mut Row,
+        aggregate: &Aggregate,
+        most_rows: u64,
+        start: usize,
+        is_direct: bool,
+    ) -> Self {
         let (inputs, counts, results) = Default::default();
-        let mut this = Self { layout: RowLayout::default(), most_rows, inputs, counts, occupied: None, results };
+        let mut this = Self {
+            layout: RowLayout::default(),
+            most_rows,
+            inputs,
+            counts,
+            occupied: None,
+            results,
+        };
         this.layout.reserve(start);
         let may_be_empty = aggregate.keys.is_empty();
         for (column, call) in &aggregate.calls {
@@ -65,20 +82,33 @@ impl Accumulators {
     fn sum(&mut self, input: Val) -> Field {
         let packing = match (&input.domain, scaled(input.bounds(), self.most_rows)) {
             (Domain::Float, _) => Packing::tight(Domain::Float),
-            (_, bounds) if bounds.within(Bounds::new(0, u32::MAX.into())) => Packing::plain(Domain::Int(bounds), 4),
-            (_, bounds) => Packing::plain(Domain::Int(bounds), if bounds.within(NARROW) { 8 } else { 16 }),
+            (_, bounds) if bounds.within(Bounds::new(0, u32::MAX.into())) => {
+                Packing::plain(Domain::Int(bounds), 4)
+            }
+            (_, bounds) => {
+                Packing::plain(Domain::Int(bounds), if bounds.within(NARROW) { 8 } else { 16 })
+            }
         };
         self.add(Fold::Add, packing, input)
     }
 
-    fn add_call(&mut self, e: &mut Emitter, row: &mut Row, call: &AggregateCall, result: Column, may_be_empty: bool) -> Loader {
+    fn add_call(
+        &mut self,
+        e: &mut Emitter,
+        row: &mut Row,
+        call: &AggregateCall,
+        result: Column,
+        may_be_empty: bool,
+    ) -> Loader {
         let input = call.args.first().map(|arg| row.evaluate(e, arg));
         let null = input.as_ref().and_then(|input| input.null);
         let (field, is_ordered_float) = match (call.function, input) {
             (AggregateFunction::Sum, Some(input)) => (self.sum(input), false),
             (function @ (AggregateFunction::Min | AggregateFunction::Max), Some(input)) => {
-                let fold = if function == AggregateFunction::Min { Fold::Least } else { Fold::Greatest };
-                let input = if result.ty.is_float() { input.comparable(e) } else { input.decoded(e) };
+                let fold =
+                    if function == AggregateFunction::Min { Fold::Least } else { Fold::Greatest };
+                let input =
+                    if result.ty.is_float() { input.comparable(e) } else { input.decoded(e) };
                 (self.add(fold, Packing::tight(input.domain.clone()), input), result.ty.is_float())
             }
             _ => return crate::row::field_loader(self.count(e, null)),
@@ -89,7 +119,9 @@ impl Accumulators {
             let value = match value.domain {
                 _ if is_ordered_float => value.back_to_float(e),
                 Domain::Int(bounds) => constrain(e, value.word, bounds, result.ty),
-                Domain::Float if result.ty == DataType::Real => Val::new(e.round_to_real(value.word), Domain::Float),
+                Domain::Float if result.ty == DataType::Real => {
+                    Val::new(e.round_to_real(value.word), Domain::Float)
+                }
                 _ => value,
             };
             value.with_null(count.as_ref().map(|count| {
@@ -117,7 +149,8 @@ impl Accumulators {
             let amount = if is_float { amount } else { e.resize(amount, !bounds.within(NARROW)) };
             let total = e.new_total(amount);
             e.add_to(total, amount);
-            let (accumulator, domain) = (accumulator.clone(), if is_float { Domain::Float } else { Domain::Int(bounds) });
+            let (accumulator, domain) =
+                (accumulator.clone(), if is_float { Domain::Float } else { Domain::Int(bounds) });
             e.after_loop(move |e| {
                 let (group, total) = (e.slot(rows), Val::new(e.total(total), domain));
                 update(e, group, &accumulator, &total);
@@ -137,7 +170,8 @@ impl Accumulators {
 
 /// The bounds of a sum of up to `rows` values. [`WIDE`] means that it may overflow.
 fn scaled(bounds: Bounds, rows: u64) -> Bounds {
-    let ends = bounds.min.min(0).checked_mul(rows.into()).zip(bounds.max.max(0).checked_mul(rows.into()));
+    let ends =
+        bounds.min.min(0).checked_mul(rows.into()).zip(bounds.max.max(0).checked_mul(rows.into()));
     ends.map_or(WIDE, |(min, max)| Bounds::new(min, max))
 }
 
@@ -149,12 +183,14 @@ fn update(e: &mut Emitter, group: Word, Accumulator { fold, field }: &Accumulato
             e.add_in_place(group, offset, amount, width);
         }
         (Fold::Add, domain) => {
-            let (before, amount) = (Val::load_field(e, group, field).word, e.zero_if(input.null, input.word));
+            let (before, amount) =
+                (Val::load_field(e, group, field).word, e.zero_if(input.null, input.word));
             let amount = e.resize(amount, width == 16);
             let after = e.add(before, amount);
             if let Domain::Int(_) = domain {
                 // It overflowed if its sign differs from those of both operands.
-                let (from_before, from_amount, zero) = (e.bit_xor(after, before), e.bit_xor(after, amount), e.int(0));
+                let (from_before, from_amount, zero) =
+                    (e.bit_xor(after, before), e.bit_xor(after, amount), e.int(0));
                 let from_both = e.bit_and(from_before, from_amount);
                 let overflow = e.compare(Comparison::Less, from_both, zero);
                 e.fail_if(overflow, Accumulator::overflow());
@@ -162,7 +198,8 @@ fn update(e: &mut Emitter, group: Word, Accumulator { fold, field }: &Accumulato
             e.store(group, offset, after, width);
         }
         (_, Domain::Text { lasting }) => {
-            let helper = if *fold == Fold::Least { helpers::LEAST_TEXT } else { helpers::GREATEST_TEXT };
+            let helper =
+                if *fold == Fold::Least { helpers::LEAST_TEXT } else { helpers::GREATEST_TEXT };
             let ((bytes, len), place) = (input.view(e), e.add_int(group, offset as i64));
             let context = if *lasting { e.int(0) } else { e.context() };
             e.unless(input.null, |e| e.call(helper, [context, place, bytes, len]));
@@ -170,7 +207,11 @@ fn update(e: &mut Emitter, group: Word, Accumulator { fold, field }: &Accumulato
         _ => {
             let before = Val::load_field(e, group, field);
             let (new, old) = (input.comparable(e).word, before.comparable(e).word);
-            let is_better = e.compare(if *fold == Fold::Least { Comparison::Less } else { Comparison::Greater }, new, old);
+            let is_better = e.compare(
+                if *fold == Fold::Least { Comparison::Less } else { Comparison::Greater },
+                new,
+                old,
+            );
             let is_better = e.and_not(is_better, input.null);
             let after = e.select(is_better, input.word, before.word);
             Val::new(after, before.domain).store_field(e, group, field);

@@ -20,9 +20,16 @@ use crate::value::Val;
 const LARGEST_DIRECT_BYTES: f64 = (64 << 20) as f64;
 
 /// `groups` is a guess of their number.
-pub fn sink<'a>(g: &Generator<'a>, e: &mut Emitter, mut row: Row, aggregate: &'a Aggregate, groups: f64) -> Flow<'a> {
+pub fn sink<'a>(
+    g: &Generator<'a>,
+    e: &mut Emitter,
+    mut row: Row,
+    aggregate: &'a Aggregate,
+    groups: f64,
+) -> Flow<'a> {
     let keys: Vec<Val> = aggregate.keys.iter().map(|(_, key)| row.evaluate(e, key)).collect();
-    let (mut stored, mut spec, mut writer) = (Stored::default(), GroupSpec::default(), RowWriter::default());
+    let (mut stored, mut spec, mut writer) =
+        (Stored::default(), GroupSpec::default(), RowWriter::default());
     let columns = aggregate.keys.iter().map(|(column, _)| column.id);
     let mut table = GroupTable::Hashed;
     if let Some(packed) = Packed::fitting(&keys) {
@@ -32,13 +39,15 @@ pub fn sink<'a>(g: &Generator<'a>, e: &mut Emitter, mut row: Row, aggregate: &'a
         // Each driver fills and merges the whole array, which must be little work beside its rows.
         let words = packed.last as f64 + 1.0;
         let bytes = words * (4 + 8 * aggregate.calls.len()) as f64;
-        let is_well_used = words <= (g.volume.expected / g.inputs.drivers() as f64).min(16.0 * groups);
+        let is_well_used =
+            words <= (g.volume.expected / g.inputs.drivers() as f64).min(16.0 * groups);
         if words <= 1024.0 || is_well_used && bytes <= LARGEST_DIRECT_BYTES {
             let rows = e.frame.variable();
             table = GroupTable::Direct { words: words as usize, rows };
             e.check_index(word, packed.last);
             if keys.is_empty() || bytes <= CACHED_BYTES as f64 || !g.volume.repays_a_cut() {
-                let accumulators = Accumulators::new(e, &mut row, aggregate, g.volume.most, 0, true);
+                let accumulators =
+                    Accumulators::new(e, &mut row, aggregate, g.volume.most, 0, true);
                 if keys.is_empty() {
                     accumulators.update_only_group(e, rows);
                 } else {
@@ -54,7 +63,8 @@ pub fn sink<'a>(g: &Generator<'a>, e: &mut Emitter, mut row: Row, aggregate: &'a
     } else {
         let word = key::hash(e, &keys[..aggregate.leading_keys.unwrap_or(keys.len())], true);
         writer.add(Val::new(word, Domain::Int(NARROW)));
-        let is_plain = |(_, key): &(_, Val)| matches!(key.domain, Domain::Int(_) | Domain::Coded(_));
+        let is_plain =
+            |(_, key): &(_, Val)| matches!(key.domain, Domain::Int(_) | Domain::Coded(_));
         let (plain, others): (Vec<_>, Vec<_>) = columns.zip(keys).partition(is_plain);
         for (column, mut key) in plain {
             key.word = e.zero_if(key.null, key.word);
@@ -77,7 +87,8 @@ pub fn sink<'a>(g: &Generator<'a>, e: &mut Emitter, mut row: Row, aggregate: &'a
         let (mut row, group) = (carried.row(e, index), get_word(e, groups, index, 8));
         let is_direct = matches!(table, GroupTable::Direct { .. });
         let start = if is_direct { 0 } else { spec.key_bytes };
-        let accumulators = Accumulators::new(e, &mut row, aggregate, g.volume.most, start, is_direct);
+        let accumulators =
+            Accumulators::new(e, &mut row, aggregate, g.volume.most, start, is_direct);
         accumulators.update(e, group);
         accumulators.finish(table, spec, stored)
     };

@@ -1,7 +1,7 @@
 //! The sink that collects a join's right rows.
 
 use shardlift_builtins::join::JoinSpec;
-use shardlift_builtins::row::{Domain, Field};
+use shardlift_builtins::row::Domain;
 use shardlift_plan::{Join, JoinKind, TableId};
 
 use super::{RowWriter, Stored};
@@ -17,8 +17,8 @@ pub enum KeyForm {
     /// The one integer itself.
     Whole,
     Packed(Packed),
-    /// A hash, with the key in these fields.
-    Hashed(Vec<Field>),
+    /// A hash, with the key itself in the row.
+    Hashed,
 }
 
 /// Whether the right rows are read again after the probing, to see which had a match.
@@ -52,7 +52,8 @@ pub fn sink<'a>(
         let value = row.get(e, column).lasting(e);
         fields.push((column, writer.add(value)));
     }
-    let are_integers = keys.iter().all(|key| matches!(key.domain, Domain::Int(_)) && key.null.is_none());
+    let are_integers =
+        keys.iter().all(|key| matches!(key.domain, Domain::Int(_)) && key.null.is_none());
     let packed = Packed::fitting(&keys).filter(|_| are_integers);
     let is_whole = packed.is_some() && keys.len() == 1;
     let mut key_field = |position: usize| {
@@ -61,14 +62,16 @@ pub fn sink<'a>(
         let kept = fields.iter().find(|(id, _)| column.is_some_and(|column| column.id == *id));
         kept.map_or_else(|| writer.add(keys[position].lasting(e)), |(_, field)| field.clone())
     };
-    let hashed_keys: Vec<_> = (0..keys.len()).filter(|_| packed.is_none()).map(&mut key_field).collect();
+    let hashed_keys: Vec<_> =
+        (0..keys.len()).filter(|_| packed.is_none()).map(&mut key_field).collect();
     let filtered = (0..keys.len()).filter(|&position| join.keys[position].filter.is_some());
-    let filters = filtered.map(|i| (!is_whole).then(|| hashed_keys.get(i).cloned().unwrap_or_else(|| key_field(i))));
+    let filters = filtered
+        .map(|i| (!is_whole).then(|| hashed_keys.get(i).cloned().unwrap_or_else(|| key_field(i))));
     let filters = filters.collect();
     let (word, form) = match packed {
         Some(_) if is_whole => (keys[0].word, KeyForm::Whole),
         Some(packed) => (packed.word(e, &keys), KeyForm::Packed(packed)),
-        None => (key::hash(e, &keys, false), KeyForm::Hashed(hashed_keys.clone())),
+        None => (key::hash(e, &keys, false), KeyForm::Hashed),
     };
     let mark = marks_rows(join.kind).then(|| {
         let unmarked = e.flag(false);
@@ -76,14 +79,20 @@ pub fn sink<'a>(
     });
     let (words, rows) = writer.collect(e, word);
 
-    let table_rows = |&table| g.inputs.data(table).segments.iter().map(|segment| segment.rows() as u64).sum();
+    let table_rows =
+        |&table| g.inputs.data(table).segments.iter().map(|segment| segment.rows() as u64).sum();
     let spec = JoinSpec {
         stride: writer.layout.stride(),
-        existence_only: !join.kind.outputs_right() && join.condition.is_empty() && hashed_keys.is_empty(),
+        existence_only: !join.kind.outputs_right()
+            && join.condition.is_empty()
+            && hashed_keys.is_empty(),
         hashed_keys,
         mark,
         filters,
         probes: probed.iter().map(table_rows).fold(probes as u64, u64::max),
     };
-    Flow::End(SinkProgram::Build { words, rows, spec }, Stored { key: Some(form), ..Stored::of_fields(fields) })
+    Flow::End(
+        SinkProgram::Build { words, rows, spec },
+        Stored { key: Some(form), ..Stored::of_fields(fields) },
+    )
 }

@@ -9,7 +9,7 @@ mod scan;
 mod sort;
 
 use shardlift_builtins::row::{Field, Packing, RowLayout};
-use shardlift_plan::{Column, ColumnId, Expr, ExprKind, Operator};
+use shardlift_plan::{Column, ColumnId, Expr, ExprKind};
 
 use crate::emitter::{Emitter, Word};
 use crate::generate::{Flow, Generator, Resume, UNBOUNDED_ROWS, Volume};
@@ -39,37 +39,50 @@ impl Stored {
 impl Row {
     fn attach(&mut self, word: Word, columns: &[(ColumnId, Loader)]) {
         let handle = self.add_handle(word);
-        columns.iter().for_each(|(column, load)| self.define(*column, Cell::Lazy(handle, load.clone())));
-    }
-}
-
-pub fn source_name(source: &Source) -> &str {
-    match source {
-        Source::Table { scan, .. } | Source::External { operator: Operator::Scan(scan), .. } => &scan.name,
-        Source::External { .. } => "exchange",
-        Source::Values { .. } => "values",
-        Source::Union { .. } => "union",
-        Source::Kept(_) | Source::Marked { .. } => "kept rows",
+        columns
+            .iter()
+            .for_each(|(column, load)| self.define(*column, Cell::Lazy(handle, load.clone())));
     }
 }
 
 /// How the driver feeds the first kernel, and the start of that kernel.
-pub(crate) fn source<'a>(g: &mut Generator<'a>, frame: &mut Frame, pipeline: &'a Pipeline) -> (Feed, Resume<'a>) {
+pub(crate) fn source<'a>(
+    g: &mut Generator<'a>,
+    frame: &mut Frame,
+    pipeline: &'a Pipeline,
+) -> (Feed, Resume<'a>) {
     let unknown = |expected| Volume { most: UNBOUNDED_ROWS, expected };
     match &pipeline.source {
-        Source::Table { table, scan, filters, rows } => scan::source(g, frame, *table, scan, filters, *rows),
+        Source::Table { table, scan, filters, rows } => {
+            scan::source(g, frame, *table, scan, filters, *rows)
+        }
         Source::External { columns, rows, .. } => batches(g, frame, columns, unknown(*rows)),
         Source::Union { columns, rows, .. } => batches(g, frame, columns, unknown(*rows)),
-        Source::Values { columns, rows } => batches(g, frame, columns, Volume::exactly(rows.len() as u64)),
-        Source::Kept(earlier) | Source::Marked { build: earlier, .. } => kept_rows(g, frame, *earlier),
+        Source::Values { columns, rows } => {
+            batches(g, frame, columns, Volume::exactly(rows.len() as u64))
+        }
+        Source::Kept(earlier) | Source::Marked { build: earlier, .. } => {
+            kept_rows(g, frame, *earlier)
+        }
     }
 }
 
-fn batches<'a>(g: &mut Generator<'a>, frame: &mut Frame, columns: &[Column], volume: Volume) -> (Feed, Resume<'a>) {
+fn batches<'a>(
+    g: &mut Generator<'a>,
+    frame: &mut Frame,
+    columns: &[Column],
+    volume: Volume,
+) -> (Feed, Resume<'a>) {
     g.volume = volume;
-    let mut vector = |column: &Column| Vector::new(frame, Packing::arrow(column.ty), true, |frame, _| frame.variable());
-    let vectors: Vec<_> = columns.iter().map(|column| g.live.contains(&column.id).then(|| vector(column))).collect();
-    let used = columns.iter().zip(&vectors).filter_map(|(column, vector)| Some((column.id, vector.clone()?)));
+    let mut vector = |column: &Column| {
+        Vector::new(frame, Packing::arrow(column.ty), true, |frame, _| frame.variable())
+    };
+    let vectors: Vec<_> =
+        columns.iter().map(|column| g.live.contains(&column.id).then(|| vector(column))).collect();
+    let used = columns
+        .iter()
+        .zip(&vectors)
+        .filter_map(|(column, vector)| Some((column.id, vector.clone()?)));
     let loaders: Vec<_> = used.map(|(column, vector)| (column, vector_loader(vector))).collect();
     let start = move |_: &mut Generator, _: &mut Emitter, index| {
         let mut row = Row::default();
@@ -79,9 +92,14 @@ fn batches<'a>(g: &mut Generator<'a>, frame: &mut Frame, columns: &[Column], vol
     (Feed::Batches(vectors), Box::new(start))
 }
 
-fn kept_rows<'a>(g: &mut Generator<'a>, frame: &mut Frame, earlier: PipelineId) -> (Feed, Resume<'a>) {
+fn kept_rows<'a>(
+    g: &mut Generator<'a>,
+    frame: &mut Frame,
+    earlier: PipelineId,
+) -> (Feed, Resume<'a>) {
     g.volume = Volume::exactly(g.inputs.kept_rows(earlier).unwrap_or(UNBOUNDED_ROWS));
-    let (rows, words, stored) = (frame.variable(), frame.variable(), &g.inputs.program(earlier).stored);
+    let (rows, words, stored) =
+        (frame.variable(), frame.variable(), &g.inputs.program(earlier).stored);
     let start = move |_: &mut Generator, e: &mut Emitter, index| {
         let mut row = Row::default();
         for (slot, columns) in [(rows, &stored.in_row), (words, &stored.in_word)] {
@@ -94,7 +112,12 @@ fn kept_rows<'a>(g: &mut Generator<'a>, frame: &mut Frame, earlier: PipelineId) 
     (Feed::Rows { rows, words }, Box::new(start))
 }
 
-pub(crate) fn step<'a>(g: &mut Generator<'a>, e: &mut Emitter, mut row: Row, step: &'a Step) -> Flow<'a> {
+pub(crate) fn step<'a>(
+    g: &mut Generator<'a>,
+    e: &mut Emitter,
+    mut row: Row,
+    step: &'a Step,
+) -> Flow<'a> {
     row.settle(e);
     match step {
         Step::Filter(terms, rows) => filter(g, e, row, terms, *rows),
@@ -105,7 +128,13 @@ pub(crate) fn step<'a>(g: &mut Generator<'a>, e: &mut Emitter, mut row: Row, ste
 }
 
 /// `passing` is a guess of how many rows pass.
-fn filter<'a>(g: &mut Generator<'a>, e: &mut Emitter, mut row: Row, terms: &[Expr], passing: f64) -> Flow<'a> {
+fn filter<'a>(
+    g: &mut Generator<'a>,
+    e: &mut Emitter,
+    mut row: Row,
+    terms: &[Expr],
+    passing: f64,
+) -> Flow<'a> {
     let passes = row.test_all(e, terms, None);
     row.require(e, passes);
     let is_unpredictable = (0.02..0.95).contains(&(passing / g.volume.expected));
@@ -127,14 +156,25 @@ fn project<'a>(e: &mut Emitter, mut row: Row, outputs: &[(Column, Expr)]) -> Flo
     Flow::On(row)
 }
 
-pub(crate) fn sink<'a>(g: &mut Generator<'a>, e: &mut Emitter, mut row: Row, pipeline: &'a Pipeline) -> Flow<'a> {
+pub(crate) fn sink<'a>(
+    g: &mut Generator<'a>,
+    e: &mut Emitter,
+    mut row: Row,
+    pipeline: &'a Pipeline,
+) -> Flow<'a> {
     row.settle(e);
     match &pipeline.sink {
-        Sink::Build { join, columns, probed, probes } => build::sink(g, e, row, join, columns, probed, *probes),
+        Sink::Build { join, columns, probed, probes } => {
+            build::sink(g, e, row, join, columns, probed, *probes)
+        }
         Sink::Aggregate(aggregate, groups) => aggregate::sink(g, e, row, aggregate, *groups),
-        Sink::Sort { keys, limit, columns, window } => sort::sink(g, e, row, keys, *limit, columns, window.as_ref()),
+        Sink::Sort { keys, limit, columns, window } => {
+            sort::sink(g, e, row, keys, *limit, columns, window.as_ref())
+        }
         Sink::Output { columns, .. } => {
-            let vectors = columns.iter().map(|column| row.get(e, column.id).put_item(e, Packing::arrow(column.ty)));
+            let vectors = columns
+                .iter()
+                .map(|column| row.get(e, column.id).put_item(e, Packing::arrow(column.ty)));
             let sink = SinkProgram::Output(vectors.collect());
             e.put_out(None);
             Flow::End(sink, Stored::default())

@@ -31,13 +31,17 @@ pub fn stage(terms: &[Expr], columns: &mut [(ColumnId, Facts)]) -> (Vec<Predicat
         };
         let facts = &mut columns[column].1;
         facts.nullable &= matches!(test, Test::Null { wanted: true });
-        if let (Test::Within { bounds, negated: false }, Domain::Int(known)) = (&test, &mut facts.packing.domain) {
+        if let (Test::Within { bounds, negated: false }, Domain::Int(known)) =
+            (&test, &mut facts.packing.domain)
+        {
             *known = known.intersection(*bounds).unwrap_or(*known);
             let earlier = predicates.iter_mut().find_map(|earlier| match &mut earlier.test {
                 Test::Within { bounds, negated: false } if earlier.column == column => Some(bounds),
                 _ => None,
             });
-            if let Some((both, earlier)) = earlier.and_then(|earlier| Some((earlier.intersection(*bounds)?, earlier))) {
+            if let Some((both, earlier)) =
+                earlier.and_then(|earlier| Some((earlier.intersection(*bounds)?, earlier)))
+            {
                 *earlier = both;
                 continue;
             }

@@ -46,7 +46,9 @@ pub fn probe<'a>(
     let (SinkProgram::Build { spec, .. }, Some(form)) = (&program.sink, &program.stored.key) else {
         unreachable!("a probe names a build");
     };
-    let missing = e.frame.add(SlotContent::Constant(table.map_or(0, |table| table.missing.as_ptr() as Address)));
+    let missing = e
+        .frame
+        .add(SlotContent::Constant(table.map_or(0, |table| table.missing.as_ptr() as Address)));
     let probe = Probe { join, spec, stored: &program.stored, form, missing };
     let most_matches = table.map_or(UNBOUNDED_ROWS, |table| table.most_matches as u64);
     let was_worth_a_cut = g.volume.repays_a_cut();
@@ -105,7 +107,8 @@ fn test_bit(e: &mut Emitter, bitmap: &Bitmap, key: Word) -> (Flag, Word, Word) {
 /// Whether `key` is present, and if so how many keys are less.
 fn find_rank(e: &mut Emitter, dense: &Dense, key: Word) -> (Flag, Word) {
     if dense.is_full() {
-        let (rank, keys) = (e.add_int(key, dense.bitmap.min.wrapping_neg()), e.int(dense.keys as i64));
+        let (rank, keys) =
+            (e.add_int(key, dense.bitmap.min.wrapping_neg()), e.int(dense.keys as i64));
         return (e.below(rank, keys), rank);
     }
     let (found, position, word) = test_bit(e, &dense.bitmap, key);
@@ -129,12 +132,13 @@ impl<'a> Probe<'a> {
 
     /// The left row's word, and whether it can have a match at all.
     fn word(self, e: &mut Emitter, row: &mut Row) -> (Word, Option<Flag>) {
-        let keys: Vec<Val> = self.join.keys.iter().map(|key| row.evaluate(e, &key.left).comparable(e)).collect();
+        let keys: Vec<Val> =
+            self.join.keys.iter().map(|key| row.evaluate(e, &key.left).comparable(e)).collect();
         let mut invalid = None;
         for (position, (value, key)) in keys.iter().zip(&self.join.keys).enumerate() {
             let bounds = match self.form {
-                KeyForm::Hashed(_) if key.null_safe => continue,
-                KeyForm::Hashed(_) => value.bounds(),
+                KeyForm::Hashed if key.null_safe => continue,
+                KeyForm::Hashed => value.bounds(),
                 KeyForm::Whole => NARROW,
                 KeyForm::Packed(packed) => packed.parts[position].bounds,
             };
@@ -145,7 +149,7 @@ impl<'a> Probe<'a> {
         let word = match self.form {
             KeyForm::Whole => e.resize(keys[0].word, false),
             KeyForm::Packed(packed) => packed.word(e, &keys),
-            KeyForm::Hashed(_) => key::hash(e, &keys, false),
+            KeyForm::Hashed => key::hash(e, &keys, false),
         };
         (word, invalid.map(|invalid| e.not(invalid)))
     }
@@ -164,7 +168,9 @@ impl<'a> Probe<'a> {
         let kind = self.join.kind;
         let candidates_match = self.join.condition.is_empty() && self.spec.hashed_keys.is_empty();
         let mode = match kind {
-            JoinKind::RightSemi | JoinKind::RightAnti if self.join.condition.is_empty() => LookupMode::Unmarked,
+            JoinKind::RightSemi | JoinKind::RightAnti if self.join.condition.is_empty() => {
+                LookupMode::Unmarked
+            }
             JoinKind::Semi if most_matches > 1 => LookupMode::MatchesThenMissing,
             _ if !self.keeps_unmatched() => LookupMode::Matches,
             JoinKind::Left | JoinKind::Full if candidates_match => LookupMode::MatchesOrMissing,
@@ -179,10 +185,12 @@ impl<'a> Probe<'a> {
             slot
         });
         let carried = row.carry(e, g.live);
-        let (probe_rows, table_rows, seen) = (e.frame.buffer(2), e.frame.buffer(8), e.frame.variable());
+        let (probe_rows, table_rows, seen) =
+            (e.frame.buffer(2), e.frame.buffer(8), e.frame.variable());
         let satisfied = (!kind.outputs_right()).then_some(seen);
         let resume = move |_: &mut Generator, e: &mut Emitter, index| {
-            let (probe_row, candidate) = (get_word(e, probe_rows, index, 2), get_word(e, table_rows, index, 8));
+            let (probe_row, candidate) =
+                (get_word(e, probe_rows, index, 2), get_word(e, table_rows, index, 8));
             let row = carried.row(e, probe_row);
             let is_real = |e: &mut Emitter| {
                 let missing = e.slot(self.missing);
@@ -205,7 +213,13 @@ impl<'a> Probe<'a> {
     }
 
     /// Whether the candidate matches; absent if it surely does. Gives the row its columns.
-    fn matches(self, e: &mut Emitter, row: &mut Row, candidate: Word, is_real: Option<Flag>) -> Option<Flag> {
+    fn matches(
+        self,
+        e: &mut Emitter,
+        row: &mut Row,
+        candidate: Word,
+        is_real: Option<Flag>,
+    ) -> Option<Flag> {
         row.attach(candidate, &self.stored.in_row);
         let mut matches = is_real;
         for (key, field) in self.join.keys.iter().zip(&self.spec.hashed_keys) {
@@ -243,7 +257,14 @@ impl<'a> Probe<'a> {
 
     /// For a left row's candidates one after another, and then the missing row. `seen` says
     /// whether one of them has matched so far.
-    fn decide_in_sequence(self, e: &mut Emitter, mut row: Row, candidate: Word, is_real: Flag, seen: Slot) -> Row {
+    fn decide_in_sequence(
+        self,
+        e: &mut Emitter,
+        mut row: Row,
+        candidate: Word,
+        is_real: Flag,
+        seen: Slot,
+    ) -> Row {
         let state = e.slot_address(seen);
         let (seen, kind) = (e.load_flag(state, 0), self.join.kind);
         // A join that only asks whether there is a match looks no further than the first.
@@ -268,7 +289,9 @@ impl<'a> Probe<'a> {
         };
         if kind == JoinKind::Single {
             let message = "more than one row returned by a subquery used as an expression";
-            e.masked(Some(seen), |e| e.fail_if(matches, Error::new(SqlState::CARDINALITY_VIOLATION, message)));
+            e.masked(Some(seen), |e| {
+                e.fail_if(matches, Error::new(SqlState::CARDINALITY_VIOLATION, message))
+            });
         }
         self.mark(e, candidate, Some(matches));
         row.require(e, Some(wanted));
@@ -286,7 +309,12 @@ impl<'a> Probe<'a> {
                 value.with_null(null)
             })
         };
-        let columns: Vec<_> = self.stored.in_row.iter().map(|(column, load)| (*column, padded(load.clone()))).collect();
+        let columns: Vec<_> = self
+            .stored
+            .in_row
+            .iter()
+            .map(|(column, load)| (*column, padded(load.clone())))
+            .collect();
         row.attach(e.select(matches, candidate, missing), &columns);
     }
 

@@ -22,13 +22,18 @@ pub fn source<'a>(
 ) -> (Feed, Resume<'a>) {
     let data = g.inputs.data(table);
     g.volume = Volume::exactly(data.segments.iter().map(|segment| segment.rows() as u64).sum());
-    let facts = |&(column, position): &(shardlift_plan::Column, usize)| (column.id, facts(data, position, column.ty));
+    let facts = |&(column, position): &(shardlift_plan::Column, usize)| {
+        (column.id, facts(data, position, column.ty))
+    };
     let mut facts: Vec<(ColumnId, Facts)> = scan.columns.iter().map(facts).collect();
     let (mut predicates, residual) = stage(&scan.filter, &mut facts);
     for &(id, build, set) in filters {
         let column = facts.iter().position(|(own, facts)| *own == id && facts.is_offset_coded);
         if let Some((column, table)) = column.zip(g.inputs.join_table(build)) {
-            predicates.push(Predicate { column, test: Test::Member { set: table.filters[set].clone(), optional: true } });
+            predicates.push(Predicate {
+                column,
+                test: Test::Member { set: table.filters[set].clone(), optional: true },
+            });
         }
     }
     if residual.is_empty() && !predicates.is_empty() {
@@ -58,7 +63,8 @@ pub fn source<'a>(
 
 /// One layout into which every segment's column can be put, mostly by leaving it as it is.
 fn facts(data: &TableData, position: usize, ty: DataType) -> Facts {
-    let summaries: Vec<&Summary> = data.segments.iter().map(|segment| segment.summary(position)).collect();
+    let summaries: Vec<&Summary> =
+        data.segments.iter().map(|segment| segment.summary(position)).collect();
     let all = |test: fn(Coding) -> bool| summaries.iter().all(|summary| test(summary.coding));
     let width = summaries.iter().map(|summary| summary.coding.width()).max().unwrap_or(8);
     let dictionary = data.dictionaries.get(position).cloned().flatten();
@@ -67,16 +73,24 @@ fn facts(data: &TableData, position: usize, ty: DataType) -> Facts {
         _ => 0,
     });
     let base = bases.next().unwrap_or(0);
-    let is_offset_coded = ty.bounds().is_some() && all(|coding| matches!(coding, Coding::Offset { .. }));
+    let is_offset_coded =
+        ty.bounds().is_some() && all(|coding| matches!(coding, Coding::Offset { .. }));
     let base_varies = is_offset_coded && bases.any(|other| other != base);
     let packing = match (Domain::of(ty), &dictionary) {
         (Domain::Int(_), _) => {
-            let bounds = summaries.iter().filter_map(|summary| summary.bounds).reduce(Bounds::union);
+            let bounds =
+                summaries.iter().filter_map(|summary| summary.bounds).reduce(Bounds::union);
             let base = if is_offset_coded && !base_varies { base } else { 0 };
-            Packing { domain: Domain::Int(bounds.unwrap_or(Bounds::point(0))), width, base, signed: false }
+            Packing {
+                domain: Domain::Int(bounds.unwrap_or(Bounds::point(0))),
+                width,
+                base,
+                signed: false,
+            }
         }
         (Domain::Text { .. }, Some(dictionary))
-            if !dictionary.is_empty() && all(|coding| matches!(coding, Coding::Dictionary { .. })) =>
+            if !dictionary.is_empty()
+                && all(|coding| matches!(coding, Coding::Dictionary { .. })) =>
         {
             Packing::plain(Domain::Coded(dictionary.clone()), width)
         }

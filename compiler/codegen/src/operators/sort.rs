@@ -42,9 +42,10 @@ pub fn sink<'a>(
         fields.push((column, writer.add(value)));
     }
     let field = |column| fields[fields.partition_point(|(id, _)| *id < column)].1.clone();
-    let tie_breakers = keys[exact_keys..].iter().map(|&SortKey { column, descending, nulls_first }| {
-        OrderedField { field: field(column.id), descending, nulls_first }
-    });
+    let tie_breakers =
+        keys[exact_keys..].iter().map(|&SortKey { column, descending, nulls_first }| {
+            OrderedField { field: field(column.id), descending, nulls_first }
+        });
     let tie_breakers = tie_breakers.collect();
     let numbering = window.map(|window| {
         let numbers = Domain::Int(Bounds::new(1, g.volume.most.max(1).into()));
@@ -116,14 +117,20 @@ fn ascending_code(e: &mut Emitter, value: &Val, rows: f64) -> (Word, u64, bool) 
             let bounds = number.bounds().intersection(NARROW).unwrap_or(NARROW);
             let mut word = number.word;
             if e.is_wide(word) {
-                for (comparison, end) in [(Comparison::Less, bounds.min), (Comparison::Greater, bounds.max)] {
+                for (comparison, end) in
+                    [(Comparison::Less, bounds.min), (Comparison::Greater, bounds.max)]
+                {
                     let end = e.wide(end);
                     let is_beyond = e.compare(comparison, word, end);
                     word = e.select(is_beyond, end, word);
                 }
             }
             let word = e.resize(word, false);
-            (e.add_int(word, (bounds.min as i64).wrapping_neg()), bounds.span() as u64, bounds == number.bounds())
+            (
+                e.add_int(word, (bounds.min as i64).wrapping_neg()),
+                bounds.span() as u64,
+                bounds == number.bounds(),
+            )
         }
     }
 }

@@ -1,21 +1,31 @@
 //! Runs one fragment instance: its pipelines, each when those that it needs have finished.
 
+mod drive;
 mod io;
+mod memory;
+mod union;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
+use shardlift_pipeline::{Compiler, Detail, Environment, FragmentRun};
 use shardlift_plan::{Error, Expr, Plan, Result, Settings, Value};
+use tokio::sync::SetOnce;
 
 pub use io::{BatchReader, BatchSource, BatchWriter, Demand, FragmentIo};
 
 use crate::pool::Pool;
+use drive::Job;
+use memory::{NodeMemory, QueryMemory};
 
 /// A node's means of running fragments: its workers, its compiler and its memory.
 #[derive(Clone)]
 pub struct Executor {
     pool: Pool,
+    compiler: Arc<Compiler>,
+    memory: Arc<NodeMemory>,
 }
 
 /// What running a fragment instance took.
@@ -36,36 +46,83 @@ pub enum Listing {
 
 impl Executor {
     /// Queries may hold `memory` bytes between them.
-    pub fn new(threads: usize, _memory: u64) -> Result<Self> {
-        Ok(Self { pool: Pool::new(threads).map_err(Error::internal)? })
+    pub fn new(threads: usize, memory: u64) -> Result<Self> {
+        Ok(Self {
+            pool: Pool::new(threads).map_err(Error::internal)?,
+            compiler: Arc::new(Compiler::new()?),
+            memory: Arc::new(NodeMemory::new(memory)),
+        })
     }
 
     pub fn pool(&self) -> &Pool {
         &self.pool
     }
 
+    fn environment(&self, settings: &Settings) -> (Environment, Arc<QueryMemory>) {
+        let memory = Arc::new(QueryMemory::new(self.memory.clone()));
+        let (compiler, drivers) = (self.compiler.clone(), self.pool.threads());
+        (
+            Environment { compiler, memory: memory.clone(), settings: settings.clone(), drivers },
+            memory,
+        )
+    }
+
     /// Runs `plan` to its end. Await it on the pool; dropping it cancels it.
     pub async fn run(
         &self,
-        _plan: &Plan,
-        _settings: &Settings,
-        _io: Arc<dyn FragmentIo>,
+        plan: &Plan,
+        settings: &Settings,
+        io: Arc<dyn FragmentIo>,
     ) -> Result<Usage> {
-        Err(Error::unsupported("running a fragment"))
+        let (environment, memory) = self.environment(settings);
+        let fragment = FragmentRun::new(plan, environment, |table| io.table(table))?;
+        let finished: Arc<[SetOnce<()>]> =
+            fragment.pipelines().iter().map(|_| SetOnce::new()).collect();
+        let mut tasks = Vec::new();
+        for (id, (input, output)) in union::connect(fragment.pipelines()).into_iter().enumerate() {
+            let job = Job {
+                fragment: fragment.clone(),
+                id,
+                pool: self.pool.clone(),
+                io: io.clone(),
+                input,
+                output,
+            };
+            let finished = finished.clone();
+            tasks.push(self.pool.spawn(async move {
+                for &needed in &job.fragment.pipelines()[id].needs {
+                    finished[needed].wait().await;
+                }
+                job.run().await?;
+                finished[id].set(()).map_err(Error::internal)
+            }));
+        }
+        // When the output has ended, what is still running has nobody to work for.
+        let output = tasks.pop().expect("a fragment has a pipeline");
+        let others = async {
+            try_join_all(tasks).await?;
+            std::future::pending().await
+        };
+        futures_util::future::select(output, std::pin::pin!(others)).await.factor_first().0?;
+        Ok(Usage { compile_time: fragment.compile_time(), peak_memory: memory.peak() })
     }
 
     /// Prints the pipelines of `plan` without running them. Uses only the tables of `io`.
-    pub fn list(&self, _plan: &Plan, _listing: Listing, _io: &dyn FragmentIo) -> Result<String> {
-        Err(Error::unsupported("listing a fragment"))
+    pub fn list(&self, plan: &Plan, listing: Listing, io: &dyn FragmentIo) -> Result<String> {
+        let fragment = FragmentRun::new(plan, self.environment(&Settings::default()).0, |table| {
+            io.table(table)
+        })?;
+        let detail = match listing {
+            Listing::Pipelines => Detail::Stages,
+            Listing::Clif => Detail::Clif,
+            Listing::Assembly => Detail::Assembly,
+        };
+        shardlift_pipeline::list(&fragment, detail)
     }
 
     /// Evaluates expressions without columns in one kernel, on the caller's thread. One that
     /// fails gives `None`.
-    pub fn evaluate(
-        &self,
-        _constants: &[Expr],
-        _settings: &Settings,
-    ) -> Result<Vec<Option<Value>>> {
-        Err(Error::unsupported("evaluating constants"))
+    pub fn evaluate(&self, constants: &[Expr], settings: &Settings) -> Result<Vec<Option<Value>>> {
+        shardlift_pipeline::evaluate(constants, &self.environment(settings).0)
     }
 }

@@ -1,0 +1,239 @@
+//! Takes batches through a pipeline's stages, depth first, and can stop between any two of them.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow_array::RecordBatch;
+use shardlift_builtins::call::Context;
+use shardlift_builtins::join::{Lookup, Pairs};
+use shardlift_builtins::memory::{Address, Arena};
+use shardlift_builtins::simd::prefetch;
+use shardlift_codegen::{Program, SlotContent, Stage};
+use shardlift_plan::{Error, Limit, Result, Settings};
+
+use crate::feed::Reader;
+use crate::fragment::PipelineRun;
+use crate::sink::{Partial, SinkState};
+
+/// How many batches a driver handles before it lets its host look up.
+const BATCHES_PER_TURN: usize = 64;
+
+pub struct Driver<'a> {
+    run: &'a PipelineRun,
+    program: &'a Program,
+    batch_rows: usize,
+    slots: Vec<usize>,
+    _buffers: Arena,
+    reader: Reader<'a>,
+    /// The rows that the reader has set up and that have not gone through the stages yet.
+    unread: Range<usize>,
+    /// For each stage.
+    contexts: Vec<Context>,
+    lookups: Vec<Option<Lookup>>,
+    /// The look-up stages that have pairs left, the deepest last.
+    open: Vec<usize>,
+    sink: SinkState,
+}
+
+/// Why a driver has stopped.
+pub enum Progress {
+    /// It can go on at once.
+    Paused,
+    Output(RecordBatch),
+    /// Its source has ended or, if the host feeds it, has been used up.
+    Drained,
+}
+
+/// The first `len` items of the buffer at `address`.
+///
+/// # Safety
+/// The buffer must have that many, which nothing else uses during `'a`.
+unsafe fn buffer<'a, T>(address: Address, len: usize) -> &'a mut [T] {
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts_mut(address as *mut T, len) }
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(run: &'a PipelineRun) -> Result<Self> {
+        let (program, environment) = (run.program(), &run.fragment.environment);
+        let batch_rows = environment.settings.batch_rows.clamp(1, Settings::MAX_BATCH_ROWS);
+        let mut buffers = Arena::new(&environment.memory);
+        let slot = |content: &SlotContent| match *content {
+            SlotContent::Constant(address) => Ok(address),
+            // The gap keeps the buffers from competing for the same cache sets.
+            SlotContent::Buffer(bytes) => {
+                Ok(buffers.take(bytes * Settings::MAX_BATCH_ROWS + 128)?.next_multiple_of(64))
+            }
+            SlotContent::Variable => Ok(0),
+        };
+        let mut slots = program.frame.slots.iter().map(slot).collect::<Result<Vec<_>>>()?;
+        let lookup = |stage: &Stage| match stage {
+            Stage::Lookup { mode, .. } => Some(Lookup::new(*mode)),
+            _ => None,
+        };
+        Ok(Self {
+            run,
+            program,
+            batch_rows,
+            sink: SinkState::new(run, &mut slots)?,
+            slots,
+            _buffers: buffers,
+            reader: Reader::new(&program.feed),
+            unread: 0..0,
+            contexts: program.stages.iter().map(|_| Context::default()).collect(),
+            lookups: program.stages.iter().map(lookup).collect(),
+            open: Vec::new(),
+        })
+    }
+
+    /// Gives a [drained](Progress::Drained) driver its next batch.
+    pub fn feed(&mut self, batch: RecordBatch) -> Result<()> {
+        let columns =
+            self.run.fragment.pipelines()[self.run.id].source.batch_columns().unwrap_or(&[]);
+        let expected =
+            columns.iter().map(|column| shardlift_builtins::arrow::arrow_type(column.ty));
+        let is_expected =
+            expected.eq(batch.columns().iter().map(|array| array.data_type().clone()));
+        match &mut self.reader {
+            Reader::Batches(reader) if is_expected => reader.push(batch),
+            _ => {
+                return Err(Error::internal(
+                    "a pipeline was given a batch of other types than its own",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn run(&mut self) -> Result<Progress> {
+        for _ in 0..BATCHES_PER_TURN {
+            if let Some(&stage) = self.open.last() {
+                self.resume(stage)?;
+            } else if self.run.is_satisfied() {
+                return Ok(Progress::Drained);
+            } else if self.unread.is_empty() {
+                let Some(rows) = self.reader.next(&self.run.morsels, &mut self.slots)? else {
+                    return Ok(Progress::Drained);
+                };
+                self.unread = 0..rows;
+            } else {
+                let start = self.unread.start;
+                self.unread.start = self.unread.end.min(start + self.batch_rows);
+                self.push(0, start..self.unread.start)?;
+            }
+            if matches!(&self.sink, SinkState::Output(output) if output.is_full()) {
+                return Ok(self.flush()?.map_or(Progress::Paused, Progress::Output));
+            }
+        }
+        Ok(Progress::Paused)
+    }
+
+    /// The output that does not fill a batch yet.
+    pub fn flush(&mut self) -> Result<Option<RecordBatch>> {
+        match &mut self.sink {
+            SinkState::Output(output) => output.take(),
+            _ => Ok(None),
+        }
+    }
+
+    pub fn finish(self) -> Partial {
+        Partial {
+            state: self.sink,
+            texts: self.contexts.into_iter().map(|context| context.kept).collect(),
+        }
+    }
+
+    /// Takes `rows` through the stages from `first` on, as far as the next look-up.
+    fn push(&mut self, first: usize, mut rows: Range<usize>) -> Result<()> {
+        let Program { stages, kernels, sink, .. } = self.program;
+        for (position, stage) in stages.iter().enumerate().skip(first) {
+            let (slots, context) = (&mut self.slots[..], &mut self.contexts[position]);
+            // SAFETY: the reader and the stages before have filled the slots for `rows`, which are
+            // no more than a buffer holds. Only a kernel follows a limit, so others start at 0.
+            unsafe {
+                match stage {
+                    _ if rows.is_empty() => break,
+                    Stage::Kernel(kernel) => {
+                        let is_last = position + 1 == stages.len();
+                        if is_last {
+                            self.sink.reserve(sink, slots, rows.len())?;
+                        }
+                        context.scratch.clear();
+                        rows = 0..kernels[*kernel].run(
+                            &self.run.code[*kernel],
+                            slots,
+                            rows,
+                            context,
+                        )?;
+                        if is_last {
+                            self.sink.commit(sink, slots, rows.len())?;
+                        }
+                    }
+                    Stage::Lookup { table, words, valid, .. } => {
+                        let valid = valid.map(|valid| &*buffer(slots[valid.0], rows.len()));
+                        let lookup =
+                            self.lookups[position].as_mut().expect("a look-up stage has a state");
+                        lookup.start(
+                            self.run.join_table(*table),
+                            buffer(slots[words.0], rows.len()),
+                            valid,
+                        );
+                        self.open.push(position);
+                        break;
+                    }
+                    Stage::Prefetch(addresses) => {
+                        buffer(slots[addresses.0], rows.len()).iter().copied().for_each(prefetch)
+                    }
+                    Stage::FindGroups { keys, groups } => {
+                        self.sink.find_groups(
+                            sink,
+                            slots[keys.0],
+                            buffer(slots[groups.0], rows.len()),
+                            &mut context.kept,
+                        )?;
+                    }
+                    Stage::Limit(limit) => rows = self.limit(position, limit, rows),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a look-up's next pairs through the stages after it.
+    fn resume(&mut self, position: usize) -> Result<()> {
+        let (Stage::Lookup { table, probe_rows, table_rows, satisfied, .. }, Some(lookup)) =
+            (&self.program.stages[position], &mut self.lookups[position])
+        else {
+            unreachable!("only look-ups are left open");
+        };
+        if satisfied.is_some_and(|slot| self.slots[slot.0] != 0) {
+            lookup.skip_candidates();
+        }
+        // SAFETY: these are the stage's own buffers, and no kernel is running.
+        let pairs = unsafe {
+            Pairs {
+                probe_rows: buffer(self.slots[probe_rows.0], self.batch_rows),
+                table_rows: buffer(self.slots[table_rows.0], self.batch_rows),
+            }
+        };
+        match lookup.next(self.run.join_table(*table), pairs) {
+            0 => _ = self.open.pop(),
+            count => self.push(position + 1, 0..count)?,
+        }
+        Ok(())
+    }
+
+    /// Those of `rows` that are within the limit, counted over all drivers.
+    fn limit(&mut self, position: usize, limit: &Limit, rows: Range<usize>) -> Range<usize> {
+        let before = self.run.limits[position].fetch_add(rows.len() as u64, Relaxed);
+        let end = limit.count.map_or(u64::MAX, |count| count.saturating_add(limit.offset));
+        if before + rows.len() as u64 >= end {
+            self.run.is_satisfied.store(true, Relaxed);
+            self.open.clear();
+        }
+        let row = |number: u64| {
+            rows.start + number.saturating_sub(before).min(rows.len() as u64) as usize
+        };
+        row(limit.offset)..row(end)
+    }
+}

@@ -1,0 +1,227 @@
+//! The state that one fragment instance's pipelines share, and each pipeline's start and end.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use shardlift_builtins::call::TextArena;
+use shardlift_builtins::column::TableData;
+use shardlift_builtins::join::JoinTable;
+use shardlift_builtins::memory::Memory;
+use shardlift_builtins::workers::Workers;
+use shardlift_codegen::{
+    Code, Compiler, Inputs, Pipeline, PipelineId, Program, Source, generate, split,
+};
+use shardlift_plan::{Plan, Result, Settings, TableId};
+
+use crate::sink::{Partial, Product};
+use crate::source::Morsels;
+
+/// What a host provides.
+#[derive(Clone)]
+pub struct Environment {
+    pub compiler: Arc<Compiler>,
+    pub memory: Memory,
+    pub settings: Settings,
+    /// The most drivers that run one pipeline.
+    pub drivers: usize,
+}
+
+pub struct FragmentRun {
+    pub(crate) environment: Environment,
+    pipelines: Vec<Pipeline>,
+    tables: FxHashMap<TableId, TableData>,
+    /// Kept to the end, because rows point into their constants.
+    programs: Vec<OnceLock<Program>>,
+    /// What each finished pipeline made, and how many pipelines have yet to take it.
+    products: Mutex<Vec<(Option<Product>, usize)>>,
+    /// The computed and received text that rows point to.
+    texts: Mutex<Vec<TextArena>>,
+    compile_nanos: AtomicU64,
+}
+
+/// A compiled pipeline, and what its drivers share.
+pub struct PipelineRun {
+    pub(crate) fragment: Arc<FragmentRun>,
+    pub(crate) id: PipelineId,
+    pub(crate) code: Vec<Arc<Code>>,
+    pub(crate) needed: Vec<(PipelineId, Product)>,
+    pub(crate) morsels: Morsels,
+    /// For each stage that is a limit, the rows that have reached it.
+    pub(crate) limits: Vec<AtomicU64>,
+    pub(crate) is_satisfied: AtomicBool,
+    pub(crate) drivers: usize,
+}
+
+struct Known<'a> {
+    fragment: &'a FragmentRun,
+    needed: &'a [(PipelineId, Product)],
+}
+
+impl Inputs for Known<'_> {
+    fn drivers(&self) -> usize {
+        self.fragment.environment.drivers
+    }
+
+    fn data(&self, table: TableId) -> &TableData {
+        &self.fragment.tables[&table]
+    }
+
+    fn program(&self, pipeline: PipelineId) -> &Program {
+        self.fragment.program(pipeline)
+    }
+
+    fn join_table(&self, pipeline: PipelineId) -> Option<&JoinTable> {
+        product(self.needed, pipeline)?.join_table()
+    }
+
+    fn kept_rows(&self, pipeline: PipelineId) -> Option<u64> {
+        product(self.needed, pipeline).map(Product::rows)
+    }
+}
+
+pub(crate) fn product(needed: &[(PipelineId, Product)], pipeline: PipelineId) -> Option<&Product> {
+    needed.iter().find(|(id, _)| *id == pipeline).map(|(_, product)| product)
+}
+
+impl FragmentRun {
+    /// `table` gives the data of each table that `plan` scans.
+    pub fn new(
+        plan: &Plan,
+        environment: Environment,
+        table: impl Fn(TableId) -> Result<TableData>,
+    ) -> Result<Arc<Self>> {
+        let pipelines = split(plan)?;
+        let (mut tables, mut products) = (FxHashMap::default(), vec![(None, 0); pipelines.len()]);
+        for pipeline in &pipelines {
+            pipeline.needs.iter().for_each(|&needed| products[needed].1 += 1);
+            if let Source::Table { table: id, .. } = pipeline.source
+                && !tables.contains_key(&id)
+            {
+                tables.insert(id, table(id)?);
+            }
+        }
+        Ok(Arc::new(Self {
+            environment,
+            programs: pipelines.iter().map(|_| OnceLock::new()).collect(),
+            pipelines,
+            tables,
+            products: Mutex::new(products),
+            texts: Mutex::default(),
+            compile_nanos: AtomicU64::new(0),
+        }))
+    }
+
+    pub fn pipelines(&self) -> &[Pipeline] {
+        &self.pipelines
+    }
+
+    /// Summed over the threads that generated and compiled code.
+    pub fn compile_time(&self) -> Duration {
+        Duration::from_nanos(self.compile_nanos.load(Relaxed))
+    }
+
+    fn timed<R>(&self, work: impl FnOnce() -> R) -> R {
+        let start = Instant::now();
+        let result = work();
+        self.compile_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        result
+    }
+
+    pub(crate) fn program(&self, id: PipelineId) -> &Program {
+        self.programs[id].get().expect("a pipeline's program is generated before it is used")
+    }
+
+    pub(crate) fn data(&self, table: TableId) -> &TableData {
+        &self.tables[&table]
+    }
+
+    pub(crate) fn generate(&self, id: PipelineId, needed: &[(PipelineId, Product)]) -> &Program {
+        let inputs = Known { fragment: self, needed };
+        self.programs[id].get_or_init(|| {
+            self.timed(|| generate(id, &self.pipelines[id], &inputs, &self.environment.compiler))
+        })
+    }
+
+    /// Takes what a pipeline needs. A product is freed with the last pipeline that uses it.
+    fn take_needed(&self, id: PipelineId) -> Vec<(PipelineId, Product)> {
+        let mut products = self.products.lock();
+        let take = |&needed: &PipelineId| {
+            let (product, takers) = &mut products[needed];
+            *takers -= 1;
+            Some((needed, if *takers == 0 { product.take() } else { product.clone() }?))
+        };
+        self.pipelines[id].needs.iter().filter_map(take).collect()
+    }
+
+    /// Compiles a pipeline against the tables that it needs, which must have been finished.
+    pub async fn prepare(
+        self: &Arc<Self>,
+        id: PipelineId,
+        workers: &dyn Workers,
+    ) -> Result<Arc<PipelineRun>> {
+        let needed = self.take_needed(id);
+        let (pipeline, program) = (&self.pipelines[id], self.generate(id, &needed));
+        let morsels = Morsels::new(self, &pipeline.source, &needed);
+        let is_idle = program.is_fruitless || morsels.count() == Some(0);
+        let this = self.clone();
+        let compile = move |kernel: usize| {
+            let Environment { compiler, settings, .. } = &this.environment;
+            this.timed(|| compiler.compile(&this.program(id).kernels[kernel], settings.code_cache))
+        };
+        let code = workers.map(if is_idle { 0 } else { program.kernels.len() }, compile).await?;
+        let most = if pipeline.is_ordered || is_idle { 1 } else { self.environment.drivers };
+        Ok(Arc::new(PipelineRun {
+            fragment: self.clone(),
+            id,
+            code,
+            needed,
+            drivers: morsels.useful_drivers().clamp(1, most),
+            morsels,
+            limits: program.stages.iter().map(|_| AtomicU64::new(0)).collect(),
+            is_satisfied: AtomicBool::new(is_idle),
+        }))
+    }
+
+    /// Makes what later pipelines need out of the drivers' parts, of which there is at least one.
+    pub async fn finish(
+        &self,
+        run: Arc<PipelineRun>,
+        parts: Vec<Partial>,
+        workers: &dyn Workers,
+    ) -> Result<()> {
+        let id = run.id;
+        drop(run);
+        let (states, texts): (Vec<_>, Vec<_>) =
+            parts.into_iter().map(|part| (part.state, part.texts)).unzip();
+        self.texts.lock().extend(texts.into_iter().flatten());
+        let product =
+            Product::of(&self.program(id).sink, states, &self.environment.memory, workers).await?;
+        self.products.lock()[id].0 = product;
+        Ok(())
+    }
+}
+
+impl PipelineRun {
+    /// How many drivers are worth starting.
+    pub fn drivers(&self) -> usize {
+        self.drivers
+    }
+
+    /// Whether more rows from the source would change nothing.
+    pub fn is_satisfied(&self) -> bool {
+        self.is_satisfied.load(Relaxed)
+    }
+
+    pub(crate) fn program(&self) -> &Program {
+        self.fragment.program(self.id)
+    }
+
+    pub(crate) fn join_table(&self, build: PipelineId) -> &JoinTable {
+        product(&self.needed, build)
+            .and_then(Product::join_table)
+            .expect("a pipeline needs the tables that it probes")
+    }
+}

@@ -1,0 +1,205 @@
+//! Runs one pipeline's drivers on the pool, and moves batches into and out of them.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use arrow_array::RecordBatch;
+use futures_util::future::{Either, select, try_join, try_join_all};
+use shardlift_builtins::workers::{Done, Work, Workers};
+use shardlift_pipeline::{
+    Driver, FragmentRun, Partial, PipelineId, PipelineRun, Progress, Sink, Source, values_batch,
+};
+use shardlift_plan::{Error, Result};
+use tokio::sync::SetOnce;
+
+use super::union::{self, UnionReader, UnionWriter};
+use super::{BatchReader, BatchSource, BatchWriter, Demand, FragmentIo};
+use crate::pool::{Pool, yield_now};
+
+/// How long work may keep a thread while other work waits for one.
+const TIME_SLICE: Duration = Duration::from_millis(2);
+
+pub struct Job {
+    pub fragment: Arc<FragmentRun>,
+    pub id: PipelineId,
+    pub pool: Pool,
+    pub io: Arc<dyn FragmentIo>,
+    pub input: Option<Arc<UnionReader>>,
+    pub output: Option<UnionWriter>,
+}
+
+impl Job {
+    pub async fn run(mut self) -> Result<()> {
+        let fragment = self.fragment.clone();
+        let pipeline = &fragment.pipelines()[self.id];
+        if let Some(columns) = pipeline.forwarded() {
+            let is_small = matches!(pipeline.source, Source::Values { .. });
+            let drivers = if pipeline.is_ordered || is_small { 1 } else { self.pool.threads() };
+            let ends = self.ends(drivers, true)?;
+            together(&self.pool, ends.into_iter().map(|ends| forward(ends, columns.clone())))
+                .await?;
+        } else {
+            let run = fragment.prepare(self.id, &self.pool).await?;
+            let ends = self.ends(run.drivers(), !run.is_satisfied())?;
+            let parts =
+                together(&self.pool, ends.into_iter().map(|ends| drive(run.clone(), ends))).await?;
+            fragment.finish(run, parts, &self.pool).await?;
+        }
+        // Only now may the union's reader see its end: a failure must not look like one.
+        self.output.into_iter().for_each(UnionWriter::end);
+        Ok(())
+    }
+
+    fn ends(&mut self, drivers: usize, wants_input: bool) -> Result<Vec<Ends>> {
+        let pipeline = &self.fragment.pipelines()[self.id];
+        let union = self.input.take().map(|reader| reader as Arc<dyn BatchSource>);
+        let source = match &pipeline.source {
+            _ if !wants_input => None,
+            Source::External { operator, .. } => Some(self.io.batches(operator)?),
+            Source::Values { columns, rows } => Some(union::of_one(values_batch(columns, rows)?)),
+            _ => union,
+        };
+        let writer = || match (&self.output, &pipeline.sink) {
+            (Some(union), _) => Some(union.writer()),
+            (None, Sink::Output { .. }) => Some(self.io.writer()),
+            _ => None,
+        };
+        let enough = Arc::new(SetOnce::new());
+        let ends = |_| Ends {
+            reader: source.clone().map(BatchSource::reader),
+            writer: writer(),
+            enough: enough.clone(),
+        };
+        Ok((0..drivers).map(ends).collect())
+    }
+}
+
+/// Runs the first of `works` in this task, and the others in their own.
+async fn together<T: Send + 'static>(
+    pool: &Pool,
+    mut works: impl Iterator<Item = impl Future<Output = Result<T>> + Send + 'static>,
+) -> Result<Vec<T>> {
+    let Some(own) = works.next() else { return Ok(Vec::new()) };
+    let (mut results, own) =
+        try_join(try_join_all(works.map(|work| pool.spawn(work))), own).await?;
+    results.push(own);
+    Ok(results)
+}
+
+/// Where one driver's batches come from and go to.
+struct Ends {
+    reader: Option<Box<dyn BatchReader>>,
+    writer: Option<Box<dyn BatchWriter>>,
+    /// Set when the pipeline's drivers need no more input, to wake those that wait for some.
+    enough: Arc<SetOnce<()>>,
+}
+
+impl Ends {
+    async fn read(&mut self) -> Result<Option<RecordBatch>> {
+        let Some(reader) = &mut self.reader else { return Ok(None) };
+        match select(pin!(self.enough.wait()), reader.next()).await {
+            Either::Left(_) => Ok(None),
+            Either::Right((batch, _)) => batch,
+        }
+    }
+
+    async fn write(&mut self, batch: RecordBatch) -> Result<Demand> {
+        self.writer
+            .as_mut()
+            .ok_or_else(|| Error::internal("rows have nowhere to go"))?
+            .write(batch)
+            .await
+    }
+
+    async fn finish(self) -> Result<()> {
+        drop(self.reader);
+        let Some(mut writer) = self.writer else { return Ok(()) };
+        writer.finish().await
+    }
+}
+
+struct TimeSlice(Instant);
+
+impl TimeSlice {
+    fn new() -> Self {
+        Self(Instant::now())
+    }
+
+    async fn yield_if_over(&mut self) {
+        if self.0.elapsed() > TIME_SLICE {
+            yield_now().await;
+            *self = Self::new();
+        }
+    }
+}
+
+async fn drive(run: Arc<PipelineRun>, mut ends: Ends) -> Result<Partial> {
+    let (mut driver, mut slice) = (Driver::new(&run)?, TimeSlice::new());
+    loop {
+        match driver.run()? {
+            Progress::Paused => {}
+            Progress::Output(batch) => {
+                if ends.write(batch).await? == Demand::Enough {
+                    break;
+                }
+            }
+            Progress::Drained if run.is_satisfied() => {
+                _ = ends.enough.set(());
+                break;
+            }
+            Progress::Drained => match ends.read().await? {
+                Some(batch) => driver.feed(batch)?,
+                None => break,
+            },
+        }
+        slice.yield_if_over().await;
+    }
+    if let Some(batch) = driver.flush()? {
+        ends.write(batch).await?;
+    }
+    ends.finish().await?;
+    Ok(driver.finish())
+}
+
+/// A pipeline that only picks columns needs no kernel.
+async fn forward(mut ends: Ends, columns: Vec<usize>) -> Result<()> {
+    let mut slice = TimeSlice::new();
+    while let Some(batch) = ends.read().await? {
+        if batch.num_rows() > 0
+            && ends.write(batch.project(&columns).map_err(Error::internal)?).await?
+                == Demand::Enough
+        {
+            break;
+        }
+        slice.yield_if_over().await;
+    }
+    ends.finish().await
+}
+
+impl Workers for Pool {
+    fn count(&self) -> usize {
+        self.threads()
+    }
+
+    fn run(&self, items: usize, work: Work) -> Done<'_> {
+        let next = Arc::new(AtomicUsize::new(0));
+        let share = move |_| {
+            let (next, work) = (next.clone(), work.clone());
+            async move {
+                let mut slice = TimeSlice::new();
+                loop {
+                    match next.fetch_add(1, Relaxed) {
+                        item if item < items => work(item)?,
+                        _ => return Ok(()),
+                    }
+                    slice.yield_if_over().await;
+                }
+            }
+        };
+        Box::pin(async move {
+            together(self, (0..items.min(self.threads())).map(share)).await.map(drop)
+        })
+    }
+}
