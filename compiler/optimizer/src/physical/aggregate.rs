@@ -1,0 +1,188 @@
+//! Spreads aggregates over the nodes, and moves part of one below its joins.
+
+use std::mem;
+
+use shardlift_plan::{
+    Aggregate, AggregateFunction, AggregatePhase, AggregatePhases, Column, ColumnId, Exchange,
+    JoinKind, Operator, Placement, Plan, Result,
+};
+
+use super::graph::{Graph, Set};
+use super::region::{self, Region};
+use super::{Placed, Planner, placement};
+use crate::columns::ColumnSet;
+use crate::cost;
+use crate::expr::{bigint, can_fail, coalesce, interchangeable};
+use crate::rewrite::aggregates::merging;
+use crate::tree::{self, passed};
+
+/// The coordinator merges this many partial groups sooner than another fragment would start.
+const MOST_GATHERED: f64 = 4096.0;
+/// Aggregating below a join must cut the rows by this factor.
+const CLEAR_REDUCTION: f64 = 4.0;
+
+fn key_columns(aggregate: &Aggregate) -> Vec<ColumnId> {
+    aggregate.keys.iter().filter_map(|(_, key)| key.as_column()).map(|key| key.id).collect()
+}
+
+impl Planner<'_, '_> {
+    pub(super) fn aggregate(&mut self, mut aggregate: Aggregate, input: Plan) -> Result<Placed> {
+        let mut input = match region::starts_at(&input) {
+            true => self.joins(input, Some(&mut aggregate))?,
+            false => self.place(input)?,
+        };
+        // The order of additions shows in a sum of floats, and copies must not differ.
+        if aggregate.calls.iter().any(|(column, _)| column.ty.is_float()) {
+            input = self.once(input);
+        }
+        let (estimator, rows) = (&self.statement.estimator, input.rows());
+        estimator.lead_with_determining_keys(&mut aggregate, rows);
+        let groups = estimator.groups(&aggregate.keys, rows);
+        let partial_groups = rows.min(groups * self.cluster.nodes);
+
+        let phases = match self.statement.context.settings.aggregate_phases {
+            _ if !input.is_partitioned() => return Ok(self.group(input, aggregate, groups)),
+            _ if aggregate.keys.is_empty() => AggregatePhases::Gather,
+            AggregatePhases::Auto => {
+                if placement::keeps_together(&input.placement, &key_columns(&aggregate)) {
+                    return Ok(self.group(input, aggregate, groups));
+                }
+                self.cheapest_phases(&input, groups, partial_groups)
+            }
+            forced => forced,
+        };
+        if phases != AggregatePhases::One {
+            let partial = self.split(&mut aggregate);
+            input = self.group(input, partial, partial_groups);
+        }
+        input = if phases == AggregatePhases::Gather {
+            self.gathered(input)
+        } else {
+            let hashed = aggregate.leading_keys.unwrap_or(aggregate.keys.len());
+            let keys = aggregate.keys[..hashed].iter_mut();
+            let keys = keys.map(|(_, key)| self.as_column(&mut input, key)).collect();
+            self.exchange(input, Exchange::Redistribute(keys))
+        };
+        Ok(self.group(input, aggregate, groups))
+    }
+
+    fn cheapest_phases(&self, input: &Placed, groups: f64, partial_groups: f64) -> AggregatePhases {
+        let (rows, width) = (input.rows(), input.plan.estimate.width);
+        let twice = cost::exchange(partial_groups, width) + cost::aggregate(partial_groups, groups);
+        if partial_groups <= MOST_GATHERED {
+            AggregatePhases::Gather
+        } else if twice < cost::exchange(rows, width) {
+            AggregatePhases::Two
+        } else {
+            AggregatePhases::One
+        }
+    }
+
+    /// Aggregates the rows that each node has.
+    fn group(&mut self, mut input: Placed, aggregate: Aggregate, groups: f64) -> Placed {
+        let (estimator, rows) = (&mut self.statement.estimator, input.rows());
+        estimator.calls(&aggregate.calls, rows, groups);
+        estimator.define(&aggregate.keys, groups);
+        input.placement = placement::through(&input.placement, &aggregate.keys);
+        self.over(input, Operator::Aggregate(aggregate), groups, cost::aggregate(rows, groups))
+    }
+
+    /// Returns the first phase, and leaves the second in `aggregate`. Without keys every node sends
+    /// a row, so a sum of counts is never NULL.
+    fn split(&mut self, aggregate: &mut Aggregate) -> Aggregate {
+        let mut partial = Aggregate { phase: AggregatePhase::Partial, ..aggregate.clone() };
+        for ((below, _), (column, key)) in partial.keys.iter_mut().zip(&mut aggregate.keys) {
+            if key.as_column() != Some(*column) {
+                *below = self.statement.another(*column);
+            }
+            *key = (*below).into();
+        }
+        for ((below, _), (column, call)) in partial.calls.iter_mut().zip(&mut aggregate.calls) {
+            *below = self.statement.another(*column);
+            *call = merging(call, (*below).into());
+        }
+        partial
+    }
+
+    /// If all calls are over one relation, groups it by its columns that the joins and the keys
+    /// read. The joins cannot tell the rows of a group apart, so `aggregate` can merge the groups.
+    ///
+    /// The arguments must not fail, because they now meet rows that the joins drop. Those over a
+    /// padded relation must be columns, so that a padded row counts for `count(*)` alone.
+    pub(super) fn aggregate_early(
+        &mut self,
+        aggregate: &mut Aggregate,
+        region: &mut Region,
+        graph: &Graph,
+    ) -> bool {
+        let Some((index, keys, groups)) = self.early_grouping(aggregate, region, graph) else {
+            return false;
+        };
+        let mut early = tree::aggregate(passed(keys), Vec::new());
+        for (column, call) in &mut aggregate.calls {
+            let partial = self.statement.another(*column);
+            let mut merged = partial.into();
+            if call.function == AggregateFunction::Count
+                && region.relations[index].kind != JoinKind::Inner
+            {
+                merged = coalesce(merged, bigint(call.args.is_empty()));
+            }
+            early.calls.push((partial, mem::replace(call, merging(call, merged))));
+        }
+        let Placed { plan, placement } = &mut region.relations[index].placed;
+        let input = Placed { plan: tree::take(plan), placement: placement.clone() };
+        let mut groups = groups;
+        if input.is_partitioned() && !placement::keeps_together(placement, &key_columns(&early)) {
+            early.phase = AggregatePhase::Partial;
+            groups = input.rows().min(groups * self.cluster.nodes);
+        }
+        region.relations[index].placed = self.group(input, early, groups);
+        true
+    }
+
+    /// The relation to group early, its keys and its groups, if that is legal and clearly pays.
+    fn early_grouping(
+        &self,
+        aggregate: &Aggregate,
+        region: &Region,
+        graph: &Graph,
+    ) -> Option<(usize, Vec<Column>, f64)> {
+        let arguments = || aggregate.calls.iter().flat_map(|(_, call)| &call.args);
+        let relations = &region.relations;
+        let index = match arguments().fold(0, |set, arg| set | graph.relations_of(arg)) {
+            _ if aggregate.keys.is_empty() => return None,
+            0 => (0..relations.len()).max_by(|&a, &b| {
+                relations[a].placed.rows().total_cmp(&relations[b].placed.rows())
+            })?,
+            set if set.is_power_of_two() => set.trailing_zeros() as usize,
+            _ => return None,
+        };
+        let input = &relations[index].placed;
+        let is_legal = match relations[index].kind {
+            JoinKind::Inner => !arguments().any(can_fail),
+            JoinKind::Left => arguments().all(|arg| arg.as_column().is_some()),
+            _ => false,
+        };
+        if !is_legal || input.placement == Placement::Replicated {
+            return None;
+        }
+
+        let mut read = ColumnSet::default();
+        let conditions = relations.iter().flat_map(|relation| &relation.condition);
+        let readers = conditions.chain(&region.terms).chain(aggregate.keys.iter().map(|(_, k)| k));
+        readers.for_each(|expr| read.add_mentions(expr));
+        let mut keys = input.plan.columns();
+        keys.retain(|column| read.contains(column.id));
+        if keys.is_empty() || !keys.iter().all(|&key| interchangeable(key, key)) {
+            return None;
+        }
+
+        let (estimator, rows) = (&self.statement.estimator, input.rows());
+        let groups = estimator.groups(&passed(keys.iter().copied()), rows);
+        let joined = graph.rows(Set::MAX >> (Set::BITS as usize - relations.len())).min(rows);
+        let late = cost::probe(joined, groups)
+            + cost::aggregate(joined, estimator.groups(&aggregate.keys, joined));
+        (groups * CLEAR_REDUCTION <= joined && cost::aggregate(rows, groups) < late)
+            .then_some((index, keys, groups))
+    }
+}

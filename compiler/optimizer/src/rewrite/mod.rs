@@ -1,0 +1,12 @@
+//! Rewrites that need no estimates, because they always pay.
+
+pub(crate) mod aggregates;
+mod casts;
+pub(crate) mod filters;
+pub(crate) mod fold;
+mod implied;
+pub(crate) mod limits;
+pub(crate) mod outer_joins;
+pub(crate) mod projections;
+pub(crate) mod prune;
+mod simplify;

@@ -1,0 +1,124 @@
+//! Turns subqueries into ordinary joins: removes correlation and `Any`, and drops the check for a
+//! second row where there can be none.
+
+mod any;
+mod copy;
+mod domain;
+mod unnest;
+
+use shardlift_plan::{Expr, ExprKind, JoinKind, Limit, Operator, Plan, Result};
+
+use self::unnest::Unnester;
+use crate::columns::ColumnSet;
+use crate::expr::{coalesce, not};
+use crate::facts::{columns_without_nulls, drop_null_safety, is_one_row, matches_at_most_once};
+use crate::passes::Statement;
+use crate::rewrite::{filters, outer_joins};
+use crate::tree::{any_expr, any_operator, both, extend, filter, only, try_map_inputs};
+
+pub(crate) fn run(mut plan: Plan, statement: &mut Statement) -> Result<Plan> {
+    if has_subquery(&plan) {
+        // Otherwise a copy of the outer side could be a cross product, and `IN` under a filter
+        // would be lowered although it is a plain semi join.
+        plan = filters::run(outer_joins::run(plan));
+    }
+    remove(plan, statement)
+}
+
+fn has_subquery(plan: &Plan) -> bool {
+    let here = matches!(&plan.operator, Operator::Join(join)
+        if matches!(join.kind, JoinKind::Any(_)) || is_correlated(&plan.inputs[0], &plan.inputs[1]));
+    here || plan.inputs.iter().any(has_subquery)
+}
+
+fn is_correlated(left: &Plan, right: &Plan) -> bool {
+    let has_exprs = |operator: &Operator| any_expr(operator, |_| true);
+    any_operator(right, &has_exprs) && {
+        let outer = ColumnSet::of(left);
+        any_operator(right, &|operator| any_expr(operator, |expr| outer.touches(expr)))
+    }
+}
+
+/// Works upwards. A join removes the mentions of its own left input and treats columns from
+/// further out as constants, which is how any depth of nesting is reached.
+fn remove(plan: Plan, statement: &mut Statement) -> Result<Plan> {
+    let plan = try_map_inputs(plan, |input| remove(input, statement))?;
+    let Operator::Join(join) = plan.operator else { return Ok(plan) };
+    let (kind, mut condition) = (join.kind, join.condition);
+    let (mut left, mut right) = both(plan.inputs);
+    if !kind.outputs_right() && condition.is_empty() {
+        right = without_outputs(right);
+    }
+
+    let mut lifted = Vec::new();
+    if is_correlated(&left, &right) {
+        let mut unnester = Unnester::new(left, statement);
+        let pads = matches!(kind, JoinKind::Left | JoinKind::Single) && !condition.is_empty();
+        if is_one_row(&right) && !pads {
+            return Ok(test_row(unnester.append(right)?, kind, condition));
+        }
+        (right, lifted) = unnester.unnest(right)?;
+        left = unnester.into_outer();
+    }
+
+    if let JoinKind::Any(mark) = kind {
+        return any::lower(left, right, mark, condition, lifted, statement);
+    }
+    condition.splice(..0, lifted);
+    self::join(left, kind, right, condition, statement)
+}
+
+/// An uncorrelated join, null-safe only where there may be NULLs.
+fn join(
+    left: Plan,
+    kind: JoinKind,
+    right: Plan,
+    mut condition: Vec<Expr>,
+    statement: &mut Statement,
+) -> Result<Plan> {
+    if condition.iter().any(|term| term.kind == ExprKind::NotDistinct) {
+        let mut known = columns_without_nulls(&left, statement)?;
+        known.add_all(&columns_without_nulls(&right, statement)?);
+        condition.iter_mut().for_each(|term| drop_null_safety(term, &known));
+    }
+    Ok(join_simply(left, kind, right, condition))
+}
+
+/// Drops what does not change whether there is a row.
+fn without_outputs(plan: Plan) -> Plan {
+    match plan.operator {
+        Operator::Project(_)
+        | Operator::Sort(_)
+        | Operator::Limit(Limit { offset: 0, count: None | Some(1..) }) => {
+            without_outputs(only(plan.inputs))
+        }
+        _ => plan,
+    }
+}
+
+/// Finishes a join whose only right row has been appended to each left row.
+fn test_row(plan: Plan, kind: JoinKind, condition: Vec<Expr>) -> Plan {
+    let is_true = |terms| coalesce(Expr::all(terms), Expr::boolean(false));
+    match kind {
+        JoinKind::Any(mark) => extend(plan, vec![(mark, Expr::all(condition))]),
+        JoinKind::Mark(mark) => extend(plan, vec![(mark, is_true(condition))]),
+        JoinKind::Anti => filter(plan, vec![not(is_true(condition))]),
+        _ => filter(plan, condition),
+    }
+}
+
+/// An uncorrelated join, as the simplest kind that gives the same rows.
+fn join_simply(left: Plan, mut kind: JoinKind, mut right: Plan, condition: Vec<Expr>) -> Plan {
+    match kind {
+        JoinKind::Single if condition.is_empty() && is_one_row(&right) => kind = JoinKind::Inner,
+        JoinKind::Single if matches_at_most_once(&right, &condition) => kind = JoinKind::Left,
+        JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_) => {
+            let columns = ColumnSet::of(&right);
+            if !condition.iter().any(|term| columns.touches(term) || term.is_volatile()) {
+                right = right.then(Operator::Limit(Limit { offset: 0, count: Some(1) }));
+            }
+        }
+        _ => {}
+    }
+    left.join(kind, right, condition)
+}
