@@ -6,6 +6,7 @@ pub mod arrow;
 pub mod call;
 pub mod collector;
 pub mod column;
+pub mod datetime;
 pub mod function;
 pub mod group;
 pub mod hash;

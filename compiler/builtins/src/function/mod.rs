@@ -1,23 +1,79 @@
 //! The table of scalar functions.
+//!
+//! A function is a safe Rust function and one line in its module's `FUNCTIONS`. Its SQL signature
+//! and its [`Entry`] follow from the Rust types. Every function is NULL when an argument is.
+
+mod cast;
+mod decimal;
+mod math;
+mod pattern;
+mod signature;
+mod slot;
+#[cfg(test)]
+mod tests;
+mod text;
+mod time;
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use shardlift_plan::{DataType, Expr, Function, Result, Value};
+pub use cast::{cast, unrounded_cast};
+pub use decimal::{Decimal, decimal_type, whole_digits};
+pub use pattern::as_like;
+use rustc_hash::FxHashMap;
+use shardlift_plan::{DataType, Error, Expr, ExprKind, Function, Result, Value};
+use signature::define;
+pub use slot::{from_slot, to_slot};
 
-use crate::call::{Entry, Slot, TextView};
-use crate::like::Like;
+use crate::call::{Context, Entry, Outcome, Slot};
 
 /// One overload.
 #[derive(Clone, Copy)]
 pub struct Definition {
     pub name: &'static str,
+    /// A decimal type stands for every decimal type, and TEXT for every text type.
+    pub parameters: &'static [DataType],
     pub entry: Entry,
     /// Whether it can give NULL for arguments that are not.
     pub may_be_null: bool,
     pub may_fail: bool,
     /// Whether it has one argument, that and the result have bounds, and it never decreases.
     pub monotonic: bool,
+    /// Whether SQL reaches it only through syntax, and not by its name.
+    pub internal: bool,
+    volatile: bool,
+    returns: Returns,
+    specialize: Option<fn(&Expr) -> Option<Specialized>>,
+}
+
+#[derive(Clone, Copy)]
+enum Returns {
+    Always(DataType),
+    /// A decimal whose type follows from the arguments.
+    Decimal(fn(&[Expr]) -> DataType),
+}
+
+impl Definition {
+    const fn monotonic(self) -> Self {
+        Self { monotonic: true, ..self }
+    }
+
+    const fn volatile(self) -> Self {
+        Self { volatile: true, ..self }
+    }
+
+    const fn internal(self) -> Self {
+        Self { internal: true, ..self }
+    }
+
+    /// The type must hold every result, unless it has all 38 digits.
+    const fn returning(self, ty: fn(&[Expr]) -> DataType) -> Self {
+        Self { returns: Returns::Decimal(ty), ..self }
+    }
+
+    const fn specialized_by(self, specialize: fn(&Expr) -> Option<Specialized>) -> Self {
+        Self { specialize: Some(specialize), ..self }
+    }
 }
 
 /// A call's entry once its constant arguments are prepared. It takes the usual slots and then one
@@ -27,45 +83,87 @@ pub struct Specialized {
     pub prepared: Arc<dyn Any + Send + Sync>,
 }
 
-static TABLE: &[Definition] = &[];
+const MODULES: [&[Definition]; 8] = [
+    cast::FUNCTIONS,
+    decimal::FUNCTIONS,
+    math::FUNCTIONS,
+    pattern::FUNCTIONS,
+    text::FUNCTIONS,
+    time::FUNCTIONS,
+    time::FIELDS.as_flattened(),
+    time::TRUNCATIONS,
+];
+
+static TABLE: LazyLock<Vec<Definition>> = LazyLock::new(|| MODULES.concat());
+
+static BY_NAME: LazyLock<FxHashMap<&str, Vec<Function>>> = LazyLock::new(|| {
+    let mut by_name = FxHashMap::<_, Vec<_>>::default();
+    for (index, Definition { name, volatile, .. }) in (0..).zip(TABLE.iter().copied()) {
+        by_name.entry(name).or_default().push(Function { index, volatile });
+    }
+    by_name
+});
 
 pub fn definition(function: Function) -> &'static Definition {
     &TABLE[usize::from(function.index)]
 }
 
+pub fn definitions() -> &'static [Definition] {
+    &TABLE
+}
+
+/// The functions of this name. An operator's name is its symbol.
+pub fn overloads(name: &str) -> &'static [Function] {
+    BY_NAME.get(name).map_or(&[], Vec::as_slice)
+}
+
+/// A call. Each argument must fill a slot as its parameter's type does, and lie within that type.
+///
+/// A slot does not know its scale, so a decimal argument is followed by a literal that does. If
+/// the scale of the result depends on the arguments, it comes last.
+pub fn call(function: Function, args: Vec<Expr>) -> Expr {
+    let (ty, last) = match definition(function).returns {
+        Returns::Always(ty) => (ty, None),
+        Returns::Decimal(derive) => (derive(&args), Some(derive(&args).scale())),
+    };
+    let mut slots = Vec::with_capacity(args.len());
+    for arg in args {
+        let scale = arg.ty.is_decimal().then(|| integer(arg.ty.scale()));
+        slots.push(arg);
+        slots.extend(scale);
+    }
+    slots.extend(last.map(integer));
+    Expr::new(ExprKind::Call(function), slots, ty)
+}
+
+fn integer(value: impl Into<i128>) -> Expr {
+    Expr::literal(Value::Int(value.into()), DataType::Integer)
+}
+
 /// Prepares a call's constant arguments, if its function gains by that.
-pub fn specialize(_call: &Expr) -> Result<Option<Specialized>> {
-    Ok(None)
+pub fn specialize(call: &Expr) -> Result<Option<Specialized>> {
+    let ExprKind::Call(function) = call.kind else { return Ok(None) };
+    Ok(definition(function).specialize.and_then(|specialize| specialize(call)))
 }
 
-/// The operand and pattern of a case-sensitive LIKE with a constant pattern.
-pub fn as_like(_expr: &Expr) -> Option<(&Expr, Like)> {
-    None
-}
-
-/// The slot of a value that is not NULL. A text's borrows from `value`.
-pub fn to_slot(value: &Value, ty: DataType) -> Slot {
-    match value {
-        Value::Null => Slot { wide: 0 },
-        Value::Int(wide) if ty.is_decimal() => Slot { wide: *wide },
-        Value::Int(int) => Slot { int: *int as i64 },
-        Value::Float(float) => Slot { float: *float },
-        Value::Text(text) => Slot { text: TextView::new(text) },
-        Value::Interval(interval) => Slot { interval: *interval },
+/// The value of a call whose arguments are all literals, and `None` for any other expression.
+/// This is how a literal becomes one of another type.
+pub fn apply_to_literals(call: &Expr) -> Option<Result<Value>> {
+    let ExprKind::Call(function @ Function { volatile: false, .. }) = call.kind else {
+        return None;
+    };
+    let slot = |arg: &Expr| Some(to_slot(arg.as_literal()?, arg.ty));
+    let mut slots: Vec<Slot> = call.args.iter().map(slot).collect::<Option<_>>()?;
+    if call.args.iter().any(|arg| arg.as_literal() == Some(&Value::Null)) {
+        return Some(Ok(Value::Null));
     }
-}
-
-/// # Safety
-/// `slot` must hold a value of type `ty`, and any text that it points to must be alive.
-pub unsafe fn from_slot(slot: Slot, ty: DataType) -> Value {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match ty {
-            DataType::Decimal { .. } => Value::Int(slot.wide),
-            DataType::Interval => Value::Interval(slot.interval),
-            _ if ty.is_float() => Value::Float(slot.float),
-            _ if ty.is_text() => Value::Text(slot.text.as_str().into()),
-            _ => Value::Int(slot.int.into()),
-        }
-    }
+    slots.resize(slots.len().max(1), Slot { wide: 0 });
+    let mut context = Context::default();
+    // SAFETY: the slots are filled from the call's arguments, as a kernel fills them.
+    Some(match unsafe { (definition(function).entry)(&mut context, slots.as_mut_ptr()) } {
+        // SAFETY: the result has the call's type, and its text lives in `call` or `context`.
+        Outcome::Value => Ok(unsafe { from_slot(slots[0], call.ty) }),
+        Outcome::Null => Ok(Value::Null),
+        Outcome::Failed => Err(context.error.unwrap_or_else(|| Error::internal("a call failed"))),
+    })
 }

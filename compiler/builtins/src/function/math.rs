@@ -1,0 +1,128 @@
+//! Functions of integers and floats.
+
+use std::f64::consts::PI;
+
+use shardlift_plan::{Error, Result, SqlState};
+
+use super::{Definition, define};
+
+pub(super) const FUNCTIONS: &[Definition] = &[
+    define("abs", |x: i16| x.checked_abs().ok_or_else(|| out_of_range("smallint"))),
+    define("abs", |x: i32| x.checked_abs().ok_or_else(|| out_of_range("integer"))),
+    define("abs", |x: i64| x.checked_abs().ok_or_else(|| out_of_range("bigint"))),
+    define("abs", f32::abs),
+    define("abs", f64::abs),
+    define("sign", |x: f64| f64::from(i8::from(x > 0.0) - i8::from(x < 0.0))),
+    define("ceil", f64::ceil),
+    define("ceiling", f64::ceil),
+    define("floor", f64::floor),
+    define("round", f64::round),
+    define("round", |x, digits| at_digits(x, digits, f64::round)),
+    define("trunc", f64::trunc),
+    define("trunc", |x, digits| at_digits(x, digits, f64::trunc)),
+    define("%", |x: f64, y: f64| if y == 0.0 { Err(division_by_zero()) } else { Ok(x % y) }),
+    define("sqrt", sqrt),
+    define("cbrt", f64::cbrt),
+    define("exp", |x: f64| in_range(x.exp(), !x.is_finite())),
+    define("ln", |x| positive(x).map(f64::ln)),
+    define("log", |x| positive(x).map(f64::log10)),
+    define("log10", |x| positive(x).map(f64::log10)),
+    define("log", log),
+    define("power", power),
+    define("pow", power),
+    define("^", power),
+    define("pi", || PI),
+    define("degrees", |x: f64| in_range(x / (PI / 180.0), x == 0.0 || !x.is_finite())),
+    define("radians", |x: f64| x * (PI / 180.0)),
+    define("sin", |x| in_domain(x, f64::sin)),
+    define("cos", |x| in_domain(x, f64::cos)),
+    define("tan", |x| in_domain(x, f64::tan)),
+    define("asin", |x| in_domain(x, f64::asin)),
+    define("acos", |x| in_domain(x, f64::acos)),
+    define("atan", f64::atan),
+    define("atan2", f64::atan2),
+    define("random", rand::random::<f64>).volatile(),
+    define("&", |a: i32, b: i32| a & b),
+    define("&", |a: i64, b: i64| a & b),
+    define("|", |a: i32, b: i32| a | b),
+    define("|", |a: i64, b: i64| a | b),
+    define("#", |a: i32, b: i32| a ^ b),
+    define("#", |a: i64, b: i64| a ^ b),
+    define("~", |a: i32| !a),
+    define("~", |a: i64| !a),
+    define("<<", |a: i32, bits: i32| a.wrapping_shl(bits as u32)),
+    define("<<", |a: i64, bits: i32| a.wrapping_shl(bits as u32)),
+    define(">>", |a: i32, bits: i32| a.wrapping_shr(bits as u32)),
+    define(">>", |a: i64, bits: i32| a.wrapping_shr(bits as u32)),
+];
+
+pub(super) fn division_by_zero() -> Error {
+    Error::new(SqlState::DIVISION_BY_ZERO, "division by zero")
+}
+
+fn out_of_range(what: &str) -> Error {
+    Error::new(SqlState::OUT_OF_RANGE, format!("{what} out of range"))
+}
+
+/// A result of zero or infinity is an underflow or overflow, unless the arguments explain it.
+fn in_range(result: f64, explained: bool) -> Result<f64> {
+    match explained || result != 0.0 && !result.is_infinite() {
+        true => Ok(result),
+        false => Err(out_of_range("value")),
+    }
+}
+
+fn in_domain(x: f64, function: fn(f64) -> f64) -> Result<f64> {
+    let result = function(x);
+    if result.is_nan() && !x.is_nan() { Err(out_of_range("input is")) } else { Ok(result) }
+}
+
+fn at_digits(x: f64, digits: i32, to_whole: fn(f64) -> f64) -> f64 {
+    let factor = 10_f64.powf(digits.unsigned_abs().into());
+    let result = match digits {
+        0.. => to_whole(x * factor) / factor,
+        _ if factor.is_infinite() && x.is_finite() => 0.0,
+        _ => to_whole(x / factor) * factor,
+    };
+    // A number too large to scale has no digits to lose.
+    if result.is_finite() { result } else { x }
+}
+
+fn invalid_power(message: &str) -> Error {
+    Error::new(SqlState::INVALID_POWER_ARGUMENT, message)
+}
+
+fn sqrt(x: f64) -> Result<f64> {
+    if x < 0.0 {
+        return Err(invalid_power("cannot take square root of a negative number"));
+    }
+    Ok(x.sqrt())
+}
+
+fn power(base: f64, exponent: f64) -> Result<f64> {
+    if base == 0.0 && exponent < 0.0 {
+        return Err(invalid_power("zero raised to a negative power is undefined"));
+    }
+    if base < 0.0 && exponent.is_finite() && exponent.fract() != 0.0 {
+        return Err(invalid_power("a negative number has no non-integer power"));
+    }
+    in_range(base.powf(exponent), base == 0.0 || base.is_infinite() || exponent.is_infinite())
+}
+
+fn positive(x: f64) -> Result<f64> {
+    if x <= 0.0 {
+        let what = if x == 0.0 { "zero" } else { "a negative number" };
+        let message = format!("cannot take logarithm of {what}");
+        return Err(Error::new(SqlState::INVALID_LOG_ARGUMENT, message));
+    }
+    Ok(x)
+}
+
+fn log(base: f64, x: f64) -> Result<f64> {
+    let (base, x) = (positive(base)?, positive(x)?);
+    match base {
+        1.0 => Err(division_by_zero()),
+        10.0 => Ok(x.log10()),
+        _ => Ok(x.log2() / base.log2()),
+    }
+}

@@ -1,0 +1,250 @@
+//! Derives a function's SQL signature and its entry from its Rust type.
+
+use std::borrow::Cow;
+
+use shardlift_plan::{DataType, Error, Interval, MAX_PRECISION, Result};
+
+use super::decimal::{Decimal, Fixed};
+use super::text::check_length;
+use super::{Definition, Returns};
+use crate::call::{Context, Outcome, Slot, TextView};
+use crate::datetime::{Date, Timestamp};
+
+const ANY_DECIMAL: DataType = DataType::Decimal { precision: MAX_PRECISION, scale: 0 };
+
+/// Defines a function by its body, which captures nothing. The body must accept text of any
+/// lifetime, because its arguments last only for the call.
+pub(super) const fn define<Args, F: Body<Args>>(name: &'static str, _body: F) -> Definition {
+    assert!(size_of::<F>() == 0, "a function's body must not capture anything");
+    Definition {
+        name,
+        parameters: F::PARAMETERS,
+        entry: entry::<Args, F>,
+        may_be_null: F::Output::MAY_BE_NULL,
+        may_fail: F::Output::MAY_FAIL,
+        monotonic: false,
+        internal: false,
+        volatile: false,
+        returns: Returns::Always(F::Output::TYPE),
+        specialize: None,
+    }
+}
+
+unsafe extern "C" fn entry<Args, F: Body<Args>>(
+    context: &mut Context,
+    slots: *mut Slot,
+) -> Outcome {
+    // SAFETY: `define` was given an `F`, which is `Copy` and has no bytes.
+    let body: F = unsafe { std::mem::zeroed() };
+    let mut unread = Slots(slots);
+    match body.run(&mut unread).into_slot(&mut unread, context) {
+        Ok(Some(result)) => {
+            // SAFETY: every call has a first slot, for its result.
+            unsafe { slots.write(result) };
+            Outcome::Value
+        }
+        Ok(None) => Outcome::Null,
+        Err(error) => {
+            context.error = Some(error);
+            Outcome::Failed
+        }
+    }
+}
+
+/// The slots of a call that are yet to be read. Only `entry` makes one, and its caller promises
+/// that they are filled as the signature says, which is the order in which they are read.
+pub(super) struct Slots(*const Slot);
+
+macro_rules! next_slot {
+    ($slots:ident . $field:ident) => {
+        // SAFETY: see `Slots`.
+        unsafe {
+            let value = (*$slots.0).$field;
+            $slots.0 = $slots.0.add(1);
+            value
+        }
+    };
+}
+
+pub(super) trait Body<Args>: Copy {
+    const PARAMETERS: &'static [DataType];
+    type Output: Output;
+
+    fn run(self, slots: &mut Slots) -> Self::Output;
+}
+
+macro_rules! bodies {
+    ($(($($arg:ident),*))*) => {$(
+        impl<F, R, $($arg: Argument),*> Body<($($arg,)*)> for F
+        where
+            F: Copy + Fn($($arg),*) -> R,
+            R: Output,
+        {
+            const PARAMETERS: &'static [DataType] = &[$($arg::TYPE),*];
+            type Output = R;
+
+            #[inline]
+            fn run(self, _slots: &mut Slots) -> R {
+                self($($arg::read(_slots)),*)
+            }
+        }
+    )*};
+}
+
+bodies! { () (A) (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E, G) }
+
+pub(super) trait Argument {
+    const TYPE: DataType;
+
+    fn read(slots: &mut Slots) -> Self;
+}
+
+pub(super) trait Output {
+    const TYPE: DataType;
+    const MAY_BE_NULL: bool = false;
+    const MAY_FAIL: bool = false;
+
+    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>>;
+}
+
+/// Types that fill one field of a slot: how each is made from it, and turned into it.
+macro_rules! plain_types {
+    ($($rust:ty: $sql:ident in $field:ident, $from:expr, $into:expr;)*) => {$(
+        impl Argument for $rust {
+            const TYPE: DataType = DataType::$sql;
+
+            fn read(slots: &mut Slots) -> Self {
+                $from(next_slot!(slots.$field))
+            }
+        }
+
+        impl Output for $rust {
+            const TYPE: DataType = DataType::$sql;
+
+            fn into_slot(self, _: &mut Slots, _: &mut Context) -> Result<Option<Slot>> {
+                Ok(Some(Slot { $field: $into(self) }))
+            }
+        }
+    )*};
+}
+
+plain_types! {
+    bool: Boolean in int, |int| int != 0, i64::from;
+    i16: SmallInt in int, |int| int as i16, i64::from;
+    i32: Integer in int, |int| int as i32, i64::from;
+    i64: BigInt in int, i64::from, i64::from;
+    f32: Real in float, |float| float as f32, f64::from;
+    f64: Double in float, f64::from, f64::from;
+    Date: Date in int, |int| Date(int as i32), Date::days;
+    Timestamp: Timestamp in int, Timestamp, |timestamp: Timestamp| timestamp.0;
+    Interval: Interval in interval, Interval::from, Interval::from;
+}
+
+impl Argument for &str {
+    const TYPE: DataType = DataType::Text;
+
+    fn read(slots: &mut Slots) -> Self {
+        let view = next_slot!(slots.text);
+        // SAFETY: the caller keeps arguments alive, and a body cannot keep one past the call.
+        unsafe { view.as_str() }
+    }
+}
+
+/// A constant or a part of an argument, which is not copied.
+impl Output for &str {
+    const TYPE: DataType = DataType::Text;
+
+    fn into_slot(self, _: &mut Slots, _: &mut Context) -> Result<Option<Slot>> {
+        Ok(Some(Slot { text: TextView::new(self) }))
+    }
+}
+
+impl Output for String {
+    const TYPE: DataType = DataType::Text;
+
+    fn into_slot(self, _: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+        Ok(Some(Slot { text: context.scratch.keep(&self) }))
+    }
+}
+
+impl Output for Cow<'_, str> {
+    const TYPE: DataType = DataType::Text;
+
+    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+        match self {
+            Cow::Borrowed(text) => text.into_slot(slots, context),
+            Cow::Owned(text) => text.into_slot(slots, context),
+        }
+    }
+}
+
+/// Pieces of text to be joined.
+impl<const N: usize> Output for [&str; N] {
+    const TYPE: DataType = DataType::Text;
+    const MAY_FAIL: bool = true;
+
+    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+        check_length(self.iter().map(|piece| piece.len()).sum())?;
+        self.concat().into_slot(slots, context)
+    }
+}
+
+impl Argument for Decimal {
+    const TYPE: DataType = ANY_DECIMAL;
+
+    fn read(slots: &mut Slots) -> Self {
+        Self { units: next_slot!(slots.wide), scale: i32::read(slots) as u8 }
+    }
+}
+
+/// Takes the scale of the type that [`Definition::returning`] gave.
+impl Output for Decimal {
+    const TYPE: DataType = ANY_DECIMAL;
+    const MAY_FAIL: bool = true;
+
+    fn into_slot(self, slots: &mut Slots, _: &mut Context) -> Result<Option<Slot>> {
+        Ok(Some(Slot { wide: self.rescaled(i32::read(slots) as u8)? }))
+    }
+}
+
+impl<const PRECISION: u8, const SCALE: u8> Output for Fixed<PRECISION, SCALE> {
+    const TYPE: DataType = DataType::Decimal { precision: PRECISION, scale: SCALE };
+
+    fn into_slot(self, _: &mut Slots, _: &mut Context) -> Result<Option<Slot>> {
+        Ok(Some(Slot { wide: self.0 }))
+    }
+}
+
+impl<T: Output> Output for Result<T, Error> {
+    const TYPE: DataType = T::TYPE;
+    const MAY_BE_NULL: bool = T::MAY_BE_NULL;
+    const MAY_FAIL: bool = true;
+
+    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+        self?.into_slot(slots, context)
+    }
+}
+
+impl<T: Output> Output for Option<T> {
+    const TYPE: DataType = T::TYPE;
+    const MAY_BE_NULL: bool = true;
+    const MAY_FAIL: bool = T::MAY_FAIL;
+
+    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+        self.map_or(Ok(None), |value| value.into_slot(slots, context))
+    }
+}
+
+/// The last argument of a specialized entry.
+pub(super) struct Prepared<'a, T>(pub &'a T);
+
+impl<T> Argument for Prepared<'_, T> {
+    /// Specialized entries are not in the table, so nothing reads this.
+    const TYPE: DataType = DataType::BigInt;
+
+    fn read(slots: &mut Slots) -> Self {
+        let pointer = next_slot!(slots.prepared);
+        // SAFETY: it points into the `Arc<T>` that was specialized together with this entry.
+        Self(unsafe { &*pointer.cast() })
+    }
+}

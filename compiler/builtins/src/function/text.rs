@@ -1,0 +1,199 @@
+//! Functions of text. Positions and lengths count characters, from 1.
+
+use std::borrow::Cow;
+
+use shardlift_plan::{Error, Result, SqlState};
+
+use super::{Definition, define};
+use crate::text_form::char_offset;
+
+pub(super) const FUNCTIONS: &[Definition] = &[
+    define("||", concatenate),
+    define("length", length),
+    define("char_length", length),
+    define("character_length", length),
+    define("octet_length", |text: &str| text.len() as i32),
+    define("upper", upper),
+    define("lower", lower),
+    define("initcap", initcap),
+    define("substring", substring_from),
+    define("substring", substring),
+    define("substr", substring_from),
+    define("substr", substring),
+    define("left", left),
+    define("right", right),
+    define("btrim", |text| btrim(text, " ")),
+    define("btrim", btrim),
+    define("ltrim", |text| ltrim(text, " ")),
+    define("ltrim", ltrim),
+    define("rtrim", |text| rtrim(text, " ")),
+    define("rtrim", rtrim),
+    define("lpad", |text, width| lpad(text, width, " ")),
+    define("lpad", lpad),
+    define("rpad", |text, width| rpad(text, width, " ")),
+    define("rpad", rpad),
+    define("strpos", strpos),
+    define("starts_with", |text: &str, prefix: &str| text.starts_with(prefix)),
+    define("replace", replace),
+    define("overlay", |text, new, start| overlay(text, new, start, length(new))),
+    define("overlay", overlay),
+    define("split_part", split_part),
+    define("repeat", repeat),
+    define("reverse", |text: &str| text.chars().rev().collect::<String>()),
+    define("ascii", |text: &str| text.chars().next().map_or(0, |first| first as i32)),
+    define("chr", chr),
+];
+
+/// The most bytes in a computed text.
+const MAX_LENGTH: usize = 256 << 20;
+
+pub(super) fn check_length(bytes: usize) -> Result<()> {
+    if bytes > MAX_LENGTH {
+        let message = format!("text would be longer than {} MB", MAX_LENGTH >> 20);
+        return Err(Error::new(SqlState::LIMIT_EXCEEDED, message));
+    }
+    Ok(())
+}
+
+fn concatenate<'a>(first: &'a str, second: &'a str) -> [&'a str; 2] {
+    [first, second]
+}
+
+fn length(text: &str) -> i32 {
+    (if text.is_ascii() { text.len() } else { text.chars().count() }) as i32
+}
+
+/// A character whose other case is several characters stays as it is.
+fn recased<I: ExactSizeIterator<Item = char>>(letter: char, case: fn(char) -> I) -> char {
+    Some(case(letter)).filter(|cased| cased.len() == 1).and_then(I::last).unwrap_or(letter)
+}
+
+fn upper(text: &str) -> String {
+    match text.is_ascii() {
+        true => text.to_ascii_uppercase(),
+        false => text.chars().map(|letter| recased(letter, char::to_uppercase)).collect(),
+    }
+}
+
+fn lower(text: &str) -> String {
+    match text.is_ascii() {
+        true => text.to_ascii_lowercase(),
+        false => text.chars().map(|letter| recased(letter, char::to_lowercase)).collect(),
+    }
+}
+
+fn initcap(text: &str) -> String {
+    let mut in_word = false;
+    let recase = |letter: char| match std::mem::replace(&mut in_word, letter.is_alphanumeric()) {
+        true => recased(letter, char::to_lowercase),
+        false => recased(letter, char::to_uppercase),
+    };
+    text.chars().map(recase).collect()
+}
+
+/// Splits after so many characters, or as near to that as possible.
+fn split(text: &str, chars: i64) -> (&str, &str) {
+    text.split_at(char_offset(text, chars.max(0) as usize))
+}
+
+fn substring_from(text: &str, start: i32) -> &str {
+    split(text, i64::from(start) - 1).1
+}
+
+fn negative_length() -> Error {
+    Error::new(SqlState::SUBSTRING_ERROR, "negative substring length not allowed")
+}
+
+fn substring(text: &str, start: i32, count: i32) -> Result<&str> {
+    if count < 0 {
+        return Err(negative_length());
+    }
+    Ok(substring_from(split(text, i64::from(start) + i64::from(count) - 1).0, start))
+}
+
+/// A negative count leaves so many off the other end.
+fn left(text: &str, count: i32) -> &str {
+    split(text, if count < 0 { length(text) + count } else { count }.into()).0
+}
+
+fn right(text: &str, count: i32) -> &str {
+    split(text, if count < 0 { -i64::from(count) } else { (length(text) - count).into() }).1
+}
+
+fn btrim<'a>(text: &'a str, set: &str) -> &'a str {
+    ltrim(rtrim(text, set), set)
+}
+
+fn ltrim<'a>(text: &'a str, set: &str) -> &'a str {
+    text.trim_start_matches(|letter| set.contains(letter))
+}
+
+fn rtrim<'a>(text: &'a str, set: &str) -> &'a str {
+    text.trim_end_matches(|letter| set.contains(letter))
+}
+
+/// What `text` lacks of `width` characters, made of `fill`.
+fn padding(text: &str, width: i32, fill: &str) -> Result<String> {
+    let missing = width.saturating_sub(length(text)).max(0);
+    let Some(times) = missing.checked_div(length(fill)) else { return Ok(String::new()) };
+    Ok(repeat(fill, times)? + left(fill, missing % length(fill)))
+}
+
+fn lpad(text: &str, width: i32, fill: &str) -> Result<String> {
+    Ok(padding(text, width, fill)? + left(text, width.max(0)))
+}
+
+fn rpad(text: &str, width: i32, fill: &str) -> Result<String> {
+    Ok([left(text, width.max(0)), &padding(text, width, fill)?].concat())
+}
+
+fn strpos(text: &str, wanted: &str) -> i32 {
+    let offset = memchr::memmem::find(text.as_bytes(), wanted.as_bytes());
+    offset.map_or(0, |offset| length(&text[..offset]) + 1)
+}
+
+fn replace<'a>(text: &'a str, from: &str, to: &str) -> Result<Cow<'a, str>> {
+    if from.is_empty() || !text.contains(from) {
+        return Ok(text.into());
+    }
+    if to.len() > from.len() {
+        let growth = text.matches(from).count().saturating_mul(to.len() - from.len());
+        check_length(growth.saturating_add(text.len()))?;
+    }
+    Ok(text.replace(from, to).into())
+}
+
+fn overlay<'a>(text: &'a str, new: &'a str, start: i32, count: i32) -> Result<[&'a str; 3]> {
+    if start <= 0 {
+        return Err(negative_length());
+    }
+    Ok([left(text, start - 1), new, substring_from(text, start.saturating_add(count))])
+}
+
+/// A negative position counts from the end.
+fn split_part<'a>(text: &'a str, separator: &str, position: i32) -> Result<&'a str> {
+    let Some(skipped) = (position.unsigned_abs() as usize).checked_sub(1) else {
+        return Err(Error::new(SqlState::INVALID_PARAMETER, "field position must not be zero"));
+    };
+    let mut parts = text.split(separator);
+    let part = match position {
+        _ if separator.is_empty() => (skipped == 0).then_some(text),
+        1.. => parts.nth(skipped),
+        _ => parts.clone().count().checked_sub(skipped + 1).and_then(|index| parts.nth(index)),
+    };
+    Ok(part.unwrap_or(""))
+}
+
+fn repeat(text: &str, times: i32) -> Result<String> {
+    let times = times.max(0) as usize;
+    check_length(text.len().saturating_mul(times))?;
+    Ok(text.repeat(times))
+}
+
+fn chr(code: i32) -> Result<String> {
+    let letter = char::from_u32(code as u32).filter(|&letter| letter != '\0');
+    letter.map(String::from).ok_or_else(|| {
+        let state = if code < 0 { SqlState::INVALID_PARAMETER } else { SqlState::LIMIT_EXCEEDED };
+        Error::new(state, format!("{code} is not the code of a character"))
+    })
+}
