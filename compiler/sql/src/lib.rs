@@ -2,18 +2,32 @@
 //!
 //! This is the only crate that knows SQL's syntax. It sees the database through [`Catalog`], and
 //! must not know statistics, nodes, storage or how a plan runs.
+//!
+//! `syntax` prepares tokens for sqlparser, and `command` reads the outline of a statement. `query`
+//! and `expr` bind what is inside it, with the names of `scope` and the rules of `typing`.
 
+mod binder;
 mod catalog;
+mod command;
+mod error;
+mod expr;
+mod query;
+mod rows;
+mod scope;
 mod split;
 mod statement;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod typing;
 
 pub use catalog::{Catalog, File, Relation, View};
-use shardlift_plan::{Error, Result};
+use shardlift_plan::Result;
 pub use split::split;
 pub use statement::{CreateTable, ObjectKind, Query, Statement, WhenExists};
 
 /// Parses one statement, with or without its `;`, and resolves its names and types.
 /// An error's position is a byte offset in `text`.
-pub fn bind(_text: &str, _catalog: &dyn Catalog) -> Result<Statement> {
-    Err(Error::unsupported("this statement"))
+pub fn bind(text: &str, catalog: &dyn Catalog) -> Result<Statement> {
+    syntax::read(text, |syntax| command::bind(syntax, catalog))
 }

@@ -1,0 +1,149 @@
+//! The outline of each statement.
+//!
+//! Outlines are read here word by word, and sqlparser reads the queries, types and column
+//! definitions inside them. So a clause that nothing here asks for is refused, and cannot be
+//! overlooked among the many that sqlparser accepts.
+
+mod create;
+mod insert;
+mod setting;
+
+use shardlift_plan::{Error, Result, SqlState};
+use sqlparser::ast::Ident;
+use sqlparser::tokenizer::Token;
+
+use crate::binder::{Binder, Shared};
+use crate::error::{error, unknown_name, unsupported};
+use crate::query::Bound;
+use crate::syntax::{Syntax, offset};
+use crate::{Catalog, CreateTable, ObjectKind, Query, Statement};
+
+/// Statements of other databases that sqlparser does not know.
+const LACKING: [&str; 5] = ["backup", "restore", "summarize", "from", "table"];
+
+pub fn bind(syntax: &mut Syntax, catalog: &dyn Catalog) -> Result<Statement> {
+    while syntax.eat_token(Token::SemiColon) {}
+    if *syntax.peek(0) == Token::EOF {
+        return Ok(Statement::Empty);
+    }
+    let shared = Shared::new(catalog, syntax.text);
+    if syntax.eat("explain") { explain(syntax, shared) } else { statement(syntax, shared) }
+}
+
+fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
+    if starts_query(syntax, 0) {
+        let query = syntax.query()?;
+        syntax.finish()?;
+        let bound = Binder::new(&mut shared).query(&query)?;
+        return Ok(Statement::Query(finished(bound, shared)));
+    }
+    match () {
+        _ if syntax.eat("insert") => insert::insert(syntax, shared),
+        _ if syntax.eat("create") => create::create(syntax, shared),
+        _ if syntax.eat("drop") => drop(syntax),
+        _ if syntax.eat("set") => setting::set(syntax),
+        _ if syntax.eat("reset") => setting::name_or_all(syntax).map(Statement::Reset),
+        _ if syntax.eat("show") => setting::name_or_all(syntax).map(Statement::Show),
+        _ if syntax.eat("call") => call(syntax),
+        _ => Err(match syntax.peek_word(0).filter(|word| LACKING.contains(word)) {
+            Some(word) => unsupported(
+                syntax.at(),
+                format!("a statement that starts with {}", word.to_uppercase()),
+            ),
+            None => syntax.unexpected(),
+        }),
+    }
+}
+
+fn starts_query(syntax: &Syntax, ahead: usize) -> bool {
+    *syntax.peek(ahead) == Token::LParen
+        || matches!(syntax.peek_word(ahead), Some("select" | "with" | "values"))
+}
+
+fn finished(Bound { rows, outputs }: Bound, shared: Shared) -> Query {
+    let output = outputs.into_iter().map(|it| (it.name.to_string(), it.column)).collect();
+    Query { plan: rows.plan, ids: shared.ids, output }
+}
+
+/// The positions of `names` among `columns`. None may come twice.
+fn positions<'a>(
+    names: &[Ident],
+    columns: impl Iterator<Item = &'a str> + Clone,
+) -> Result<Vec<usize>> {
+    let mut positions = Vec::new();
+    for name in names {
+        let exact = columns.clone().position(|column| column == name.value);
+        let position = exact.ok_or_else(|| crate::scope::unknown_column(name, columns.clone()))?;
+        if positions.contains(&position) {
+            return Err(duplicate_column(&name.value).at(offset(name.span)));
+        }
+        positions.push(position);
+    }
+    Ok(positions)
+}
+
+fn duplicate_column(name: &str) -> Error {
+    let message = format!("column \"{name}\" specified more than once");
+    Error::new(SqlState::DUPLICATE_COLUMN, message)
+}
+
+fn explain(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
+    let at = syntax.at();
+    if let Some(option @ ("analyze" | "analyse" | "performance" | "verbose")) = syntax.peek_word(0)
+    {
+        return Err(unsupported(at, format!("EXPLAIN {}", option.to_uppercase())));
+    }
+    if *syntax.peek(0) == Token::LParen && !starts_query(syntax, 1) {
+        return Err(unsupported(at, "EXPLAIN with options"));
+    }
+    match statement(syntax, shared)? {
+        planned @ (Statement::Query(_)
+        | Statement::Insert { .. }
+        | Statement::CreateTable(CreateTable { query: Some(_), .. })) => {
+            Ok(Statement::Explain(Box::new(planned)))
+        }
+        _ => {
+            Err(error(SqlState::SYNTAX_ERROR, at, "only a statement with a query can be explained"))
+        }
+    }
+}
+
+fn drop(syntax: &mut Syntax) -> Result<Statement> {
+    let kind = match () {
+        _ if syntax.eat("table") => ObjectKind::Table,
+        _ if syntax.eat("view") => ObjectKind::View,
+        _ => return Err(syntax.unexpected()),
+    };
+    let if_exists = syntax.eat("if exists");
+    let mut names = vec![syntax.relation_name()?.value];
+    while syntax.eat_token(Token::Comma) {
+        names.push(syntax.relation_name()?.value);
+    }
+    syntax.finish()?;
+    let mut seen = rustc_hash::FxHashSet::default();
+    names.retain(|name| seen.insert(name.clone()));
+    Ok(Statement::Drop { kind, names, if_exists })
+}
+
+fn call(syntax: &mut Syntax) -> Result<Statement> {
+    let name = syntax.relation_name()?;
+    if name.value != "load_tpch" {
+        let unknown =
+            unknown_name(SqlState::UNDEFINED_FUNCTION, "procedure", &name.value, ["load_tpch"]);
+        return Err(unknown.at(offset(name.span)));
+    }
+    let at = syntax.at();
+    let scale = match [syntax.next(), syntax.next(), syntax.next()] {
+        [Token::LParen, Token::Number(digits, false), Token::RParen] => digits.parse::<f64>().ok(),
+        _ => None,
+    };
+    let scale = scale.filter(|scale| *scale > 0.0 && scale.is_finite()).ok_or_else(|| {
+        error(
+            SqlState::INVALID_PARAMETER,
+            at,
+            "load_tpch takes one positive number, the scale factor",
+        )
+    })?;
+    syntax.finish()?;
+    Ok(Statement::LoadTpch { scale })
+}

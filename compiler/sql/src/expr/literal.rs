@@ -1,0 +1,126 @@
+//! Literals, and casts as they are written.
+
+use shardlift_builtins::text_form::{self, IntervalField};
+use shardlift_plan::{DataType, Error, Expr, Result, Value};
+use sqlparser::ast::{self, CastKind, DateTimeField};
+
+use crate::binder::Binder;
+use crate::typing::{self, Operand, data_type, is_bare_numeric};
+
+impl<'t> Binder<'t, '_, '_> {
+    pub(super) fn literal(&mut self, literal: &ast::Value) -> Result<Operand> {
+        use ast::Value::*;
+        match literal {
+            Null => Ok(Operand::untyped(Value::Null)),
+            Boolean(truth) => Ok(Expr::boolean(*truth).into()),
+            Number(digits, false) => number(digits, false).map(Operand::from),
+            SingleQuotedString(text)
+            | EscapedStringLiteral(text)
+            | UnicodeStringLiteral(text)
+            | DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
+                self.spend(text.len() / 64)?;
+                Ok(Operand::untyped(Value::Text(text.as_str().into())))
+            }
+            Placeholder(name) => Err(Error::unsupported(format_args!("the parameter {name}"))),
+            _ => Err(Error::unsupported("this kind of literal")),
+        }
+    }
+
+    /// `DATE '1998-12-01'`
+    pub(super) fn typed_literal(&mut self, literal: &ast::TypedString) -> Result<Expr> {
+        let ast::TypedString { data_type, value, uses_odbc_syntax: false } = literal else {
+            return Err(Error::unsupported("ODBC syntax"));
+        };
+        let literal = self.literal(&value.value)?;
+        match data_type {
+            // Here, unlike in a cast, CHAR without a length has none.
+            ast::DataType::Char(None) | ast::DataType::Character(None) => {
+                literal.typed_like(DataType::Char(1))
+            }
+            _ => cast(literal, data_type),
+        }
+    }
+
+    pub(super) fn cast(
+        &mut self,
+        kind: &CastKind,
+        expr: &'t ast::Expr,
+        to: &ast::DataType,
+    ) -> Result<Expr> {
+        match kind {
+            CastKind::Cast | CastKind::DoubleColon => cast(self.operand(expr)?, to),
+            CastKind::TryCast | CastKind::SafeCast => Err(Error::unsupported("TRY_CAST")),
+        }
+    }
+
+    /// `INTERVAL '3 days'` or `INTERVAL '90' DAY (3)`
+    pub(super) fn interval(&mut self, literal: &'t ast::Interval) -> Result<Expr> {
+        // The precision of the leading field only promises that the value has no more digits.
+        let ast::Interval {
+            value,
+            leading_field,
+            leading_precision,
+            last_field,
+            fractional_seconds_precision,
+        } = literal;
+        let leading = leading_field.as_ref().map(interval_field).transpose()?;
+        let last = last_field.as_ref().map(interval_field).transpose()?.or(leading);
+        let seconds_precision =
+            leading_precision.filter(|_| leading == Some(IntervalField::Second));
+        if seconds_precision.or(*fractional_seconds_precision).is_some_and(|digits| digits < 6) {
+            return Err(Error::unsupported("a precision of an interval's seconds"));
+        }
+        if (leading, last) == (Some(IntervalField::Minute), Some(IntervalField::Second)) {
+            return Err(Error::unsupported("MINUTE TO SECOND"));
+        }
+        let value = self.operand(value)?.expr;
+        let text = value.as_literal().map(|literal| text_form::to_string(literal, value.ty));
+        let text =
+            text.ok_or_else(|| Error::unsupported("INTERVAL before anything but a literal"))?;
+        Ok(Expr::literal(
+            Value::Interval(text_form::parse_interval(&text, last)?),
+            DataType::Interval,
+        ))
+    }
+}
+
+fn cast(operand: Operand, to: &ast::DataType) -> Result<Expr> {
+    match is_bare_numeric(to) {
+        true => typing::cast_to_bare_numeric(operand),
+        false => typing::cast(operand, data_type(to)?),
+    }
+}
+
+/// A number is of the first of INTEGER, BIGINT and DECIMAL that holds it. One with an exponent
+/// beyond any decimal is a float.
+pub(super) fn number(digits: &str, negative: bool) -> Result<Expr> {
+    if negative || digits.contains('_') {
+        return number(
+            &[if negative { "-" } else { "" }, &digits.replace('_', "")].concat(),
+            false,
+        );
+    }
+    let (value, ty) = match digits.parse::<i64>() {
+        Ok(int) if i32::try_from(int).is_ok() => (Value::Int(int.into()), DataType::Integer),
+        Ok(int) => (Value::Int(int.into()), DataType::BigInt),
+        Err(_) => match text_form::parse_exact(digits) {
+            Err(_) if digits.contains(['e', 'E']) => {
+                (text_form::parse(digits, DataType::Double)?, DataType::Double)
+            }
+            exact => exact?,
+        },
+    };
+    Ok(Expr::literal(value, ty))
+}
+
+fn interval_field(field: &DateTimeField) -> Result<IntervalField> {
+    Ok(match field {
+        DateTimeField::Year => IntervalField::Year,
+        DateTimeField::Month => IntervalField::Month,
+        DateTimeField::Day => IntervalField::Day,
+        DateTimeField::Hour => IntervalField::Hour,
+        DateTimeField::Minute => IntervalField::Minute,
+        DateTimeField::Second => IntervalField::Second,
+        _ => return Err(Error::unsupported(format_args!("{field} after an interval's text"))),
+    })
+}

@@ -1,0 +1,123 @@
+//! Binds expressions.
+//!
+//! A plan's expressions hold neither subqueries nor aggregates. Each becomes a column, and what
+//! computes it waits in the current [`Level`](crate::binder::Level) for the clause to finish.
+
+mod aggregate;
+mod conditional;
+mod function;
+mod literal;
+mod operator;
+mod predicate;
+mod step;
+mod subquery;
+mod text;
+
+use shardlift_plan::{Error, Expr, Result};
+use sqlparser::ast;
+pub use step::{Guard, Step};
+
+use crate::binder::Binder;
+use crate::syntax::position;
+use crate::typing::{Operand, not, not_if};
+
+/// Points an error at `expr`, unless it points somewhere more precise.
+pub fn at(expr: &ast::Expr) -> impl Fn(Error) -> Error {
+    move |error| match error.position().or_else(|| position(expr)) {
+        Some(position) => error.at(position),
+        None => error,
+    }
+}
+
+impl<'t> Binder<'t, '_, '_> {
+    pub fn operand(&mut self, expr: &'t ast::Expr) -> Result<Operand> {
+        self.nested(|this| match expr {
+            ast::Expr::Nested(inner) => this.operand(inner),
+            ast::Expr::Value(literal) => this.literal(&literal.value),
+            _ => this.typed_expr(expr).map(Operand::from),
+        })
+        .map_err(at(expr))
+    }
+
+    pub fn operands(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'t ast::Expr>,
+    ) -> Result<Vec<Operand>> {
+        exprs.into_iter().map(|expr| self.operand(expr)).collect()
+    }
+
+    /// Binds the argument of `clause`, which wants a truth value.
+    pub fn condition(&mut self, expr: &'t ast::Expr, clause: &str) -> Result<Expr> {
+        self.operand(expr)?.boolean(clause).map_err(at(expr))
+    }
+
+    fn typed_expr(&mut self, expr: &'t ast::Expr) -> Result<Expr> {
+        use ast::Expr::*;
+        match expr {
+            Identifier(name) => self.resolve(None, name).map(Expr::from),
+            CompoundIdentifier(names) => self.qualified_column(names),
+            TypedString(literal) => self.typed_literal(literal),
+            Interval(literal) => self.interval(literal),
+            Cast { kind, expr, data_type, format: None } => self.cast(kind, expr, data_type),
+            UnaryOp { op, expr } => self.unary(op, expr),
+            BinaryOp { left, op, right } => self.binary(left, op, right),
+            IsNull(expr) => self.is_null(expr),
+            IsNotNull(expr) => self.is_null(expr).map(not),
+            IsTrue(expr) => self.is(expr, Some(true)),
+            IsNotTrue(expr) => self.is(expr, Some(true)).map(not),
+            IsFalse(expr) => self.is(expr, Some(false)),
+            IsNotFalse(expr) => self.is(expr, Some(false)).map(not),
+            IsUnknown(expr) => self.is(expr, None),
+            IsNotUnknown(expr) => self.is(expr, None).map(not),
+            IsDistinctFrom(left, right) => self.not_distinct(left, right).map(not),
+            IsNotDistinctFrom(left, right) => self.not_distinct(left, right),
+            Between { expr, negated, low, high } => self.between(expr, *negated, low, high),
+            In { expr, target, negated, global: false } => {
+                Ok(not_if(*negated, self.is_in(expr, target)?))
+            }
+            Like { negated, any: false, expr: text, pattern, escape_char }
+            | ILike { negated, any: false, expr: text, pattern, escape_char } => {
+                let any_case = matches!(expr, ILike { .. });
+                Ok(not_if(*negated, self.like(text, pattern, escape_char.as_deref(), any_case)?))
+            }
+            AnyOp { left, compare_op, right, is_some: _ } => {
+                self.quantified(left, compare_op, right, false)
+            }
+            AllOp { left, compare_op, right } => self.quantified(left, compare_op, right, true),
+            Exists { subquery, negated } => Ok(not_if(*negated, self.exists(subquery)?)),
+            Subquery(query) => self.scalar_subquery(query),
+            Case { operand, conditions, else_result, case_token: _, end_token: _ } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())
+            }
+            Function(function) => self.function(function),
+            _ => self.function_with_keywords(expr),
+        }
+    }
+
+    fn qualified_column(&mut self, names: &[ast::Ident]) -> Result<Expr> {
+        match names {
+            [table, name] => self.resolve(Some(table), name).map(Expr::from),
+            [schema, table, name] if schema.value == "public" => {
+                self.resolve(Some(table), name).map(Expr::from)
+            }
+            _ => Err(Error::unsupported("a schema other than \"public\"")),
+        }
+    }
+}
+
+fn unsupported_expr(expr: &ast::Expr) -> Error {
+    use ast::Expr::*;
+    Error::unsupported(match expr {
+        Array(_) | CompoundFieldAccess { .. } => "an array, subscript or field selection",
+        Tuple(_) => "a row expression",
+        GroupingSets(_) => "GROUPING SETS",
+        Cube(_) => "CUBE",
+        Rollup(_) => "ROLLUP",
+        Collate { .. } => "COLLATE",
+        AtTimeZone { .. } => "AT TIME ZONE",
+        SimilarTo { .. } => "SIMILAR TO",
+        Like { .. } | ILike { .. } => "LIKE ANY",
+        JsonAccess { .. } | IsJson { .. } => "JSON",
+        _ => "this kind of expression",
+    })
+}

@@ -1,0 +1,110 @@
+//! Prefix and infix operators.
+
+use shardlift_plan::{Arithmetic, Comparison, Error, Expr, ExprKind, Result};
+use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
+
+use super::literal::number;
+use crate::binder::Binder;
+use crate::typing::{Operand, arithmetic, call, call_operator, compare, negate, not, not_if};
+
+pub(super) fn comparison(operator: &BinaryOperator) -> Option<Comparison> {
+    Some(match operator {
+        BinaryOperator::Eq => Comparison::Equal,
+        BinaryOperator::NotEq => Comparison::NotEqual,
+        BinaryOperator::Lt => Comparison::Less,
+        BinaryOperator::LtEq => Comparison::LessOrEqual,
+        BinaryOperator::Gt => Comparison::Greater,
+        BinaryOperator::GtEq => Comparison::GreaterOrEqual,
+        _ => return None,
+    })
+}
+
+impl<'t> Binder<'t, '_, '_> {
+    pub(super) fn unary(&mut self, operator: &UnaryOperator, expr: &'t ast::Expr) -> Result<Expr> {
+        match operator {
+            UnaryOperator::Not => self.condition(expr, "NOT").map(not),
+            UnaryOperator::Minus => self.negated(expr),
+            UnaryOperator::Plus => match self.operand(expr)? {
+                operand if operand.ty().is_numeric() => Ok(operand.expr),
+                operand => call_operator("+", vec![operand]),
+            },
+            UnaryOperator::BitwiseNot => call_operator("~", self.operands([expr])?),
+            UnaryOperator::PGAbs => call("abs", self.operands([expr])?),
+            _ => Err(Error::unsupported(format_args!("the operator {operator}"))),
+        }
+    }
+
+    fn negated(&mut self, expr: &'t ast::Expr) -> Result<Expr> {
+        match expr {
+            // The least integer of a type has no positive twin.
+            ast::Expr::Value(ast::ValueWithSpan {
+                value: ast::Value::Number(digits, false),
+                ..
+            }) => number(digits, true),
+            // A sign binds tighter than `^` in PostgreSQL, but not in sqlparser.
+            ast::Expr::BinaryOp { left, op: BinaryOperator::PGExp, right } => {
+                let base = self.nested(|this| this.negated(left))?;
+                call_operator("^", vec![base.into(), self.operand(right)?])
+            }
+            _ => negate(self.operand(expr)?),
+        }
+    }
+
+    pub(super) fn binary(
+        &mut self,
+        left: &'t ast::Expr,
+        operator: &BinaryOperator,
+        right: &'t ast::Expr,
+    ) -> Result<Expr> {
+        use BinaryOperator::*;
+        match operator {
+            And | Or => self.chain(left, operator, right),
+            PGLikeMatch | PGNotLikeMatch | PGILikeMatch | PGNotILikeMatch => {
+                let any_case = matches!(operator, PGILikeMatch | PGNotILikeMatch);
+                let negated = matches!(operator, PGNotLikeMatch | PGNotILikeMatch);
+                Ok(not_if(negated, self.like(left, right, None, any_case)?))
+            }
+            _ => infix(self.operand(left)?, operator, self.operand(right)?),
+        }
+    }
+
+    /// `a AND b AND ...` is one node, however long it is.
+    fn chain(
+        &mut self,
+        mut first: &'t ast::Expr,
+        operator: &BinaryOperator,
+        last: &'t ast::Expr,
+    ) -> Result<Expr> {
+        let mut terms = vec![last];
+        while let ast::Expr::BinaryOp { left, op, right } = first
+            && op == operator
+        {
+            terms.push(right);
+            first = left;
+        }
+        terms.push(first);
+        let (kind, name) = match operator {
+            BinaryOperator::And => (ExprKind::And, "AND"),
+            _ => (ExprKind::Or, "OR"),
+        };
+        let terms = terms.into_iter().rev().map(|term| self.condition(term, name));
+        Ok(Expr::predicate(kind, terms.collect::<Result<_>>()?))
+    }
+}
+
+fn infix(left: Operand, operator: &BinaryOperator, right: Operand) -> Result<Expr> {
+    use BinaryOperator::*;
+    match operator {
+        _ if let Some(comparison) = comparison(operator) => compare(comparison, left, right),
+        Plus => arithmetic(Arithmetic::Add, left, right),
+        Minus => arithmetic(Arithmetic::Subtract, left, right),
+        Multiply => arithmetic(Arithmetic::Multiply, left, right),
+        Divide => arithmetic(Arithmetic::Divide, left, right),
+        Modulo => arithmetic(Arithmetic::Remainder, left, right),
+        StringConcat => super::text::concatenate(left, right),
+        PGStartsWith => call("starts_with", vec![left, right]),
+        PGExp | BitwiseAnd | BitwiseOr | PGBitwiseXor | PGBitwiseShiftLeft
+        | PGBitwiseShiftRight => call_operator(&operator.to_string(), vec![left, right]),
+        _ => Err(Error::unsupported(format_args!("the operator {operator}"))),
+    }
+}

@@ -1,0 +1,102 @@
+//! Subqueries in expressions. Each becomes a join whose right input may mention outer columns.
+
+use shardlift_plan::{
+    Comparison, DataType, Error, Expr, JoinKind, Operator, Plan, Result, SqlState,
+};
+use sqlparser::ast::{self, BinaryOperator};
+
+use super::Step;
+use super::operator::comparison;
+use super::step::guarded;
+use crate::binder::Binder;
+use crate::query::Bound;
+use crate::rows::Rows;
+use crate::syntax::unnested;
+use crate::typing::{Operand, compare, not};
+
+impl<'t> Binder<'t, '_, '_> {
+    pub(super) fn scalar_subquery(&mut self, query: &'t ast::Query) -> Result<Expr> {
+        let Bound { rows, outputs } = self.query(query)?;
+        let [output] = outputs.as_slice() else {
+            return Err(Error::new(SqlState::SYNTAX_ERROR, "subquery must return only one column"));
+        };
+        // A second row is no error where the value is not asked for.
+        let guard = if has_one_row_at_most(&rows.plan) { Vec::new() } else { self.guard()? };
+        let condition = (!guard.is_empty()).then(|| guarded(guard, Expr::boolean(true)));
+        self.join_subquery(JoinKind::Single, rows, Vec::from_iter(condition));
+        Ok(output.column.into())
+    }
+
+    pub(super) fn exists(&mut self, query: &'t ast::Query) -> Result<Expr> {
+        let rows = self.query(query)?.rows;
+        let mark = self.new_column("exists", DataType::Boolean);
+        self.join_subquery(JoinKind::Mark(mark), rows, Vec::new());
+        Ok(mark.into())
+    }
+
+    /// `left <operator> ANY (...)` or `ALL (...)`
+    pub(super) fn quantified(
+        &mut self,
+        left: &'t ast::Expr,
+        operator: &BinaryOperator,
+        right: &'t ast::Expr,
+        all: bool,
+    ) -> Result<Expr> {
+        match (comparison(operator), unnested(right)) {
+            (Some(test), ast::Expr::Subquery(query)) if all => {
+                self.any(left, test.negated(), query).map(not)
+            }
+            (Some(test), ast::Expr::Subquery(query)) => self.any(left, test, query),
+            (Some(_), _) => Err(Error::unsupported("ANY or ALL over an array")),
+            (None, _) => Err(Error::unsupported(format_args!("{operator} with ANY or ALL"))),
+        }
+    }
+
+    pub(super) fn any(
+        &mut self,
+        left: &'t ast::Expr,
+        test: Comparison,
+        query: &'t ast::Query,
+    ) -> Result<Expr> {
+        let left = match unnested(left) {
+            ast::Expr::Tuple(items) if test == Comparison::Equal => items,
+            single => std::slice::from_ref(single),
+        };
+        let left = left.iter().map(|item| self.join_operand(item)).collect::<Result<Vec<_>>>()?;
+        let Bound { rows, outputs } = self.query(query)?;
+        if outputs.len() != left.len() {
+            let amount = if outputs.len() > left.len() { "many" } else { "few" };
+            return Err(Error::new(
+                SqlState::SYNTAX_ERROR,
+                format!("subquery has too {amount} columns"),
+            ));
+        }
+        let right = outputs.iter().map(|output| Expr::from(output.column).into());
+        let condition = left.into_iter().zip(right).map(|(left, right)| compare(test, left, right));
+        let mark = self.new_column("any", DataType::Boolean);
+        self.join_subquery(JoinKind::Any(mark), rows, condition.collect::<Result<_>>()?);
+        Ok(mark.into())
+    }
+
+    /// An operand for a join's condition, which is evaluated any number of times for every row.
+    fn join_operand(&mut self, expr: &'t ast::Expr) -> Result<Operand> {
+        let operand = self.repeatable_operand(expr)?;
+        if operand.expr.args.is_empty() {
+            return Ok(operand);
+        }
+        Ok(guarded(self.guard()?, operand.expr).into())
+    }
+
+    fn join_subquery(&mut self, kind: JoinKind, subquery: Rows, condition: Vec<Expr>) {
+        self.level().steps.push(Step::Join { kind, subquery, condition });
+    }
+}
+
+fn has_one_row_at_most(plan: &Plan) -> bool {
+    match &plan.operator {
+        Operator::Aggregate(aggregate) => aggregate.keys.is_empty(),
+        Operator::Limit(limit) => limit.count.is_some_and(|count| count <= 1),
+        Operator::Project(_) | Operator::Filter(_) => has_one_row_at_most(&plan.inputs[0]),
+        _ => false,
+    }
+}

@@ -1,0 +1,166 @@
+//! The relations of a FROM clause. Binding one appends its columns to the current scope.
+
+use std::sync::Arc;
+
+use shardlift_plan::{ColumnDef, Error, JoinKind, Operator, Result, Scan, Source, SqlState};
+use sqlparser::ast::{self, Ident, ObjectName, TableAlias, TableFactor};
+
+use super::with::rename;
+use super::{Bound, Output, RELATION_SIZE};
+use crate::binder::Binder;
+use crate::error::{error, refuse, unknown_name};
+use crate::rows::Rows;
+use crate::scope::Field;
+use crate::syntax::{name_position, offset, relation_name, simple_name};
+use crate::{Catalog, Relation};
+
+pub fn find_relation(catalog: &dyn Catalog, name: &Ident) -> Result<Relation> {
+    catalog.relation(&name.value).ok_or_else(|| {
+        let known = catalog.relation_names();
+        unknown_name(
+            SqlState::UNDEFINED_TABLE,
+            "relation",
+            &name.value,
+            known.iter().map(|it| &**it),
+        )
+        .at(offset(name.span))
+    })
+}
+
+impl<'t> Binder<'t, '_, '_> {
+    pub(super) fn from(&mut self, items: &'t [ast::TableWithJoins]) -> Result<Rows> {
+        let Some((first, rest)) = items.split_first() else {
+            return Ok(Rows::values(Vec::new(), vec![Vec::new()]));
+        };
+        let first = self.joined(first)?;
+        rest.iter().try_fold(first, |rows, item| {
+            rows.join(JoinKind::Inner, self.joined(item)?, Vec::new())
+        })
+    }
+
+    pub(super) fn factor(&mut self, factor: &'t TableFactor) -> Result<Rows> {
+        match factor {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                with_hints,
+                version,
+                with_ordinality,
+                partitions,
+                json_path,
+                sample,
+                index_directives,
+                inheritance,
+            } => {
+                let hinted = !with_hints.is_empty() || !index_directives.is_empty();
+                let narrowed = version.is_some() || !partitions.is_empty() || json_path.is_some();
+                let clauses = [
+                    (args.is_some() || *with_ordinality, "a function in FROM"),
+                    (sample.is_some(), "TABLESAMPLE"),
+                    (inheritance.is_some(), "table inheritance"),
+                    (hinted || narrowed, "this clause after a table's name"),
+                ];
+                refuse(name_position(name), clauses)?;
+                let bound =
+                    self.named(name, alias.as_ref()).map_err(|it| it.at(name_position(name)))?;
+                self.bring_into_scope(bound, Some(relation_name(name)?), alias.as_ref())
+            }
+            TableFactor::Derived { lateral, subquery, alias, sample: None } => {
+                let scope = &mut self.level().scope;
+                scope.first_visible = if *lateral { 0 } else { scope.fields.len() };
+                let bound = self.query(subquery)?;
+                self.level().scope.first_visible = 0;
+                self.bring_into_scope(bound, None, alias.as_ref())
+            }
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                let start = self.level().scope.fields.len();
+                let rows = self.nested(|this| this.joined(table_with_joins))?;
+                let Some(alias) = alias else { return Ok(rows) };
+                let fields = self.level().scope.fields.drain(start..).filter(|field| !field.merged);
+                let outputs = fields
+                    .map(|it| Output { any_case: it.any_case, ..Output::new(it.name, it.column) });
+                let outputs = outputs.collect();
+                self.bring_into_scope(Bound { rows, outputs }, None, Some(alias))
+            }
+            TableFactor::Derived { .. } => Err(Error::unsupported("TABLESAMPLE")),
+            TableFactor::Function { .. }
+            | TableFactor::TableFunction { .. }
+            | TableFactor::UNNEST { .. } => Err(Error::unsupported("a function in FROM")),
+            _ => Err(Error::unsupported("this kind of relation in FROM")),
+        }
+    }
+
+    /// A file, a WITH query, a table or a view.
+    fn named(&mut self, full_name: &ObjectName, alias: Option<&TableAlias>) -> Result<Bound> {
+        let name = relation_name(full_name)?;
+        if name.quote_style == Some('\'') {
+            let file = self.shared.catalog.file(&name.value)?;
+            let mut bound = self.scan(file.source, &name.value, &file.columns, alias)?;
+            bound.outputs.iter_mut().for_each(|output| output.any_case = true);
+            return Ok(bound);
+        }
+        if full_name.0.len() == 1
+            && let Some(bound) = self.use_cte(name)?
+        {
+            return Ok(bound);
+        }
+        match find_relation(self.shared.catalog, name)? {
+            Relation::Table(table) => {
+                self.scan(Source::Table(table.id), &table.name, &table.columns, alias)
+            }
+            Relation::View(view) => self.use_view(&view),
+        }
+    }
+
+    fn scan(
+        &mut self,
+        source: Source,
+        name: &str,
+        definitions: &[ColumnDef],
+        alias: Option<&TableAlias>,
+    ) -> Result<Bound> {
+        let output = |definition: &ColumnDef| {
+            let name: Arc<str> = definition.name.as_str().into();
+            // An alias tells two scans of one table apart in EXPLAIN.
+            let label = alias
+                .map_or_else(|| name.clone(), |it| [&it.name.value, ".", &name].concat().into());
+            Output::new(name, self.new_column(label, definition.ty))
+        };
+        let outputs: Vec<Output> = definitions.iter().map(output).collect();
+        let columns = outputs.iter().map(|output| output.column).zip(0..).collect();
+        let scan = Scan {
+            source,
+            name: name.into(),
+            columns,
+            filter: Vec::new(),
+            join_filters: Vec::new(),
+        };
+        Ok(Bound { rows: Rows::new(Operator::Scan(scan), Vec::new())?, outputs })
+    }
+
+    pub(super) fn bring_into_scope(
+        &mut self,
+        Bound { rows, mut outputs }: Bound,
+        own_name: Option<&Ident>,
+        alias: Option<&TableAlias>,
+    ) -> Result<Rows> {
+        self.spend(RELATION_SIZE + outputs.len())?;
+        if let Some(alias) = alias {
+            simple_name(&alias.name)?;
+            rename(&mut outputs, alias)?;
+        }
+        let (name, scope) = (alias.map(|alias| &alias.name).or(own_name), &mut self.level().scope);
+        if let Some(name) = name.filter(|name| scope.has_table(name)) {
+            let message = format!("table name \"{}\" specified more than once", name.value);
+            return Err(error(SqlState::DUPLICATE_ALIAS, offset(name.span), message));
+        }
+        let table = name.map(|name| Arc::from(name.value.as_str()));
+        scope.fields.extend(outputs.into_iter().map(|output| Field {
+            table: table.clone(),
+            any_case: output.any_case,
+            ..Field::new(output.name, output.column)
+        }));
+        Ok(rows)
+    }
+}

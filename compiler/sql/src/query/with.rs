@@ -1,0 +1,118 @@
+//! Named queries: those of WITH, and views. Each use stands for a copy.
+
+use shardlift_plan::{Error, Result, SqlState};
+use sqlparser::ast::{self, Ident, TableAlias};
+
+use super::{Bound, Output};
+use crate::View;
+use crate::binder::Binder;
+use crate::error::{error, refuse, unsupported};
+use crate::syntax::{self, offset, simple_name};
+
+pub struct Cte<'t> {
+    alias: &'t TableAlias,
+    query: &'t ast::Query,
+    /// How many queries stood around its definition.
+    levels: usize,
+    /// It is bound where it is defined, so that a mistake shows even if nothing uses it. The first
+    /// use takes that copy.
+    unused: Option<Bound>,
+    volatile: bool,
+}
+
+impl<'t> Binder<'t, '_, '_> {
+    pub(super) fn define_ctes(&mut self, with: &'t ast::With) -> Result<()> {
+        let ast::With { with_token, recursive, cte_tables } = with;
+        refuse(offset(with_token.0.span), [(*recursive, "WITH RECURSIVE")])?;
+        let mut names = rustc_hash::FxHashSet::default();
+        // Whether a query is materialized changes no result.
+        for ast::Cte { alias, query, from, materialized: _, closing_paren_token: _ } in cte_tables {
+            let (name, at) = (simple_name(&alias.name)?, offset(alias.name.span));
+            refuse(at, [(from.is_some(), "FROM after a WITH query")])?;
+            if !names.insert(name) {
+                let message = format!("WITH query name \"{name}\" specified more than once");
+                return Err(error(SqlState::DUPLICATE_ALIAS, at, message));
+            }
+            let (bound, mut volatile) = (self.cte_copy(alias, query)?, false);
+            bound.rows.for_each_expr(|expr| volatile |= expr.is_volatile());
+            let levels = self.levels.len();
+            self.ctes.push(Cte { alias, query, levels, unused: Some(bound), volatile });
+        }
+        Ok(())
+    }
+
+    fn cte_copy(&mut self, alias: &TableAlias, query: &'t ast::Query) -> Result<Bound> {
+        let mut bound = self.query(query)?;
+        rename(&mut bound.outputs, alias)?;
+        Ok(bound)
+    }
+
+    /// A copy of the innermost WITH query of this name, if there is one.
+    pub(super) fn use_cte(&mut self, name: &Ident) -> Result<Option<Bound>> {
+        let Some(index) = self.ctes.iter().rposition(|cte| cte.alias.name.value == name.value)
+        else {
+            return Ok(None);
+        };
+        let Cte { alias, query, levels, volatile, ref mut unused } = self.ctes[index];
+        if unused.is_some() {
+            return Ok(unused.take());
+        }
+        if volatile {
+            let what = "a second use of a WITH query that calls a volatile function";
+            return Err(unsupported(offset(name.span), what));
+        }
+        // The query sees the names that were in scope where it was defined.
+        let (later_ctes, inner_levels) =
+            (self.ctes.split_off(index), self.levels.split_off(levels));
+        let bound = self.cte_copy(alias, query)?;
+        self.ctes.extend(later_ctes);
+        self.levels.extend(inner_levels);
+        Ok(Some(bound))
+    }
+
+    pub(super) fn use_view(&mut self, view: &View) -> Result<Bound> {
+        let name = &view.name;
+        if self.shared.views.contains(name) {
+            let message = format!("view \"{name}\" refers to itself");
+            return Err(Error::new(SqlState::INVALID_DEFINITION, message));
+        }
+        self.spend(view.query.len() / 16)?;
+        self.shared.views.push(name.clone());
+        let bound =
+            syntax::read(&view.query, |syntax| Binder::new(self.shared).query(&*syntax.query()?));
+        self.shared.views.pop();
+        let mut bound = bound.map_err(|error| match error.detail() {
+            Some(_) => error.without_position(),
+            None => error
+                .without_position()
+                .with_detail(format!("In the definition of view \"{name}\".")),
+        })?;
+        if bound.outputs.len() != view.columns.len() {
+            let message =
+                format!("view \"{name}\" no longer has the columns that it was created with");
+            return Err(Error::new(SqlState::INVALID_DEFINITION, message));
+        }
+        for (output, name) in bound.outputs.iter_mut().zip(&view.columns) {
+            output.name = name.as_str().into();
+        }
+        Ok(bound)
+    }
+}
+
+/// Gives the leading outputs the names that an alias lists.
+pub(super) fn rename(outputs: &mut [Output], alias: &TableAlias) -> Result<()> {
+    let TableAlias { name, columns, at: index_alias, explicit: _ } = alias;
+    let at = offset(name.span);
+    let typed = columns.iter().any(|column| column.data_type.is_some());
+    refuse(at, [(index_alias.is_some(), "AT after an alias"), (typed, "a type in an alias")])?;
+    if columns.len() > outputs.len() {
+        let (has, listed) = (outputs.len(), columns.len());
+        let message =
+            format!("\"{}\" has {has} columns available but {listed} specified", name.value);
+        return Err(error(SqlState::INVALID_COLUMN_REFERENCE, at, message));
+    }
+    for (output, column) in outputs.iter_mut().zip(columns) {
+        *output = Output::new(simple_name(&column.name)?.into(), output.column);
+    }
+    Ok(())
+}

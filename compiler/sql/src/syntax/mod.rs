@@ -1,0 +1,198 @@
+//! Reading a statement's text: tokens, the parser, and its errors.
+
+mod distribution;
+mod tokens;
+mod tree;
+
+pub use distribution::DistributionClause;
+use shardlift_plan::{Error, MAX_DEPTH, Result, SqlState};
+use sqlparser::ast::{self, Ident};
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::parser::{IsOptional, Parser, ParserError};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+pub use tree::{column_name, name_position, position, relation_name, simple_name, unnested};
+
+use crate::error::{error, too_deep, unsupported};
+
+static DIALECT: PostgreSqlDialect = PostgreSqlDialect {};
+
+/// Lower trees are dropped within the stack that the parser and the binder keep in reserve.
+const LOW_TREE: usize = 200;
+
+/// Calls `read` at the first token of `text`, on a stack that suffices for its syntax tree.
+pub fn read<T>(text: &str, read: impl FnOnce(&mut Syntax) -> Result<T>) -> Result<T> {
+    let tokens = tokens::tokenize(text)?;
+    let height = tokens::height(&tokens)?;
+    let run = || read(&mut Syntax::new(text, tokens));
+    // Only the pages that get touched cost memory.
+    if height <= LOW_TREE { run() } else { stacker::grow((128 << 20) + 512 * height, run) }
+}
+
+/// The byte offset at which a token starts.
+pub fn offset(span: Span) -> usize {
+    span.start.column as usize
+}
+
+/// A place in a statement's tokens.
+pub struct Syntax<'a> {
+    pub text: &'a str,
+    parser: Parser<'static>,
+}
+
+fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
+    Parser::new(&DIALECT).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens)
+}
+
+impl<'a> Syntax<'a> {
+    fn new(text: &'a str, tokens: Vec<TokenWithSpan>) -> Self {
+        Self { text, parser: parser(tokens) }
+    }
+
+    /// The position of the next token.
+    pub fn at(&self) -> usize {
+        match self.parser.peek_token_ref() {
+            TokenWithSpan { token: Token::EOF, .. } => self.text.trim_end().len(),
+            next => offset(next.span),
+        }
+    }
+
+    /// The position just after the last token read.
+    pub fn end(&self) -> usize {
+        self.parser.get_current_token().span.end.column as usize
+    }
+
+    pub fn peek(&self, ahead: usize) -> &Token {
+        &self.parser.peek_nth_token_ref(ahead).token
+    }
+
+    pub fn peek_word(&self, ahead: usize) -> Option<&str> {
+        tokens::word(self.parser.peek_nth_token_ref(ahead))
+    }
+
+    pub fn next(&mut self) -> Token {
+        self.parser.next_token().token
+    }
+
+    /// Moves past these lower-case words, if all of them come next.
+    pub fn eat(&mut self, words: &str) -> bool {
+        let found =
+            words.split(' ').zip(0..).all(|(word, index)| self.peek_word(index) == Some(word));
+        if found {
+            words.split(' ').for_each(|_| self.parser.advance_token());
+        }
+        found
+    }
+
+    pub fn eat_token(&mut self, token: Token) -> bool {
+        self.parser.consume_token(&token)
+    }
+
+    pub fn expect(&mut self, words: &str) -> Result<()> {
+        if self.eat(words) { Ok(()) } else { Err(self.unexpected()) }
+    }
+
+    /// Runs one of sqlparser's productions.
+    pub fn parse<T>(
+        &mut self,
+        production: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
+    ) -> Result<T> {
+        production(&mut self.parser).map_err(|fault| self.explain(fault))
+    }
+
+    pub fn query(&mut self) -> Result<Box<ast::Query>> {
+        self.parse(Parser::parse_query)
+    }
+
+    /// The name of a table or view.
+    pub fn relation_name(&mut self) -> Result<Ident> {
+        let name = self.parse(|parser| parser.parse_object_name(false))?;
+        let name = relation_name(&name)?;
+        simple_name(name)?;
+        Ok(name.clone())
+    }
+
+    /// `(a, b, ...)`
+    pub fn names(&mut self) -> Result<Vec<Ident>> {
+        self.parse(|parser| parser.parse_parenthesized_column_list(IsOptional::Mandatory, false))
+    }
+
+    /// Takes the distribution clause out of the tokens yet to be read, wherever it stands.
+    pub fn take_distribution(&mut self) -> Result<Option<DistributionClause>> {
+        let read = self.parser.index();
+        let mut tokens = self.take_tokens();
+        let mut unread = tokens.split_off(read.min(tokens.len()));
+        let clause = tokens::extract_clause(&mut unread, distribution::length);
+        tokens.append(&mut unread);
+        self.parser = parser(tokens);
+        (0..read).for_each(|_| self.parser.advance_token());
+        clause.map(|clause| distribution::parse(Self::new(self.text, clause))).transpose()
+    }
+
+    fn take_tokens(&mut self) -> Vec<TokenWithSpan> {
+        std::mem::replace(&mut self.parser, parser(Vec::new())).into_tokens()
+    }
+
+    /// Checks that the statement ends here.
+    pub fn finish(&mut self) -> Result<()> {
+        let mut ended = false;
+        while self.eat_token(Token::SemiColon) {
+            ended = true;
+        }
+        match self.peek(0) {
+            Token::EOF => Ok(()),
+            _ if ended => {
+                Err(error(SqlState::SYNTAX_ERROR, self.at(), "expected only one statement"))
+            }
+            _ => Err(self.unexpected()),
+        }
+    }
+
+    /// The error for a next token that no rule of ours takes. If sqlparser knows the statement,
+    /// it is SQL that we lack. If not, it is a mistake.
+    pub fn unexpected(&mut self) -> Error {
+        let (at, index) = (self.at(), self.parser.index());
+        let (mistake, token) = (self.syntax_error(at), self.peek(0).to_string().to_uppercase());
+        self.parser = parser(self.take_tokens());
+        let command = self.parser.peek_token_ref().to_string().to_uppercase();
+        match self.parser.parse_statement() {
+            Err(fault) if index == 0 => self.explain(fault),
+            Ok(_) if index == 0 => unsupported(at, command),
+            Ok(_) if matches!(self.peek(0), Token::EOF | Token::SemiColon) => match index {
+                1 => unsupported(at, format_args!("{command} {token}")),
+                _ => unsupported(at, format_args!("{command} with {token}")),
+            },
+            _ => mistake,
+        }
+    }
+
+    fn explain(&self, fault: ParserError) -> Error {
+        let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = fault
+        else {
+            return too_deep();
+        };
+        // sqlparser gives the position only as a part of its message.
+        let located = message.rsplit_once(" at Line: 1, Column: ");
+        let at = match located.and_then(|(_, column)| column.parse().ok()) {
+            Some(at) => at,
+            None if message.ends_with("EOF") => self.text.trim_end().len(),
+            None => self.at(),
+        };
+        let expected = message.strip_prefix("Expected: ").and_then(|it| it.split_once(", found"));
+        match expected {
+            Some((expected, _)) => {
+                self.syntax_error(at).with_detail(format!("Expected {expected}."))
+            }
+            None => self.syntax_error(at),
+        }
+    }
+
+    fn syntax_error(&self, at: usize) -> Error {
+        let tokens = (0..).map(|index| self.parser.token_at(index));
+        let token = tokens.take_while(|it| **it != Token::EOF).find(|it| offset(it.span) == at);
+        let message = match token.and_then(|it| self.text.get(at..it.span.end.column as usize)) {
+            Some(token) => format!("syntax error at or near \"{token:.100}\""),
+            None => "syntax error at end of input".into(),
+        };
+        error(SqlState::SYNTAX_ERROR, at, message)
+    }
+}

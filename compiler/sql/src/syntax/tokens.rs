@@ -1,0 +1,119 @@
+//! The pass over a statement's tokens that runs in front of the parser.
+
+use shardlift_plan::{Error, MAX_DEPTH, Result, SqlState};
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+
+use super::DIALECT;
+use crate::error::{error, too_deep};
+
+const MAX_STATEMENT_BYTES: usize = 64 << 20;
+
+/// The most operators and keywords on a way from a statement into its innermost parentheses.
+const MAX_HEIGHT: usize = 500_000;
+
+/// Drops blanks and comments, and folds unquoted words to lower case. Every location is put on
+/// line 1, with its byte offset as the column, so that any node of the tree knows its position.
+pub fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
+    if text.len() > MAX_STATEMENT_BYTES {
+        let message = format!("statement is longer than {} MB", MAX_STATEMENT_BYTES >> 20);
+        return Err(Error::new(SqlState::LIMIT_EXCEEDED, message));
+    }
+    let mut cursor = Cursor { text, location: Location::new(1, 1), offset: 0 };
+    let mut tokens = Vec::with_capacity(text.len().min(4096));
+    if let Err(fault) = Tokenizer::new(&DIALECT, text).tokenize_with_location_into_buf(&mut tokens)
+    {
+        let start = tokens.last().map_or(cursor.location, |last| last.span.end);
+        let message = format!("syntax error: {}", fault.message.to_lowercase());
+        return Err(error(SqlState::SYNTAX_ERROR, cursor.seek(start), message));
+    }
+    tokens.retain_mut(|token| {
+        match &mut token.token {
+            Token::Whitespace(_) => return false,
+            Token::Word(word) if word.quote_style.is_none() => word.value.make_ascii_lowercase(),
+            _ => {}
+        }
+        let mut located = |location| Location::new(1, cursor.seek(location) as u64);
+        token.span = Span::new(located(token.span.start), located(token.span.end));
+        true
+    });
+    Ok(tokens)
+}
+
+/// Turns ascending lines and columns into byte offsets.
+struct Cursor<'a> {
+    text: &'a str,
+    location: Location,
+    offset: usize,
+}
+
+impl Cursor<'_> {
+    fn seek(&mut self, target: Location) -> usize {
+        let mut chars = self.text[self.offset..].chars();
+        while self.location < target
+            && let Some(next) = chars.next()
+        {
+            let Location { line, column } = self.location;
+            self.location = if next == '\n' {
+                Location::new(line + 1, 1)
+            } else {
+                Location::new(line, column + 1)
+            };
+            self.offset += next.len_utf8();
+        }
+        self.offset
+    }
+}
+
+/// A bound on the height of the syntax tree. The parser limits its own recursion, but it builds
+/// chains such as `a + a + ...` in a loop, and dropping those recurses.
+pub fn height(tokens: &[TokenWithSpan]) -> Result<usize> {
+    #[derive(Default)]
+    struct Group {
+        links: usize,
+        highest_inner: usize,
+    }
+    let (mut outer, mut group) = (Vec::new(), Group::default());
+    for TokenWithSpan { token, span } in tokens {
+        match token {
+            Token::LParen => outer.push(std::mem::take(&mut group)),
+            Token::RParen => {
+                let inner = std::mem::replace(&mut group, outer.pop().unwrap_or_default());
+                group.highest_inner =
+                    group.highest_inner.max(inner.links + inner.highest_inner + 1);
+            }
+            Token::Word(word) if word.keyword == Keyword::NoKeyword => {}
+            Token::Comma | Token::Number(..) | Token::SingleQuotedString(_) => {}
+            _ => group.links += 1,
+        }
+        if outer.len() > MAX_DEPTH || group.links + group.highest_inner > MAX_HEIGHT {
+            return Err(too_deep().at(super::offset(*span)));
+        }
+    }
+    let height: usize =
+        outer.iter().chain([&group]).map(|it| it.links + it.highest_inner + 1).sum();
+    if height > MAX_HEIGHT { Err(too_deep()) } else { Ok(height) }
+}
+
+/// Takes out a clause that sqlparser does not know: the tokens outside all parentheses whose
+/// number `length` gives at the first of them.
+pub fn extract_clause(
+    tokens: &mut Vec<TokenWithSpan>,
+    length: impl Fn(&[TokenWithSpan]) -> Option<usize>,
+) -> Option<Vec<TokenWithSpan>> {
+    let mut depth = 0;
+    let clause = (0..tokens.len()).find_map(|start| {
+        depth +=
+            i32::from(tokens[start] == Token::LParen) - i32::from(tokens[start] == Token::RParen);
+        length(&tokens[start..]).filter(|_| depth == 0).map(|length| start..start + length)
+    })?;
+    Some(tokens.drain(clause).collect())
+}
+
+/// The token's text in lower case, if it is an unquoted word.
+pub fn word(token: &TokenWithSpan) -> Option<&str> {
+    match &token.token {
+        Token::Word(word) if word.quote_style.is_none() => Some(&word.value),
+        _ => None,
+    }
+}

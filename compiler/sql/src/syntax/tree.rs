@@ -1,0 +1,178 @@
+//! Facts about a syntax tree that need no binding: positions and names.
+
+use shardlift_plan::{Result, SqlState};
+use sqlparser::ast::{self, Expr, Ident, ObjectName, SelectItem, SetExpr, TrimWhereField};
+
+use super::offset;
+use crate::error::{error, unsupported};
+
+/// The expression inside any parentheses.
+pub fn unnested(mut expr: &Expr) -> &Expr {
+    while let Expr::Nested(inner) = expr {
+        expr = inner;
+    }
+    expr
+}
+
+/// The position of the expression's first token that the tree records.
+pub fn position(mut expr: &Expr) -> Option<usize> {
+    loop {
+        expr = match expr {
+            Expr::Identifier(name) => return Some(offset(name.span)),
+            Expr::CompoundIdentifier(names) => return Some(offset(names.first()?.span)),
+            Expr::Value(value) | Expr::TypedString(ast::TypedString { value, .. }) => {
+                return Some(offset(value.span));
+            }
+            Expr::Function(function) => return Some(name_position(&function.name)),
+            Expr::Case { case_token, .. } => return Some(offset(case_token.0.span)),
+            Expr::Subquery(query) | Expr::Exists { subquery: query, .. } => {
+                return Some(offset(first_select(query)?.select_token.0.span));
+            }
+            Expr::Tuple(items) | Expr::Array(ast::Array { elem: items, .. }) => items.first()?,
+            Expr::GroupingSets(sets) | Expr::Cube(sets) | Expr::Rollup(sets) => {
+                sets.first()?.first()?
+            }
+            Expr::Nested(first)
+            | Expr::IsNull(first)
+            | Expr::IsNotNull(first)
+            | Expr::IsTrue(first)
+            | Expr::IsNotTrue(first)
+            | Expr::IsFalse(first)
+            | Expr::IsNotFalse(first)
+            | Expr::IsUnknown(first)
+            | Expr::IsNotUnknown(first)
+            | Expr::IsDistinctFrom(first, _)
+            | Expr::IsNotDistinctFrom(first, _)
+            | Expr::Interval(ast::Interval { value: first, .. })
+            | Expr::BinaryOp { left: first, .. }
+            | Expr::AnyOp { left: first, .. }
+            | Expr::AllOp { left: first, .. }
+            | Expr::UnaryOp { expr: first, .. }
+            | Expr::In { expr: first, .. }
+            | Expr::Between { expr: first, .. }
+            | Expr::Like { expr: first, .. }
+            | Expr::ILike { expr: first, .. }
+            | Expr::SimilarTo { expr: first, .. }
+            | Expr::Cast { expr: first, .. }
+            | Expr::Collate { expr: first, .. }
+            | Expr::AtTimeZone { timestamp: first, .. }
+            | Expr::CompoundFieldAccess { root: first, .. }
+            | Expr::Extract { expr: first, .. }
+            | Expr::Ceil { expr: first, .. }
+            | Expr::Floor { expr: first, .. }
+            | Expr::Position { expr: first, .. }
+            | Expr::Substring { expr: first, .. }
+            | Expr::Overlay { expr: first, .. }
+            | Expr::Trim { expr: first, .. } => first,
+            _ => return None,
+        };
+    }
+}
+
+fn first_select(query: &ast::Query) -> Option<&ast::Select> {
+    let mut body = &*query.body;
+    loop {
+        body = match body {
+            SetExpr::Select(select) => return Some(select),
+            SetExpr::Query(query) => &query.body,
+            SetExpr::SetOperation { left, .. } => left,
+            _ => return None,
+        };
+    }
+}
+
+pub fn name_position(name: &ObjectName) -> usize {
+    name.0.first().and_then(|part| part.as_ident()).map_or(0, |first| offset(first.span))
+}
+
+/// The name without its schema, of which there is only `public`.
+pub fn relation_name(name: &ObjectName) -> Result<&Ident> {
+    let mut parts = name.0.iter().map(|part| part.as_ident());
+    match (parts.next(), parts.next(), parts.next()) {
+        (Some(Some(name)), None, _) => Ok(name),
+        (Some(Some(schema)), Some(Some(name)), None) if schema.value == "public" => Ok(name),
+        _ => Err(unsupported(name_position(name), "a schema other than \"public\"")),
+    }
+}
+
+/// sqlparser also takes a string, or nothing in quotes, where a name belongs.
+pub fn simple_name(name: &Ident) -> Result<&str> {
+    if name.quote_style == Some('\'') || name.value.is_empty() {
+        let message = format!("syntax error at or near {name}");
+        return Err(error(SqlState::SYNTAX_ERROR, offset(name.span), message));
+    }
+    Ok(&name.value)
+}
+
+/// What PostgreSQL calls an output column that has no alias.
+pub fn column_name(expr: &Expr) -> String {
+    let (mut expr, mut fallback) = (expr, None);
+    let name = loop {
+        expr = match expr {
+            Expr::Nested(inner) => inner,
+            Expr::Cast { expr, data_type, .. } => {
+                fallback.get_or_insert_with(|| type_name(data_type));
+                expr
+            }
+            Expr::Case { else_result, .. } => {
+                fallback.get_or_insert_with(|| "case".into());
+                let Some(otherwise) = else_result else { break None };
+                otherwise
+            }
+            Expr::Subquery(query) => match first_select(query).and_then(|it| it.projection.first())
+            {
+                Some(SelectItem::UnnamedExpr(expr)) => expr,
+                Some(SelectItem::ExprWithAlias { alias, .. }) => break Some(&*alias.value),
+                _ => break None,
+            },
+            Expr::TypedString(literal) => {
+                return fallback.unwrap_or_else(|| type_name(&literal.data_type));
+            }
+            other => break own_name(other),
+        };
+    };
+    name.map(String::from).or(fallback).unwrap_or_else(|| "?column?".into())
+}
+
+fn own_name(expr: &Expr) -> Option<&str> {
+    Some(match expr {
+        Expr::Identifier(name) => &name.value,
+        Expr::CompoundIdentifier(names) => &names.last()?.value,
+        Expr::Function(function) => &function.name.0.last()?.as_ident()?.value,
+        Expr::Exists { negated: false, .. } => "exists",
+        Expr::Interval(_) => "interval",
+        Expr::Extract { .. } => "extract",
+        Expr::Ceil { .. } => "ceil",
+        Expr::Floor { .. } => "floor",
+        Expr::Position { .. } => "position",
+        Expr::Overlay { .. } => "overlay",
+        Expr::Substring { shorthand: true, .. } => "substr",
+        Expr::Substring { .. } => "substring",
+        Expr::Trim { trim_where: Some(TrimWhereField::Leading), .. } => "ltrim",
+        Expr::Trim { trim_where: Some(TrimWhereField::Trailing), .. } => "rtrim",
+        Expr::Trim { .. } => "btrim",
+        _ => return None,
+    })
+}
+
+/// The name in PostgreSQL's own catalog.
+fn type_name(ty: &ast::DataType) -> String {
+    use shardlift_plan::DataType::*;
+    let name = match crate::typing::data_type(ty) {
+        Ok(Boolean) => "bool",
+        Ok(SmallInt) => "int2",
+        Ok(Integer) => "int4",
+        Ok(BigInt) => "int8",
+        Ok(Real) => "float4",
+        Ok(Double) => "float8",
+        Ok(Decimal { .. }) => "numeric",
+        Ok(Char(_)) => "bpchar",
+        Ok(Text) if *ty == ast::DataType::Text => "text",
+        Ok(Text | Varchar(_)) => "varchar",
+        Ok(Date) => "date",
+        Ok(Timestamp) => "timestamp",
+        Ok(Interval) => "interval",
+        Err(_) => "?column?",
+    };
+    name.into()
+}

@@ -1,0 +1,142 @@
+//! Casts: written ones, those of assignment, and those that operators need. A cast of a literal
+//! becomes a literal, unless it fails: then it stays, and fails only if a row reaches it.
+
+use shardlift_builtins::function::{self, Decimal, decimal_type, whole_digits};
+use shardlift_builtins::text_form;
+use shardlift_plan::{DataType, Error, Expr, ExprKind, Result, SqlState, Value};
+
+use super::names::BARE_NUMERIC;
+use super::{Operand, alike, is_exact};
+
+/// `CAST(operand AS to)`
+pub fn cast(operand: Operand, to: DataType) -> Result<Expr> {
+    if operand.untyped && !to.is_text() {
+        return convert(operand, to);
+    }
+    let from = operand.ty();
+    build(operand.expr, to, true).ok_or_else(|| cannot_cast(from, to))
+}
+
+/// `CAST(operand AS NUMERIC)`
+pub fn cast_to_bare_numeric(operand: Operand) -> Result<Expr> {
+    match operand.ty() {
+        from if is_exact(from) => cast(operand, decimal_type(whole_digits(from), from.scale())),
+        from if from.is_float() => cast(operand, DataType::Double),
+        from if from.is_text() => unrounded(operand),
+        from => Err(cannot_cast(from, "numeric")),
+    }
+}
+
+/// The operand as a value for `column`.
+pub fn assign(operand: Operand, column: &str, to: DataType) -> Result<Expr> {
+    let from = operand.ty();
+    let is_time = |ty| matches!(ty, DataType::Date | DataType::Timestamp);
+    let related = from.is_numeric() && to.is_numeric() || is_time(from) && is_time(to);
+    if !(operand.untyped || from == to || to.is_text() || related) {
+        let message =
+            format!("column \"{column}\" is of type {to} but expression is of type {from}");
+        let hint = "You will need to rewrite or cast the expression.";
+        return Err(Error::new(SqlState::TYPE_MISMATCH, message).with_hint(hint));
+    }
+    if to == BARE_NUMERIC && !(is_exact(from) && from.scale() <= to.scale()) {
+        return unrounded(operand);
+    }
+    convert(operand, to)
+}
+
+/// The operand as an expression of exactly the type `to`, which the caller knows to be allowed.
+pub fn convert(operand: Operand, to: DataType) -> Result<Expr> {
+    let from = operand.ty();
+    match operand.expr.as_literal() {
+        Some(Value::Text(text)) if operand.untyped && to != DataType::Text => {
+            Ok(Expr::literal(text_form::parse(text, to)?, to))
+        }
+        Some(Value::Null) if operand.untyped => Ok(Expr::literal(Value::Null, to)),
+        _ => build(operand.expr, to, false).ok_or_else(|| cannot_cast(from, to)),
+    }
+}
+
+/// Like [`convert`] to a type that holds the operand, but content with one that is alike to it.
+pub fn convert_alike(operand: Operand, to: DataType) -> Result<Expr> {
+    if !operand.untyped && alike(operand.ty(), to) {
+        Ok(operand.expr)
+    } else {
+        convert(operand, to)
+    }
+}
+
+/// The call's value if its arguments are literals. A failure is reported at once.
+pub fn folded(call: Expr) -> Result<Expr> {
+    match function::apply_to_literals(&call) {
+        Some(value) => Ok(Expr::literal(value?, call.ty)),
+        None => Ok(call),
+    }
+}
+
+fn cannot_cast(from: DataType, to: impl std::fmt::Display) -> Error {
+    Error::new(SqlState::CANNOT_CAST, format!("cannot cast type {from} to {to}"))
+}
+
+/// Goes by way of the text form, which shows every digit.
+fn unrounded(operand: Operand) -> Result<Expr> {
+    let (from, untyped) = (operand.ty(), operand.untyped);
+    let call = function::unrounded_cast(convert_alike(operand, DataType::Text)?, BARE_NUMERIC);
+    let call = call.ok_or_else(|| cannot_cast(from, BARE_NUMERIC))?;
+    if untyped { folded(call) } else { Ok(folded_if_possible(call)) }
+}
+
+fn folded_if_possible(call: Expr) -> Expr {
+    match function::apply_to_literals(&call) {
+        Some(Ok(value)) => Expr::literal(value, call.ty),
+        _ => call,
+    }
+}
+
+fn build(expr: Expr, to: DataType, truncate: bool) -> Option<Expr> {
+    use DataType::{Boolean, Integer, Text};
+    let from = expr.ty;
+    if from == to {
+        Some(expr)
+    } else if from.is_numeric() && to.is_numeric()
+        || matches!((from, to), (Boolean, Integer) | (Integer, Boolean))
+    {
+        Some(match expr.as_literal().and_then(|value| number_as(value, from, to)) {
+            Some(value) => Expr::literal(value, to),
+            None => Expr::new(ExprKind::Cast, vec![expr], to),
+        })
+    } else if holds_text_unchanged(to, from) {
+        Some(match expr.kind {
+            ExprKind::Literal(_) | ExprKind::Coalesce => Expr { ty: to, ..expr },
+            _ => Expr::new(ExprKind::Coalesce, vec![expr], to),
+        })
+    } else if to.is_text() && to != Text && !from.is_text() {
+        build(build(expr, Text, truncate)?, to, truncate)
+    } else {
+        function::cast(expr, to, truncate).map(folded_if_possible)
+    }
+}
+
+fn holds_text_unchanged(to: DataType, from: DataType) -> bool {
+    use DataType::{Char, Text, Varchar};
+    match (from, to) {
+        (Char(_) | Varchar(_), Text) => true,
+        (Char(from) | Varchar(from), Varchar(to)) | (Char(from), Char(to)) => from <= to,
+        _ => false,
+    }
+}
+
+/// A literal number in another type, if it is within that.
+fn number_as(value: &Value, from: DataType, to: DataType) -> Option<Value> {
+    match *value {
+        Value::Null => Some(Value::Null),
+        Value::Int(units) if is_exact(to) => {
+            let units = Decimal { units, scale: from.scale() }.rescaled(to.scale()).ok()?;
+            to.bounds()?.contains(units).then_some(Value::Int(units))
+        }
+        Value::Int(_) if to.is_float() => {
+            text_form::parse(&text_form::to_string(value, from), to).ok()
+        }
+        Value::Float(_) if to == DataType::Double => Some(value.clone()),
+        _ => None,
+    }
+}
