@@ -2,7 +2,7 @@
 
 use shardlift_plan::{Error, MAX_DEPTH, Result, SqlState};
 use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Word};
 
 use super::DIALECT;
 use crate::error::{error, too_deep};
@@ -76,8 +76,10 @@ pub fn height(tokens: &[TokenWithSpan]) -> Result<usize> {
     let (mut outer, mut group) = (Vec::new(), Group::default());
     for TokenWithSpan { token, span } in tokens {
         match token {
-            Token::LParen => outer.push(std::mem::take(&mut group)),
-            Token::RParen => {
+            Token::LParen | Token::Word(Word { keyword: Keyword::CASE, .. }) => {
+                outer.push(std::mem::take(&mut group))
+            }
+            Token::RParen | Token::Word(Word { keyword: Keyword::END, .. }) => {
                 let inner = std::mem::replace(&mut group, outer.pop().unwrap_or_default());
                 group.highest_inner =
                     group.highest_inner.max(inner.links + inner.highest_inner + 1);
