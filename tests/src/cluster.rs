@@ -194,10 +194,9 @@ fn the_first_error_crosses_the_exchanges() {
 fn a_satisfied_limit_stops_senders_that_have_no_row_to_send() {
     in_time(|| {
         let (_database, mut connection) = with_numbers(3);
-        // Only the node that holds the zero finds rows. The others would search for hours.
-        let sql = "SELECT a.n FROM numbers a, (SELECT b.n * c.n AS m FROM numbers b, digits, (SELECT d AS n FROM digits) c) p,
-                   numbers e WHERE a.n * (p.m % 2 + 1) * (e.n % 2 + 1) = 0 LIMIT 2";
-        assert_eq!(answer(&mut connection, sql), "0 0");
+        let endless = format!("SELECT max(a.n % (b.n + c.n + 1)) FROM {ENDLESS}");
+        let sql = format!("{endless} UNION ALL SELECT count(n) FROM numbers LIMIT 1");
+        assert_eq!(answer(&mut connection, &sql), "10000");
     });
 }
 
