@@ -7,6 +7,7 @@
 mod compare;
 mod decode;
 mod member;
+mod sample;
 mod selection;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ mod text;
 use shardlift_plan::{Bounds, Comparison};
 
 pub use decode::Decoder;
+pub use sample::passing_share;
 pub use text::TextTest;
 
 use crate::column::{BLOCK_ROWS, CodedColumn, Coding};

@@ -139,7 +139,7 @@ fn filter<'a>(
     row.require(e, passes);
     let is_unpredictable = (0.02..0.95).contains(&(passing / g.volume.expected));
     let is_cut = passes.is_some() && is_unpredictable && g.volume.repays_a_cut();
-    g.volume.expect(passing);
+    g.volume.expect(passing.min(g.volume.expected));
     if is_cut { Flow::cut(None, row.carry(e, g.live)) } else { Flow::On(row) }
 }
 

@@ -56,7 +56,9 @@ pub fn probe<'a>(
         g.volume.most = g.volume.most.saturating_mul(most_matches).min(UNBOUNDED_ROWS);
     }
     if join.kind.outputs_left() {
-        g.volume.expect(rows);
+        // The optimizer's guess does not know what filters from later joins have dropped.
+        let fan_out = if join.kind.outputs_right() { most_matches } else { 1 };
+        g.volume.expect(rows.min(g.volume.expected * fan_out as f64));
     }
     g.is_fruitless |= !probe.keeps_unmatched() && table.is_some_and(JoinTable::is_empty);
 

@@ -2,7 +2,7 @@
 
 use shardlift_builtins::column::{Coding, Summary, TableData};
 use shardlift_builtins::row::{Domain, Packing};
-use shardlift_builtins::scan::{Predicate, Test};
+use shardlift_builtins::scan::{Predicate, Test, passing_share};
 use shardlift_plan::{Bounds, ColumnId, DataType, Scan, TableId};
 
 use super::predicates::{Facts, stage};
@@ -36,9 +36,8 @@ pub fn source<'a>(
             });
         }
     }
-    if residual.is_empty() && !predicates.is_empty() {
-        g.volume.expect(passing.max(g.volume.expected / 64.0));
-    }
+    let positions: Vec<usize> = scan.columns.iter().map(|(_, position)| *position).collect();
+    g.volume.expected *= passing_share(data, &positions, &predicates);
 
     let mut used = g.live.clone();
     add_columns(&mut used, &residual);
