@@ -5,6 +5,7 @@
 mod cluster;
 mod command_line;
 mod harness;
+mod plans;
 mod session;
 mod slt;
 mod support;

@@ -2,7 +2,8 @@
 
 use shardlift_builtins::function::definition;
 use shardlift_plan::{
-    AggregateFunction, Comparison, Expr, ExprKind, JoinKind, Operator, Plan, Result,
+    AggregateFunction, AggregatePhase, Comparison, Expr, ExprKind, JoinKind, Operator, Plan,
+    Result, WindowFunction,
 };
 
 use crate::columns::ColumnSet;
@@ -141,15 +142,15 @@ fn with_equated(plan: &Plan, terms: &[Expr], mut fixed: ColumnSet) -> ColumnSet 
 fn is_unique(plan: &Plan, mut fixed: ColumnSet) -> bool {
     match &plan.operator {
         Operator::Aggregate(aggregate) => {
-            aggregate.keys.iter().all(|(key, _)| fixed.contains(key.id))
+            aggregate.phase == AggregatePhase::Complete
+                && aggregate.keys.iter().all(|(key, _)| fixed.contains(key.id))
         }
         Operator::Values { rows, .. } => rows.len() <= 1,
         Operator::Limit(limit) if limit.count.is_some_and(|count| count <= 1) => true,
         Operator::Window(window)
             if window.partition.iter().all(|column| fixed.contains(column.id))
                 && window.calls.iter().any(|(column, call)| {
-                    call.function == shardlift_plan::WindowFunction::RowNumber
-                        && fixed.contains(column.id)
+                    call.function == WindowFunction::RowNumber && fixed.contains(column.id)
                 }) =>
         {
             true

@@ -64,7 +64,8 @@ impl Cutter<'_> {
                 plan.operator =
                     Operator::Receive { from, columns: plan.inputs[0].columns(), order };
                 let plan = only(std::mem::take(&mut plan.inputs));
-                self.fragments.push(Fragment { id: from, plan, site: self.site, destination });
+                let site = Site::Coordinator;
+                self.fragments.push(Fragment { id: from, plan, site, destination });
             }
             _ => {}
         }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use shardlift_plan::{Column, ColumnIds, Distribution, Error, Plan, Result, Source, TableStats};
 
 use crate::estimate::Estimator;
-use crate::rewrite::{aggregates, filters, fold, limits, outer_joins, projections, prune};
+use crate::rewrite::{aggregates, filters, fold, limits, outer_joins, projections, prune, raise};
 use crate::{Context, Target, physical, subquery, verify};
 
 pub(crate) struct Statement<'a> {
@@ -50,6 +50,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("push limits", |plan, _| Ok(limits::run(plan))),
     ("prune columns", prune::run),
     ("dissolve projections", projections::run),
+    ("raise projections", |plan, _| Ok(raise::run(plan))),
     ("order joins and place exchanges", physical::run),
     ("push join filters", physical::join_filters::run),
     ("replace build keys", projections::run),

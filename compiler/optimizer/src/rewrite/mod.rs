@@ -9,4 +9,5 @@ pub(crate) mod limits;
 pub(crate) mod outer_joins;
 pub(crate) mod projections;
 pub(crate) mod prune;
+pub(crate) mod raise;
 mod simplify;

@@ -19,16 +19,16 @@ impl<'a> Definitions<'a> {
         Self(outputs.iter().filter(|o| !is_passed(o)).map(|(c, expr)| (c.id, expr)).collect())
     }
 
-    /// Whether inlining repeats nothing volatile and keeps `expr` small.
+    /// Whether inlining repeats nothing volatile, changes no type and keeps `expr` small.
     pub fn can_inline(&self, expr: &Expr) -> bool {
-        let (mut growth, mut volatile) = (0, false);
+        let (mut growth, mut barred) = (0, false);
         expr.for_each_column(&mut |column| {
             if let Some(definition) = self.0.get(&column.id) {
                 growth += size(definition) - 1;
-                volatile |= definition.is_volatile();
+                barred |= definition.is_volatile() || definition.ty != column.ty;
             }
         });
-        !volatile && (growth == 0 || size(expr) + growth <= LARGEST_INLINED)
+        !barred && (growth == 0 || size(expr) + growth <= LARGEST_INLINED)
     }
 
     /// Rewrites `expr` over the projection's input. Says whether more than names changed.

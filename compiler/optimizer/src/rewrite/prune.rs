@@ -8,13 +8,12 @@ use crate::passes::Statement;
 use crate::tree::{add_reads, map_inputs, only, passed, take, values};
 
 pub(crate) fn run(plan: Plan, statement: &mut Statement) -> Result<Plan> {
-    Ok(Pruner::new(statement, false).prune(plan, true))
+    Ok(Pruner::new(statement).prune(plan, true))
 }
 
-/// Prunes a finished plan. Operators that hold or send rows get exactly the columns that they
-/// need, and so does the target.
+/// Prunes a finished plan. Exchanges and the target get exactly the columns that are needed.
 pub(crate) fn narrow(plan: Plan, statement: &mut Statement) -> Result<Plan> {
-    let mut plan = Pruner::new(statement, true).prune(plan, true);
+    let mut plan = Pruner::new(statement).prune(plan, true);
     let mut seen = ColumnSet::default();
     let mut outputs = passed(statement.output.iter().copied());
     for (column, _) in outputs.iter_mut().filter(|(column, _)| !seen.insert(column.id)) {
@@ -50,12 +49,11 @@ struct Pruner {
     /// What the operators visited so far read. Those are all that stand above the current one,
     /// and others that cannot see its columns.
     needed: ColumnSet,
-    finished: bool,
 }
 
 impl Pruner {
-    fn new(statement: &Statement, finished: bool) -> Self {
-        Self { needed: statement.output.iter().map(|column| column.id).collect(), finished }
+    fn new(statement: &Statement) -> Self {
+        Self { needed: statement.output.iter().map(|column| column.id).collect() }
     }
 
     /// `ordered` says whether the order of the rows matters.
@@ -82,18 +80,10 @@ impl Pruner {
             Operator::Project(_) | Operator::Filter(_) => ordered,
             _ => false,
         };
-        let holds_rows = |side: usize| match &plan.operator {
-            Operator::Join(join) => {
-                side == 1 || matches!(join.kind, JoinKind::Right | JoinKind::Full)
-            }
-            Operator::Sort(_) | Operator::Window(_) | Operator::Exchange(_) => true,
-            _ => false,
-        };
-        let mut exact = [0, 1].map(|side| self.finished && holds_rows(side)).into_iter();
-        map_inputs(plan, |input| match exact.next() {
-            Some(true) => self.prune_exactly(input, ordered),
-            _ => self.prune(input, ordered),
-        })
+        match plan.operator {
+            Operator::Exchange(_) => map_inputs(plan, |input| self.prune_exactly(input, ordered)),
+            _ => map_inputs(plan, |input| self.prune(input, ordered)),
+        }
     }
 
     fn prune_exactly(&mut self, plan: Plan, ordered: bool) -> Plan {
@@ -106,7 +96,6 @@ impl Pruner {
     /// Whether each left row comes out once, and nothing reads what the join adds to it.
     fn keeps_left_as_it_is(&self, join: &Join, right: &Plan) -> bool {
         match join.kind {
-            _ if self.finished => false,
             JoinKind::Mark(mark) => !self.needed.contains(mark.id),
             JoinKind::Left => {
                 !right.columns().iter().any(|column| self.needed.contains(column.id))
