@@ -129,7 +129,14 @@ impl Estimator {
             }
             ExprKind::Call(function) if function.volatile => rows,
             ExprKind::Case => expr.args.chunks(2).flat_map(<[_]>::last).map(distinct).sum(),
-            ExprKind::Coalesce => expr.args.iter().map(distinct).sum(),
+            ExprKind::Coalesce => {
+                let first = self.expr(&expr.args[0], rows);
+                let distinct = first.distinct + expr.args[1..].iter().map(distinct).sum::<f64>();
+                return Profile {
+                    range: first.range,
+                    ..Profile::unknown(expr.ty, distinct.min(rows))
+                };
+            }
             // A number taken from a date is mostly one of its fields.
             ExprKind::Call(_)
                 if expr.ty.is_numeric()
@@ -203,19 +210,20 @@ impl Estimator {
         for (column, call) in calls {
             let size = rows / groups;
             let range = call.args.first().and_then(|arg| self.expr(arg, rows).range);
-            let mut profile = Profile::unknown(column.ty, groups);
             // Totals are taken to spread evenly around their mean.
-            profile.range = match call.function {
-                AggregateFunction::Count => {
-                    profile = Profile::unknown(column.ty, groups.min(2.0 * size));
-                    Some((0.0, 2.0 * size))
-                }
+            let range = match call.function {
+                AggregateFunction::Count => Some((0.0, 2.0 * size)),
                 AggregateFunction::Sum => range
                     .map(|(min, max)| (min + max) * size)
                     .map(|twice| (twice.min(0.0), twice.max(0.0))),
                 _ => range,
             };
-            self.set(column.id, profile);
+            let values = range.filter(|_| !column.ty.is_float());
+            let values = values.map_or(groups, |(min, max)| (max - min) / step(column.ty) + 1.0);
+            self.set(
+                column.id,
+                Profile { range, ..Profile::unknown(column.ty, values.min(groups)) },
+            );
         }
     }
 

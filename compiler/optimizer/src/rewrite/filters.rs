@@ -11,8 +11,7 @@ use super::implied;
 use super::projections::Definitions;
 use super::simplify::{conjuncts, deduplicate};
 use crate::columns::ColumnSet;
-use crate::expr::{is_boolean, is_harmless, not, null};
-use crate::facts::add_rejected_nulls;
+use crate::expr::{is_boolean, is_harmless, not};
 use crate::tree::{both, extend, filter, is_volatile, map_inputs, only, values};
 
 pub(crate) fn run(plan: Plan) -> Plan {
@@ -163,10 +162,6 @@ fn other_join(inputs: Vec<Plan>, kind: JoinKind, own: Vec<Expr>, mut terms: Vec<
             terms,
         );
     }
-    if kind == JoinKind::Left && take_padding_test(&right, &own, &mut terms) {
-        let padding = right.columns().into_iter().map(|column| (column, null(column.ty))).collect();
-        return push(extend(left.join(JoinKind::Anti, right, own), padding), terms);
-    }
     if matches!(kind, JoinKind::Full | JoinKind::Right) {
         return filter(run(left).join(kind, run(right), conjuncts(own)), terms);
     }
@@ -203,17 +198,4 @@ fn take_mark_test(kind: JoinKind, mark: Column, terms: &mut Vec<Expr>) -> Option
     }
     (kind == JoinKind::Mark(mark) && remove(not(mark.into())).is_some())
         .then_some((JoinKind::Anti, false))
-}
-
-/// Removes a term that keeps only the padded rows of a left join: `IS NULL` on a right column that
-/// is not NULL in any match.
-fn take_padding_test(right: &Plan, condition: &[Expr], terms: &mut Vec<Expr>) -> bool {
-    let mut matched = ColumnSet::default();
-    condition.iter().for_each(|term| add_rejected_nulls(term, &mut matched));
-    let matched = matched.intersection(&ColumnSet::of(right));
-    let position = terms.iter().position(|term| {
-        term.kind == ExprKind::IsNull
-            && term.args[0].as_column().is_some_and(|column| matched.contains(column.id))
-    });
-    position.map(|position| terms.remove(position)).is_some()
 }

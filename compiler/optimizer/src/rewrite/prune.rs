@@ -1,11 +1,13 @@
 //! Drops the columns, sorts and joins that nothing needs.
 
-use shardlift_plan::{Column, Exchange, Expr, Join, JoinKind, Operator, Plan, Result, Value};
+use shardlift_plan::{
+    Column, Exchange, Expr, ExprKind, Join, JoinKind, Operator, Plan, Result, Value,
+};
 
 use crate::columns::ColumnSet;
-use crate::facts::matches_at_most_once;
+use crate::facts::{add_rejected_nulls, matches_at_most_once};
 use crate::passes::Statement;
-use crate::tree::{add_reads, map_inputs, only, passed, take, values};
+use crate::tree::{add_reads, filter, map_inputs, only, passed, take, values};
 
 pub(crate) fn run(plan: Plan, statement: &mut Statement) -> Result<Plan> {
     Ok(Pruner::new(statement).prune(plan, true))
@@ -58,6 +60,9 @@ impl Pruner {
 
     /// `ordered` says whether the order of the rows matters.
     fn prune(&mut self, mut plan: Plan, ordered: bool) -> Plan {
+        if self.make_anti_join(&mut plan).is_some() {
+            return self.prune(plan, ordered);
+        }
         let useless = match &plan.operator {
             Operator::Sort(sort) => !ordered && sort.limit.is_none(),
             Operator::Join(join) => self.keeps_left_as_it_is(join, &plan.inputs[1]),
@@ -91,6 +96,32 @@ impl Pruner {
         kept.retain(|column| self.needed.contains(column.id));
         let plan = self.prune(plan, ordered);
         if plan.columns().len() == kept.len() { plan } else { project(plan, passed(kept)) }
+    }
+
+    /// A left join is an anti join if only its padded rows are kept and their padding is not read.
+    /// `IS NULL` keeps just those if its column is not NULL in any match.
+    fn make_anti_join(&self, plan: &mut Plan) -> Option<()> {
+        let (Operator::Filter(terms), [input]) = (&mut plan.operator, &mut plan.inputs[..]) else {
+            return None;
+        };
+        let Operator::Join(join @ Join { kind: JoinKind::Left, .. }) = &mut input.operator else {
+            return None;
+        };
+        let (right, mut matched) = (ColumnSet::of(&input.inputs[1]), ColumnSet::default());
+        join.condition.iter().for_each(|term| add_rejected_nulls(term, &mut matched));
+        let mut readers = terms.iter().enumerate().filter(|(_, term)| right.touches(term));
+        let (position, test) = readers.next().filter(|(_, term)| term.kind == ExprKind::IsNull)?;
+        if readers.next().is_some()
+            || !matched.contains(test.args[0].as_column()?.id)
+            || input.inputs[1].columns().iter().any(|column| self.needed.contains(column.id))
+        {
+            return None;
+        }
+        join.kind = JoinKind::Anti;
+        terms.remove(position);
+        let terms = std::mem::take(terms);
+        *plan = filter(take(input), terms);
+        Some(())
     }
 
     /// Whether each left row comes out once, and nothing reads what the join adds to it.
