@@ -21,11 +21,16 @@ pub fn passing_share(data: &TableData, positions: &[usize], predicates: &[Predic
     let mut number = step / 2;
     for segment in &data.segments {
         while number < blocks_of(segment.rows()) {
-            let column = |&position| Some((segment.summary(position).coding, segment.column(position).ok()?));
+            let column = |&position| {
+                Some((segment.summary(position).coding, segment.column(position).ok()?))
+            };
             // The scan itself reports a column that cannot be read.
-            let Some(columns) = positions.iter().map(column).collect::<Option<Vec<_>>>() else { return 1.0 };
+            let Some(columns) = positions.iter().map(column).collect::<Option<Vec<_>>>() else {
+                return 1.0;
+            };
             let rows = BLOCK_ROWS.min(segment.rows() - number * BLOCK_ROWS);
-            let block = |i: usize| Block { coding: columns[i].0, column: columns[i].1, number, rows };
+            let block =
+                |i: usize| Block { coding: columns[i].0, column: columns[i].1, number, rows };
             passed += scanner.select(predicates, rows, block).len();
             tested += rows;
             number += step;

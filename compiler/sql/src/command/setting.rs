@@ -4,9 +4,12 @@ use shardlift_plan::Result;
 use sqlparser::tokenizer::Token;
 
 use crate::Statement;
+use crate::error::refuse;
 use crate::syntax::Syntax;
 
 pub(super) fn set(syntax: &mut Syntax) -> Result<Statement> {
+    let at = syntax.at();
+    refuse(at, [(syntax.eat("local"), "SET LOCAL"), (syntax.eat("time zone"), "SET TIME ZONE")])?;
     syntax.eat("session");
     let name = name(syntax)?;
     if !syntax.eat_token(Token::Eq) {

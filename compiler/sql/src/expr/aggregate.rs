@@ -7,6 +7,7 @@ use shardlift_plan::{
 
 use super::function::Call;
 use crate::binder::Binder;
+use crate::query::check_width;
 use crate::typing::Operand;
 
 pub(super) struct Aggregate {
@@ -108,6 +109,7 @@ impl<'t> Binder<'t, '_, '_> {
         }
         let column = self.shared.ids.add(aggregate.name, ty);
         level.aggregates.push((column, bound));
+        check_width(level.aggregates.len())?;
         Ok(column.into())
     }
 }

@@ -5,6 +5,7 @@ use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 
 use super::literal::number;
 use crate::binder::Binder;
+use crate::syntax::unnested;
 use crate::typing::{Operand, arithmetic, call, call_operator, compare, negate, not, not_if};
 
 pub(super) fn comparison(operator: &BinaryOperator) -> Option<Comparison> {
@@ -35,12 +36,17 @@ impl<'t> Binder<'t, '_, '_> {
     }
 
     fn negated(&mut self, expr: &'t ast::Expr) -> Result<Expr> {
+        // Signs are a part of a number, and so decide its type.
+        let (mut unsigned, mut negative) = (unnested(expr), true);
+        while let ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr } = unsigned {
+            (unsigned, negative) = (unnested(expr), !negative);
+        }
+        if let ast::Expr::Value(literal) = unsigned
+            && let ast::Value::Number(digits, false) = &literal.value
+        {
+            return number(digits, negative);
+        }
         match expr {
-            // The least integer of a type has no positive twin.
-            ast::Expr::Value(ast::ValueWithSpan {
-                value: ast::Value::Number(digits, false),
-                ..
-            }) => number(digits, true),
             // A sign binds tighter than `^` in PostgreSQL, but not in sqlparser.
             ast::Expr::BinaryOp { left, op: BinaryOperator::PGExp, right } => {
                 let base = self.nested(|this| this.negated(left))?;

@@ -5,6 +5,7 @@ use sqlparser::ast::{self, InTarget};
 
 use super::at;
 use crate::binder::Binder;
+use crate::syntax::unnested;
 use crate::typing::{self, Operand, common_type, comparable, compare, convert, literal_like, null};
 
 impl<'t> Binder<'t, '_, '_> {
@@ -49,7 +50,13 @@ impl<'t> Binder<'t, '_, '_> {
 
     pub(super) fn is_in(&mut self, expr: &'t ast::Expr, target: &'t InTarget) -> Result<Expr> {
         match target {
-            InTarget::List(list) => self.in_list(expr, list),
+            InTarget::List(list) => match list.as_slice() {
+                // Further parentheses do not make a subquery a scalar one.
+                [only] if let ast::Expr::Subquery(query) = unnested(only) => {
+                    self.any(expr, Comparison::Equal, query)
+                }
+                _ => self.in_list(expr, list),
+            },
             InTarget::Subquery(query) => self.any(expr, Comparison::Equal, query),
             _ => Err(Error::unsupported("IN before anything but a list or a subquery")),
         }

@@ -9,6 +9,9 @@ use crate::binder::Binder;
 use crate::error::{error, refuse, unsupported};
 use crate::syntax::{self, offset, simple_name};
 
+/// Every name in FROM is looked for among them.
+const MAX_CTES: usize = 4096;
+
 pub struct Cte<'t> {
     alias: &'t TableAlias,
     query: &'t ast::Query,
@@ -32,6 +35,10 @@ impl<'t> Binder<'t, '_, '_> {
             if !names.insert(name) {
                 let message = format!("WITH query name \"{name}\" specified more than once");
                 return Err(error(SqlState::DUPLICATE_ALIAS, at, message));
+            }
+            if self.ctes.len() >= MAX_CTES {
+                let message = format!("at most {MAX_CTES} WITH queries can be in scope at once");
+                return Err(error(SqlState::TOO_COMPLEX, at, message));
             }
             let (bound, mut volatile) = (self.cte_copy(alias, query)?, false);
             bound.rows.for_each_expr(|expr| volatile |= expr.is_volatile());

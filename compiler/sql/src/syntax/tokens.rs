@@ -5,7 +5,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Word};
 
 use super::DIALECT;
-use crate::error::{error, too_deep};
+use crate::error::{error, too_deep, unsupported};
 
 const MAX_STATEMENT_BYTES: usize = 64 << 20;
 
@@ -37,7 +37,30 @@ pub fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
         token.span = Span::new(located(token.span.start), located(token.span.end));
         true
     });
-    Ok(tokens)
+    respell(tokens)
+}
+
+/// Deals with the words of PostgreSQL that sqlparser would take for names.
+fn respell(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
+    if !tokens.iter().any(|token| matches!(word(token), Some("isnull" | "symmetric"))) {
+        return Ok(tokens);
+    }
+    let mut respelled: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    for token in tokens {
+        let before = respelled.last();
+        let is_name = before.is_none_or(|it| *it == Token::Period || word(it) == Some("as"));
+        match word(&token) {
+            Some("isnull") if !is_name => {
+                let spelled = |word| TokenWithSpan::new(Token::make_keyword(word), token.span);
+                respelled.extend(["is", "null"].map(spelled));
+            }
+            Some("symmetric") if before.and_then(word) == Some("between") => {
+                return Err(unsupported(super::offset(token.span), "BETWEEN SYMMETRIC"));
+            }
+            _ => respelled.push(token),
+        }
+    }
+    Ok(respelled)
 }
 
 /// Turns ascending lines and columns into byte offsets.
