@@ -27,8 +27,7 @@ pub fn cut(plan: Plan, target: Target, context: &Context) -> Result<Vec<Fragment
         fragments[next].plan = plan;
         next += 1;
     }
-    if let Target::Table(_) = target {
-        // Each copy of a replicated table is written from the node's own copy of the rows.
+    if matches!(target, Target::Table(table) if table.distribution != Distribution::Replicated) {
         fragments[0].site = Site::AllNodes;
     }
     Ok(fragments)

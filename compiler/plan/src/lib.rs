@@ -3,6 +3,7 @@
 //!
 //! This crate describes and never acts. It must not know SQL syntax, Arrow, machine code or I/O.
 
+mod definition;
 mod error;
 mod expr;
 mod fragment;
@@ -14,6 +15,9 @@ mod tree;
 mod types;
 mod value;
 
+pub use definition::{
+    Constraint, DEFAULT_SCHEMA, RelationName, Rule, TableDefinition, Use, ViewDefinition,
+};
 pub use error::{Error, Result, SqlState};
 pub use expr::{Arithmetic, Column, ColumnId, ColumnIds, Comparison, Expr, ExprKind, Function};
 pub use fragment::{Destination, Fragment, FragmentId, Placement, Site};

@@ -47,13 +47,21 @@ pub struct Scan {
     pub source: Source,
     /// The source's name, for EXPLAIN.
     pub name: String,
-    /// The columns read, each with its position in the source.
+    /// The columns read, each with its position in the source. After a table's last column comes
+    /// a BIGINT that identifies the row within the snapshot.
     pub columns: Vec<(Column, usize)>,
     /// Terms that rows must pass, the most selective first.
     pub filter: Vec<Expr>,
     /// Filters from joins of this fragment, the most selective first. The scan starts when they
     /// are built, and is free to ignore them.
     pub join_filters: Vec<JoinFilter>,
+}
+
+impl Scan {
+    /// A scan without filters.
+    pub fn new(source: Source, name: &str, columns: Vec<(Column, usize)>) -> Self {
+        Self { source, name: name.into(), columns, filter: Vec::new(), join_filters: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,8 +1,11 @@
 //! The settings that shape a statement's plan and execution.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use crate::DEFAULT_SCHEMA;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
@@ -15,6 +18,10 @@ pub struct Settings {
     pub statement_timeout: Option<Duration>,
     /// The most rows that a kernel sees at once. Tests make it tiny to reach every boundary.
     pub batch_rows: usize,
+    /// The most drivers of one pipeline on a node. With one, a scan keeps the order of its rows.
+    pub max_drivers: usize,
+    /// The schemas in which a name without one is looked for. The first that exists gets new ones.
+    pub search_path: Arc<[String]>,
 }
 
 impl Settings {
@@ -30,6 +37,8 @@ impl Default for Settings {
             exchange_buffer: 4 << 20,
             statement_timeout: None,
             batch_rows: Self::MAX_BATCH_ROWS,
+            max_drivers: usize::MAX,
+            search_path: Arc::new([DEFAULT_SCHEMA.to_owned()]),
         }
     }
 }

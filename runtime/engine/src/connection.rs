@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use shardlift_plan::Settings;
+use shardlift_storage::Snapshot;
 
-use crate::database::Engine;
 use crate::planner::{Listed, Planner};
 use crate::statement::{self, Action};
+use crate::transaction::Transaction;
 use crate::wait::Deadline;
-use crate::{Done, Metrics, Response, Result, Rows};
+use crate::{Database, Done, Metrics, Response, Result, Rows};
 
 pub struct Connection {
-    engine: Arc<Engine>,
+    database: Database,
     settings: Settings,
 }
 
@@ -28,29 +29,33 @@ pub enum Stage {
 }
 
 impl Connection {
-    pub(crate) fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, settings: Settings::default() }
+    pub(crate) fn new(database: Database) -> Self {
+        Self { database, settings: Settings::default() }
     }
 
     /// Runs one statement. An error's position is a byte offset in `sql`.
     pub fn execute(&mut self, sql: &str) -> Result<Response> {
         let deadline = Deadline::after(self.settings.statement_timeout);
-        let (action, mut metrics) = self.plan(sql, deadline, statement::start)?;
-        let (tag, notices) = match action {
-            Action::Stream(columns, run, snapshot) => {
-                let rows = Rows::streamed(columns, metrics, run, deadline, snapshot, &self.engine);
-                return Ok(Response::Rows(rows));
+        let engine = self.database.engine();
+        let mut transaction = Transaction::begin(engine);
+        let (action, metrics) =
+            self.plan(sql, transaction.snapshot(), deadline, statement::start)?;
+        Ok(match action {
+            Action::Stream(columns, run) => {
+                let database = self.database.clone();
+                Response::Rows(Rows::streamed(columns, metrics, run, deadline, database, None))
             }
-            Action::Print(texts) => return Ok(Response::Rows(Rows::of_text(texts, metrics))),
-            Action::Commit(transaction) => {
-                transaction.finish(&self.engine, deadline, &mut metrics)?
+            Action::Print(texts) => Response::Rows(Rows::of_text(texts, metrics)),
+            Action::Change(work) => {
+                let done = work.finish(engine, &mut transaction, deadline, metrics)?;
+                transaction.commit(engine, &self.settings, deadline)?;
+                Response::Done(done)
             }
             Action::Configure(tag, settings) => {
                 self.settings = settings;
-                (tag.to_owned(), Vec::new())
+                Response::Done(Done { tag: tag.to_owned(), notices: Vec::new(), metrics })
             }
-        };
-        Ok(Response::Done(Done { tag, notices, metrics }))
+        })
     }
 
     /// Runs one statement for its rows. One that returns none gives a result without columns.
@@ -65,10 +70,11 @@ impl Connection {
     pub fn compile(&mut self, sql: &str, stage: Stage) -> Result<String> {
         let deadline = Deadline::after(self.settings.statement_timeout);
         let list = move |planner: &Planner, sql: &str| planner.list(planner.bind(sql)?, stage);
-        let reports = match self.plan(sql, deadline, list)?.0 {
-            Listed::Here(text) => return Ok(text),
-            Listed::OnNodes(run, _snapshot) => deadline.wait(run.finish())?,
-        };
+        let reports =
+            match self.plan(sql, &self.database.engine().catalog.snapshot(), deadline, list)?.0 {
+                Listed::Here(text) => return Ok(text),
+                Listed::OnNodes(run) => deadline.wait(run.finish())?,
+            };
         let mut listings: Vec<_> = reports.into_iter().flat_map(|report| report.listings).collect();
         listings.sort();
         let mut text = String::new();
@@ -79,19 +85,18 @@ impl Connection {
         Ok(text)
     }
 
-    /// Plans on a worker, which has the stack for deeply nested statements whatever the caller's
-    /// thread has, and turns a panic into an error.
     fn plan<T: Send + 'static>(
         &self,
         sql: &str,
+        snapshot: &Arc<Snapshot>,
         deadline: Deadline,
         work: impl FnOnce(&Planner, &str) -> Result<T> + Send + 'static,
     ) -> Result<(T, Metrics)> {
-        let (engine, settings, sql) = (self.engine.clone(), self.settings.clone(), sql.to_owned());
-        deadline.wait(self.engine.cluster.executor().pool().spawn(async move {
+        let (snapshot, settings, sql) = (snapshot.clone(), self.settings.clone(), sql.to_owned());
+        self.database.engine().on_worker(deadline, move |engine| {
             let start = Instant::now();
-            let outcome = work(&Planner::new(&engine, &settings), &sql)?;
+            let outcome = work(&Planner::new(engine, &settings, snapshot), &sql)?;
             Ok((outcome, Metrics { planning_time: start.elapsed(), ..Metrics::default() }))
-        }))
+        })
     }
 }

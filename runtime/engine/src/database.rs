@@ -2,31 +2,56 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
 
 use shardlift_node::{Cluster, Node};
+use shardlift_storage::Catalog;
 
 use crate::local_nodes::LocalNodes;
-use crate::transaction::Versions;
-use crate::{Connection, Error, Options, Result, SqlState};
+use crate::upkeep::Upkeep;
+use crate::wait::Deadline;
+use crate::{Connection, Error, Options, Result, SqlState, reshard, upkeep};
 
-/// Clones share one database. Its nodes end with the last clone, connection or result.
+/// Clones share one database. It is closed with the last clone, connection or result.
 #[derive(Clone)]
-pub struct Database(Arc<Engine>);
+pub struct Database(Arc<Open>);
+
+struct Open {
+    engine: Arc<Engine>,
+    upkeep: Option<JoinHandle<()>>,
+}
 
 pub(crate) struct Engine {
     pub cluster: Cluster,
-    pub versions: Versions,
+    pub catalog: Catalog,
+    pub upkeep: Arc<Upkeep>,
+    /// Whether a write was started, and so may have left files.
+    pub has_written: AtomicBool,
     local_nodes: Option<LocalNodes>,
 }
 
 impl Database {
-    /// A database that is gone when it is dropped.
+    /// A database in memory, which is gone when it is dropped.
     pub fn temporary(options: &Options) -> Result<Self> {
-        let resources = options.resources()?;
-        let (local_nodes, node) = match (options.nodes, &options.node_executable) {
-            (None, _) => (None, Node::alone(resources.executor()?)),
+        Self::start(Catalog::temporary(), options)
+    }
+
+    /// The database in `directory`, which is created if that is missing or empty. Only one process
+    /// can have it open. With another number of nodes than last time, this redistributes its rows.
+    pub fn open(directory: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        // A new database must not remember a number of nodes that cannot be started.
+        options.resources(options.nodes)?;
+        Self::start(Catalog::open(directory.as_ref(), options.nodes)?, options)
+    }
+
+    fn start(catalog: Catalog, options: &Options) -> Result<Self> {
+        let (nodes, home) = (options.nodes.or(catalog.created_with()), catalog.home());
+        let resources = options.resources(nodes)?;
+        let (local_nodes, node) = match (nodes, &options.node_executable) {
+            (None, _) => (None, Node::alone(resources.executor()?, home.clone())),
             (Some(count), Some(program)) => {
-                let (local_nodes, node) = LocalNodes::start(count, program, resources)?;
+                let (local_nodes, node) = LocalNodes::start(count, program, resources, home)?;
                 (Some(local_nodes), node)
             }
             (Some(_), None) => {
@@ -34,22 +59,59 @@ impl Database {
                 return Err(Error::new(SqlState::INVALID_PARAMETER, message));
             }
         };
-        let (cluster, versions) = (Cluster::new(node), Versions::default());
-        Ok(Self(Arc::new(Engine { cluster, versions, local_nodes })))
+        let (cluster, upkeep, has_written) = (Cluster::new(node), Arc::default(), false.into());
+        let engine = Arc::new(Engine { cluster, catalog, upkeep, has_written, local_nodes });
+        let upkeep = Some(upkeep::start(&engine)?);
+        let database = Self(Arc::new(Open { engine, upkeep }));
+        reshard::all(database.engine())?;
+        Ok(database)
     }
 
-    /// A database in a directory. This version has none, and refuses with SQLSTATE 0A000.
-    pub fn open(_directory: impl AsRef<Path>, _options: &Options) -> Result<Self> {
-        Err(Error::unsupported("a database in a directory"))
-    }
-
-    /// A session with settings of its own.
+    /// A session with settings and transactions of its own.
     pub fn connect(&self) -> Connection {
-        Connection::new(self.0.clone())
+        Connection::new(self.clone())
     }
 
     /// The names and process ids of the nodes that run as child processes.
     pub fn node_processes(&self) -> Vec<(String, u32)> {
-        self.0.local_nodes.as_ref().map(LocalNodes::processes).unwrap_or_default()
+        self.engine().local_nodes.as_ref().map(LocalNodes::processes).unwrap_or_default()
+    }
+
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        &self.0.engine
+    }
+}
+
+impl Engine {
+    /// Runs `work` on a worker, which has the stack for deeply nested plans whatever the caller's
+    /// thread has, and turns a panic into an error.
+    pub fn on_worker<T: Send + 'static>(
+        self: &Arc<Self>,
+        deadline: Deadline,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let engine = self.clone();
+        deadline.wait(self.cluster.executor().pool().spawn(async move { work(&engine) }))
+    }
+
+    pub fn collect_garbage(&self) {
+        self.catalog.collect_garbage(|unpinned| self.cluster.release(unpinned));
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.engine.upkeep.close();
+        _ = self.upkeep.take().map(JoinHandle::join);
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // The nodes are ended at once, perhaps before they have cleared away a failed write.
+        drop(self.local_nodes.take());
+        if self.has_written.load(Ordering::Relaxed) {
+            _ = self.catalog.sweep_all();
+        }
     }
 }

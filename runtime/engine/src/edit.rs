@@ -1,75 +1,102 @@
-//! CREATE and DROP, whose effect depends on what a name stands for when they commit.
+//! CREATE and DROP: which changes of the catalog they come to.
 
 use std::sync::Arc;
 
-use shardlift_plan::Table;
-use shardlift_sql::{ObjectKind, View, WhenExists};
-use shardlift_storage::{self as storage, Change, Relation, Snapshot};
+use shardlift_plan::{RelationName, TableDefinition, ViewDefinition};
+use shardlift_sql::{ObjectKind, Query, WhenExists};
+use shardlift_storage::{Change, Draft, Relation, StoredTable, WritePlan};
 
+use crate::planner::Planner;
+use crate::work::{Load, Tag, Work};
 use crate::{Error, Result, SqlState};
 
-pub(crate) enum Edit {
-    CreateTable(Arc<Table>, WhenExists),
-    CreateView(View, WhenExists),
-    Drop { kind: ObjectKind, name: String, if_exists: bool },
+/// Gathers one statement's changes.
+pub(crate) struct Editor<'a> {
+    planner: &'a Planner<'a>,
+    /// Shows each change what the earlier ones have done.
+    trial: Draft,
+    pub work: Work,
 }
 
-/// Why an edit does nothing.
-type Notice = String;
+impl<'a> Editor<'a> {
+    pub fn new(planner: &'a Planner, tag: Tag) -> Self {
+        Self { planner, trial: Draft::new(planner.snapshot().clone()), work: Work::new(tag) }
+    }
 
-impl Edit {
-    /// Adds the changes that carry this out on `snapshot`, or says why it is skipped.
-    pub fn resolve(&self, snapshot: &Snapshot, to: &mut Vec<Change>) -> Result<Option<Notice>> {
-        let (kind, name, when_exists, change) = match self {
-            Self::Drop { kind, name, if_exists } => {
-                return drop(snapshot, *kind, name, *if_exists, to);
-            }
-            Self::CreateTable(table, when_exists) => {
-                let change = Change::CreateTable(Table::clone(table));
-                (ObjectKind::Table, &table.name, when_exists, change)
-            }
-            Self::CreateView(view, when_exists) => {
-                let View { name, query: sql, columns } = view.clone();
-                let change = Change::CreateView(storage::View { name, columns, sql });
-                (ObjectKind::View, &view.name, when_exists, change)
-            }
-        };
-        if snapshot.relation(name).is_some() {
-            let message = format!("relation \"{name}\" already exists");
-            match when_exists {
-                WhenExists::Fail => return Err(Error::new(SqlState::DUPLICATE_TABLE, message)),
-                WhenExists::Skip => return Ok(Some(message + ", skipping")),
-                WhenExists::Replace => drop(snapshot, kind, name, false, to)?,
-            };
+    fn change(&mut self, change: Change) -> Result<()> {
+        self.trial.apply(change.clone())?;
+        self.work.changes.push(change);
+        Ok(())
+    }
+
+    /// Gives the table, unless an existing one stays.
+    pub fn create_table(
+        &mut self,
+        definition: TableDefinition,
+        when_exists: WhenExists,
+    ) -> Result<Option<Arc<StoredTable>>> {
+        let (engine, id) = (self.planner.engine, definition.table.id);
+        if !self.make_way(ObjectKind::Table, &definition.name(), when_exists)? {
+            return Ok(None);
         }
-        to.push(change);
-        Ok(None)
+        self.change(engine.catalog.create_table(definition, engine.cluster.data_nodes()))?;
+        Ok(Some(self.trial.snapshot().table(id)?.clone()))
+    }
+
+    pub fn fill(&mut self, table: Arc<StoredTable>, query: Query) -> Result<()> {
+        let (id, plan) = (table.id(), WritePlan::of(table.table()));
+        let run = self.planner.load(query, plan, table)?;
+        self.work.loads.push(Load { table: id, run, may_repeat_keys: true });
+        Ok(())
+    }
+
+    pub fn create_view(&mut self, view: ViewDefinition, when_exists: WhenExists) -> Result<()> {
+        if self.make_way(ObjectKind::View, &view.name, when_exists)? {
+            self.change(Change::create_view(view))?;
+        }
+        Ok(())
+    }
+
+    /// Says whether the CREATE is to go ahead.
+    fn make_way(
+        &mut self,
+        kind: ObjectKind,
+        name: &RelationName,
+        when: WhenExists,
+    ) -> Result<bool> {
+        match (self.trial.snapshot().relation(name), when) {
+            (None, _) | (_, WhenExists::Fail) => Ok(true),
+            (Some(_), WhenExists::Skip) => {
+                self.work.notices.push(format!("relation \"{name}\" already exists, skipping"));
+                Ok(false)
+            }
+            (Some(old), WhenExists::Replace) => {
+                self.change(Change::make_way(of_kind(old, kind)?)).map(|()| true)
+            }
+        }
+    }
+
+    pub fn drop(&mut self, kind: ObjectKind, name: &RelationName, if_exists: bool) -> Result<()> {
+        if let Some(relation) = self.trial.snapshot().relation(name) {
+            return self.change(Change::drop(of_kind(relation, kind)?));
+        }
+        let message = format!("{} \"{name}\" does not exist", noun(kind));
+        if !if_exists {
+            return Err(Error::new(SqlState::UNDEFINED_TABLE, message));
+        }
+        self.work.notices.push(message + ", skipping");
+        Ok(())
     }
 }
 
-fn drop(
-    snapshot: &Snapshot,
-    kind: ObjectKind,
-    name: &str,
-    if_exists: bool,
-    to: &mut Vec<Change>,
-) -> Result<Option<Notice>> {
-    let noun = if kind == ObjectKind::Table { "table" } else { "view" };
-    match (snapshot.relation(name), kind) {
-        (Some(Relation::Table(_)), ObjectKind::Table)
-        | (Some(Relation::View(_)), ObjectKind::View) => {
-            to.push(Change::Drop(name.to_owned()));
-            Ok(None)
-        }
-        (Some(_), _) => {
-            Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("\"{name}\" is not a {noun}")))
-        }
-        (None, _) => {
-            let message = format!("{noun} \"{name}\" does not exist");
-            if if_exists {
-                return Ok(Some(message + ", skipping"));
-            }
-            Err(Error::new(SqlState::UNDEFINED_TABLE, message))
-        }
+fn noun(kind: ObjectKind) -> &'static str {
+    if kind == ObjectKind::Table { "table" } else { "view" }
+}
+
+fn of_kind(relation: Relation, kind: ObjectKind) -> Result<Relation> {
+    if relation.noun() == noun(kind) {
+        return Ok(relation);
     }
+    let message = format!("\"{}\" is not a {}", relation.name(), noun(kind));
+    Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message))
 }

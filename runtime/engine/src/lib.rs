@@ -20,16 +20,20 @@
 mod connection;
 mod database;
 mod edit;
+mod keys;
 mod local_nodes;
 mod options;
 mod planner;
+mod reshard;
 mod response;
 mod scope;
 mod settings;
 mod statement;
 mod transaction;
 mod units;
+mod upkeep;
 mod wait;
+mod work;
 
 pub use connection::{Connection, Stage};
 pub use database::Database;

@@ -1,8 +1,8 @@
 //! Data nodes as child processes, on loopback.
 //!
-//! Parent and child talk through the child's standard input and output. The parent sends a name
-//! and resources, the child answers with its address and certificate, and the parent sends all
-//! members'. Then both pipes stay open and silent, so that each side sees the other end.
+//! Parent and child talk through the child's standard input and output. The parent sends a name,
+//! resources and where the segments are, the child answers with its address and certificate, and the
+//! parent sends all members'. Then both pipes stay open and silent, so each side sees the other end.
 
 use std::convert::Infallible;
 use std::io::{self, Read};
@@ -16,6 +16,7 @@ use std::time::Duration;
 use serde::Serialize;
 use shardlift_net::{Applicant, Member, Network, codec};
 use shardlift_node::{Node, PROTOCOL_VERSION};
+use shardlift_storage::Home;
 
 use crate::options::Resources;
 use crate::{Error, Result, SqlState};
@@ -37,20 +38,25 @@ struct Children(Vec<(String, Child)>);
 
 impl LocalNodes {
     /// Also gives the coordinator's own node, connected to them.
-    pub fn start(count: usize, program: &Path, resources: Resources) -> Result<(Self, Node)> {
+    pub fn start(
+        count: usize,
+        program: &Path,
+        resources: Resources,
+        home: &Home,
+    ) -> Result<(Self, Node)> {
         let executor = resources.executor()?;
         let start = || {
             if is_child() {
                 return Err(io::Error::other("its main does not call serve_if_local_node"));
             }
             let applicant = applicant("coordinator")?;
-            let mut children = Children::spawn(count, program, resources)?;
+            let mut children = Children::spawn(count, program, resources, home)?;
             let (mut members, outputs) = children.introductions()?;
             members.insert(0, applicant.member().clone());
             children.0.iter_mut().try_for_each(|(_, child)| tell(child, &members))?;
 
             let mut network = applicant.join(members, PROTOCOL_VERSION, resources.io_threads())?;
-            let node = Node::serving(executor, &mut network);
+            let node = Node::serving(executor, home.clone(), &mut network);
             let network = Arc::new(network);
             for (member, output) in (1..).zip(outputs) {
                 let network = Arc::downgrade(&network);
@@ -72,7 +78,7 @@ impl LocalNodes {
 }
 
 impl Children {
-    fn spawn(count: usize, program: &Path, resources: Resources) -> io::Result<Self> {
+    fn spawn(count: usize, program: &Path, resources: Resources, home: &Home) -> io::Result<Self> {
         let mut children = Self::default();
         let mut command = Command::new(program);
         command.arg(ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -80,7 +86,7 @@ impl Children {
             children.0.push((format!("w{number}"), command.spawn()?));
         }
         for (name, child) in &mut children.0 {
-            tell(child, &(name, resources))?;
+            tell(child, &(name, resources, home))?;
         }
         Ok(children)
     }
@@ -133,7 +139,7 @@ fn serve() -> io::Result<Infallible> {
     // Ctrl-C reaches the whole process group, and what it means is for the parent to decide.
     // SAFETY: ignoring a signal installs no handler.
     unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
-    let (name, resources): (String, Resources) = codec::read(&mut io::stdin())?;
+    let (name, resources, home): (String, Resources, Home) = codec::read(&mut io::stdin())?;
     let applicant = applicant(&name)?;
     codec::write(&mut io::stdout(), applicant.member())?;
     let members = codec::read(&mut io::stdin())?;
@@ -141,7 +147,7 @@ fn serve() -> io::Result<Infallible> {
 
     let executor = resources.executor().map_err(io::Error::other)?;
     let mut network = applicant.join(members, PROTOCOL_VERSION, resources.io_threads())?;
-    Node::serving(executor, &mut network);
+    Node::serving(executor, home, &mut network);
     loop {
         thread::park();
     }

@@ -14,8 +14,8 @@ const MAX_THREADS: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// How many data nodes to start as child processes. By default there is one node, inside
-    /// this process, and no socket.
+    /// How many data nodes to start as child processes. By default as many as the database was
+    /// created with, and in a new one a single node inside this process, with no socket.
     pub nodes: Option<usize>,
     /// Workers per node. By default the cores, shared among the nodes.
     pub threads: Option<usize>,
@@ -35,8 +35,8 @@ pub(crate) struct Resources {
 }
 
 impl Options {
-    pub(crate) fn resources(&self) -> Result<Resources> {
-        let nodes = within("nodes", self.nodes.unwrap_or(1), MAX_NODES)?;
+    pub(crate) fn resources(&self, nodes: Option<usize>) -> Result<Resources> {
+        let nodes = within("nodes", nodes.unwrap_or(1), MAX_NODES)?;
         let cores = || thread::available_parallelism().map_or(1, usize::from);
         let threads = self.threads.unwrap_or_else(|| (cores() / nodes).clamp(1, MAX_THREADS));
         let memory = self.memory.unwrap_or_else(|| machine_memory() / 5 * 4 / nodes as u64);

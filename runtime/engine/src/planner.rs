@@ -1,20 +1,23 @@
 //! Takes one statement through the binder and the optimizer to the nodes, on one snapshot.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use shardlift_node::execute::Listing;
-use shardlift_node::{Purpose, Run};
+use shardlift_node::{Purpose, Run, Tables};
 use shardlift_optimizer::{self as optimizer, Context, Evaluator, Target};
-use shardlift_plan::{ColumnIds, Expr, Fragment, Plan, Settings, Table, Value};
+use shardlift_plan::{
+    ColumnIds, DataType, Expr, Fragment, Operator, Plan, Scan, Settings, Source, Table, Value,
+};
 use shardlift_sql::{CreateTable, Query, Statement};
-use shardlift_storage::Snapshot;
+use shardlift_storage::{Snapshot, StoredTable, WritePlan};
 
 use crate::database::Engine;
 use crate::scope::Scope;
 use crate::{Error, Result, Stage};
 
 pub(crate) struct Planner<'a> {
-    engine: &'a Engine,
+    pub engine: &'a Engine,
     pub settings: &'a Settings,
     scope: Scope,
 }
@@ -29,13 +32,12 @@ pub(crate) struct Optimized {
 /// A statement printed at some stage.
 pub(crate) enum Listed {
     Here(String),
-    /// The snapshot keeps the tables until the nodes have reported.
-    OnNodes(Run, Arc<Snapshot>),
+    OnNodes(Run),
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(engine: &'a Engine, settings: &'a Settings) -> Self {
-        Self { engine, settings, scope: Scope::new(engine.versions.latest(&engine.cluster)) }
+    pub fn new(engine: &'a Engine, settings: &'a Settings, snapshot: Arc<Snapshot>) -> Self {
+        Self { engine, settings, scope: Scope::new(snapshot) }
     }
 
     pub fn snapshot(&self) -> &Arc<Snapshot> {
@@ -49,15 +51,30 @@ impl<'a> Planner<'a> {
     /// The table that `create` asks for, with an id of its own, and its first rows.
     pub fn define(&self, create: CreateTable) -> (Arc<Table>, Option<Query>) {
         let CreateTable { name, columns, distribution, query, .. } = create;
-        let id = self.engine.versions.new_table_id();
+        let id = self.engine.catalog.new_table_id();
         (Arc::new(Table { id, name, columns, distribution }), query)
     }
 
-    /// Runs `query` on the nodes. Its rows go into `table`, or else to the client.
-    pub fn start(&self, query: Query, table: Option<Arc<Table>>) -> Result<Run> {
-        let Optimized { plan, table, .. } = self.optimize(query, table)?;
-        let fragments = self.cut(plan, table.as_deref())?;
-        self.deploy(fragments, table.map_or(Purpose::Read, Purpose::Write))
+    /// Runs `query` on the nodes, for its rows.
+    pub fn read(&self, query: Query) -> Result<Run> {
+        let fragments = self.cut(self.optimize(query, None)?.plan, None)?;
+        self.deploy(fragments, Purpose::Read, None)
+    }
+
+    /// Runs `query` on the nodes, and writes its rows to `table`.
+    pub fn load(&self, query: Query, plan: WritePlan, table: Arc<StoredTable>) -> Result<Run> {
+        let optimized = self.optimize(query, Some(plan.table.clone()))?;
+        self.write(self.cut(optimized.plan, Some(&plan.table))?, plan, table)
+    }
+
+    pub fn write(
+        &self,
+        rows: Vec<Fragment>,
+        plan: WritePlan,
+        table: Arc<StoredTable>,
+    ) -> Result<Run> {
+        self.engine.has_written.store(true, Ordering::Relaxed);
+        self.deploy(rows, Purpose::Write(Arc::new(plan)), Some(table))
     }
 
     /// The plan of a statement that is only to be shown.
@@ -89,10 +106,7 @@ impl<'a> Planner<'a> {
         let Some(listing) = listing else {
             return Ok(Listed::Here(optimizer::print_fragments(&fragments, &ids)));
         };
-        Ok(Listed::OnNodes(
-            self.deploy(fragments, Purpose::List(listing))?,
-            self.snapshot().clone(),
-        ))
+        Ok(Listed::OnNodes(self.deploy(fragments, Purpose::List(listing), None)?))
     }
 
     fn optimize(&self, query: Query, table: Option<Arc<Table>>) -> Result<Optimized> {
@@ -105,8 +119,14 @@ impl<'a> Planner<'a> {
         optimizer::cut(plan, target(table), &self.context())
     }
 
-    fn deploy(&self, fragments: Vec<Fragment>, purpose: Purpose) -> Result<Run> {
-        self.engine.cluster.deploy(fragments, purpose, self.snapshot().version(), self.settings)
+    fn deploy(
+        &self,
+        fragments: Vec<Fragment>,
+        purpose: Purpose,
+        written: Option<Arc<StoredTable>>,
+    ) -> Result<Run> {
+        let tables = Tables { read: self.snapshot().clone(), written };
+        self.engine.cluster.deploy(fragments, purpose, tables, self.settings)
     }
 
     fn context(&self) -> Context<'_> {
@@ -124,6 +144,26 @@ impl Evaluator for Planner<'_> {
     fn evaluate(&self, constants: &[Expr]) -> Result<Vec<Option<Value>>> {
         self.engine.cluster.executor().evaluate(constants, self.settings)
     }
+}
+
+/// Reads the columns at these positions. The row id follows the table's last column.
+pub(crate) fn scan(
+    table: &Table,
+    positions: impl Iterator<Item = usize>,
+    ids: &mut ColumnIds,
+) -> Plan {
+    let columns = positions.map(|position| match table.columns.get(position) {
+        Some(column) => (ids.add(&*column.name, column.ty), position),
+        None => (ids.add("row id", DataType::BigInt), position),
+    });
+    let scan = Scan::new(Source::Table(table.id), &table.name, columns.collect());
+    Plan::new(Operator::Scan(scan), Vec::new())
+}
+
+/// The query that gives all columns of `plan`.
+pub(crate) fn query(plan: Plan, ids: ColumnIds) -> Query {
+    let output = plan.columns().into_iter().map(|it| (ids.name(it.id).to_string(), it)).collect();
+    Query { plan, ids, output }
 }
 
 fn target(table: Option<&Table>) -> Target<'_> {

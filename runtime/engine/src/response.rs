@@ -8,11 +8,10 @@ use arrow_schema::{Field, Schema, SchemaRef};
 use shardlift_builtins::arrow::{arrow_type, value_at};
 use shardlift_builtins::text_form;
 use shardlift_node::{Report, Run};
-use shardlift_storage::Snapshot;
 
-use crate::database::Engine;
+use crate::transaction::Failed;
 use crate::wait::Deadline;
-use crate::{DataType, Error, Result};
+use crate::{DataType, Database, Error, Result};
 
 pub enum Response {
     Rows(Rows),
@@ -81,6 +80,8 @@ pub struct Rows {
     schema: SchemaRef,
     metrics: Metrics,
     rest: Option<Rest>,
+    /// Of the transaction block that the query is a part of.
+    failed: Option<Failed>,
 }
 
 enum Rest {
@@ -91,8 +92,7 @@ enum Rest {
 struct Running {
     run: Run,
     deadline: Deadline,
-    _snapshot: Arc<Snapshot>,
-    _engine: Arc<Engine>,
+    _database: Database,
 }
 
 impl Rows {
@@ -100,7 +100,7 @@ impl Rows {
         let fields =
             columns.iter().map(|column| Field::new(&column.name, arrow_type(column.ty), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        Self { columns, schema, metrics, rest }
+        Self { columns, schema, metrics, rest, failed: None }
     }
 
     pub(crate) fn streamed(
@@ -108,11 +108,11 @@ impl Rows {
         metrics: Metrics,
         run: Run,
         deadline: Deadline,
-        snapshot: Arc<Snapshot>,
-        engine: &Arc<Engine>,
+        database: Database,
+        failed: Option<Failed>,
     ) -> Self {
-        let running = Running { run, deadline, _snapshot: snapshot, _engine: engine.clone() };
-        Self::new(columns, metrics, Some(Rest::Running(Box::new(running))))
+        let running = Running { run, deadline, _database: database };
+        Self { failed, ..Self::new(columns, metrics, Some(Rest::Running(Box::new(running)))) }
     }
 
     pub(crate) fn of_text(texts: Vec<(&str, Vec<String>)>, metrics: Metrics) -> Self {
@@ -168,6 +168,6 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.fetch().transpose()
+        self.fetch().inspect_err(|_| self.failed.iter().for_each(|it| it.set(true))).transpose()
     }
 }

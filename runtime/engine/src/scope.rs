@@ -6,12 +6,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use shardlift_optimizer::Statistics;
-use shardlift_plan::{ColumnDef, Distribution, Source, TableStats};
+use shardlift_plan::{ColumnDef, DEFAULT_SCHEMA, Distribution, RelationName, Source, TableStats};
 use shardlift_sql::{Catalog, File, Relation, View};
 use shardlift_storage::tpch::{self, TpchTable};
 use shardlift_storage::{self as storage, ParquetFile, Snapshot};
 
-use crate::{Error, Result};
+use crate::Result;
 
 pub(crate) struct Scope {
     pub snapshot: Arc<Snapshot>,
@@ -36,10 +36,10 @@ impl Scope {
 
 impl Catalog for Scope {
     fn relation(&self, name: &str) -> Option<Relation> {
-        Some(match self.snapshot.relation(name)? {
-            storage::Relation::Table(table) => Relation::Table(table.definition().clone()),
+        Some(match self.snapshot.relation(&RelationName::new(DEFAULT_SCHEMA, name))? {
+            storage::Relation::Table(table) => Relation::Table(table.table().clone()),
             storage::Relation::View(view) => Relation::View(Arc::new(View {
-                name: view.name.clone(),
+                name: view.name.name.clone(),
                 query: view.sql.clone(),
                 columns: view.columns.clone(),
             })),
@@ -47,11 +47,7 @@ impl Catalog for Scope {
     }
 
     fn relation_names(&self) -> Vec<String> {
-        let names = self.snapshot.relations().map(|relation| match relation {
-            storage::Relation::Table(table) => table.definition().name.clone(),
-            storage::Relation::View(view) => view.name.clone(),
-        });
-        names.collect()
+        self.snapshot.relations().map(|(name, _)| name.name.clone()).collect()
     }
 
     fn file(&self, path: &str) -> Result<File> {
@@ -71,9 +67,8 @@ impl Statistics for Scope {
     fn describe(&self, source: &Source) -> Result<(Distribution, Arc<TableStats>)> {
         let stats = match source {
             Source::Table(id) => {
-                let table = self.snapshot.table(*id);
-                let table = table.ok_or_else(|| Error::internal("a bound table is missing"))?;
-                return Ok((table.definition().distribution.clone(), table.stats()));
+                let table = self.snapshot.table(*id)?;
+                return Ok((table.table().distribution.clone(), table.stats()?));
             }
             Source::Parquet { path } => self.open(path)?.stats(),
             Source::Tpch { table, scale } => TpchTable::named(table)?.stats(tpch::scale(scale)?),

@@ -3,23 +3,25 @@
 use std::sync::Arc;
 
 use shardlift_node::Run;
-use shardlift_plan::{ColumnIds, Operator, Plan, Scan, Settings, Source, Table, Value};
+use shardlift_plan::{
+    ColumnIds, DEFAULT_SCHEMA, Operator, Plan, RelationName, Scan, Settings, Source, Table,
+    TableDefinition, Value, ViewDefinition,
+};
 use shardlift_sql::{CreateTable, ObjectKind, Query, Statement, WhenExists};
-use shardlift_storage::{Snapshot, tpch};
+use shardlift_storage::tpch;
 
-use crate::edit::Edit;
+use crate::edit::Editor;
 use crate::planner::Planner;
 use crate::settings::{self, Setting};
-use crate::transaction::{Tag, Transaction};
+use crate::work::{Tag, Work};
 use crate::{Column, Result};
 
 /// What is left for the connection to do.
 pub(crate) enum Action {
-    /// The snapshot keeps the tables that the query reads.
-    Stream(Vec<Column>, Run, Arc<Snapshot>),
+    Stream(Vec<Column>, Run),
     /// Named columns of text.
     Print(Vec<(&'static str, Vec<String>)>),
-    Commit(Transaction),
+    Change(Work),
     /// A command tag, and the session's settings from now on.
     Configure(&'static str, Settings),
 }
@@ -32,7 +34,7 @@ pub(crate) fn start(planner: &Planner, sql: &str) -> Result<Action> {
         Statement::Explain(statement) => explain(planner, *statement),
         Statement::Insert { table, query } => insert(planner, table, query),
         Statement::CreateTable(create) if create.query.is_some() => {
-            create_tables(planner, Tag::Select, [create])
+            create_tables(planner, Tag::Counted("SELECT"), [create])
         }
         Statement::CreateTable(create) => {
             create_tables(planner, Tag::Plain("CREATE TABLE"), [create])
@@ -41,9 +43,13 @@ pub(crate) fn start(planner: &Planner, sql: &str) -> Result<Action> {
             create_tables(planner, Tag::Plain("CALL"), tpch_tables(scale))
         }
         Statement::CreateView { view, when_exists } => {
-            Ok(edit(planner, "CREATE VIEW", [Edit::CreateView(view, when_exists)]))
+            let name = RelationName::new(DEFAULT_SCHEMA, view.name);
+            let view =
+                ViewDefinition { name, columns: view.columns, sql: view.query, uses: Vec::new() };
+            let mut editor = Editor::new(planner, Tag::Plain("CREATE VIEW"));
+            editor.create_view(view, when_exists).map(|()| Action::Change(editor.work))
         }
-        Statement::Drop { kind, names, if_exists } => Ok(drop(planner, kind, names, if_exists)),
+        Statement::Drop { kind, names, if_exists } => drop(planner, kind, names, if_exists),
         Statement::Set { name, value } => set("SET", settings, &name, value),
         Statement::Reset(Some(name)) => set("RESET", settings, &name, None),
         Statement::Reset(None) => Ok(Action::Configure("RESET", Settings::default())),
@@ -55,7 +61,7 @@ fn select(planner: &Planner, query: Query) -> Result<Action> {
     let columns = query.output.iter();
     let columns = columns.map(|(name, column)| Column { name: name.clone(), ty: column.ty });
     let columns = columns.collect();
-    Ok(Action::Stream(columns, planner.start(query, None)?, planner.snapshot().clone()))
+    Ok(Action::Stream(columns, planner.read(query)?))
 }
 
 fn explain(planner: &Planner, statement: Statement) -> Result<Action> {
@@ -65,9 +71,9 @@ fn explain(planner: &Planner, statement: Statement) -> Result<Action> {
 }
 
 fn insert(planner: &Planner, table: Arc<Table>, query: Query) -> Result<Action> {
-    let mut transaction = Transaction::new(Tag::Insert, planner.snapshot());
-    transaction.load(table.clone(), planner.start(query, Some(table))?);
-    Ok(Action::Commit(transaction))
+    let mut editor = Editor::new(planner, Tag::Counted("INSERT 0"));
+    editor.fill(planner.snapshot().table(table.id)?.clone(), query)?;
+    Ok(Action::Change(editor.work))
 }
 
 fn create_tables(
@@ -75,19 +81,18 @@ fn create_tables(
     tag: Tag,
     tables: impl IntoIterator<Item = CreateTable>,
 ) -> Result<Action> {
-    let mut transaction = Transaction::new(tag, planner.snapshot());
+    let mut editor = Editor::new(planner, tag);
     for create in tables {
         let when_exists = create.when_exists;
         let (table, query) = planner.define(create);
-        let edit = Edit::CreateTable(table.clone(), when_exists);
-        // The commit looks again. Looking now spares a load whose rows would be thrown away.
-        let skipped = edit.resolve(planner.snapshot(), &mut Vec::new())?.is_some();
-        transaction.edit(edit);
-        if let Some(query) = query.filter(|_| !skipped) {
-            transaction.load(table.clone(), planner.start(query, Some(table))?);
+        let definition = TableDefinition::plain(DEFAULT_SCHEMA, Arc::unwrap_or_clone(table));
+        match (editor.create_table(definition, when_exists)?, query) {
+            (Some(table), Some(query)) => editor.fill(table, query)?,
+            (None, Some(_)) => editor.work.tag = Tag::Plain("CREATE TABLE AS"),
+            (_, None) => {}
         }
     }
-    Ok(Action::Commit(transaction))
+    Ok(Action::Change(editor.work))
 }
 
 /// A `CREATE TABLE ... AS` for each table, from the generator.
@@ -113,17 +118,18 @@ fn tpch_tables(scale: f64) -> impl Iterator<Item = CreateTable> {
     })
 }
 
-fn drop(planner: &Planner, kind: ObjectKind, mut names: Vec<String>, if_exists: bool) -> Action {
-    names.sort();
-    names.dedup();
+fn drop(
+    planner: &Planner,
+    kind: ObjectKind,
+    names: Vec<String>,
+    if_exists: bool,
+) -> Result<Action> {
     let tag = if kind == ObjectKind::Table { "DROP TABLE" } else { "DROP VIEW" };
-    edit(planner, tag, names.into_iter().map(|name| Edit::Drop { kind, name, if_exists }))
-}
-
-fn edit(planner: &Planner, tag: &'static str, edits: impl IntoIterator<Item = Edit>) -> Action {
-    let mut transaction = Transaction::new(Tag::Plain(tag), planner.snapshot());
-    edits.into_iter().for_each(|edit| transaction.edit(edit));
-    Action::Commit(transaction)
+    let mut editor = Editor::new(planner, Tag::Plain(tag));
+    for name in names {
+        editor.drop(kind, &RelationName::new(DEFAULT_SCHEMA, name), if_exists)?;
+    }
+    Ok(Action::Change(editor.work))
 }
 
 fn set(tag: &'static str, old: &Settings, name: &str, value: Option<String>) -> Result<Action> {

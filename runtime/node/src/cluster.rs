@@ -1,4 +1,4 @@
-//! The cluster as the coordinator sees it: it deploys fragments, fetches rows, and commits.
+//! The cluster as the coordinator sees it: it deploys fragments, and fetches rows.
 
 use std::ops::Range;
 use std::pin::pin;
@@ -8,8 +8,8 @@ use arrow_array::RecordBatch;
 use futures_util::future::{Either, select};
 use parking_lot::Mutex;
 use shardlift_net::codec;
-use shardlift_plan::{Destination, Error, Fragment, FragmentId, Result, Settings, Site, TableId};
-use shardlift_storage::Version;
+use shardlift_plan::{Destination, Error, Fragment, FragmentId, Result, Settings, Site};
+use shardlift_storage::{Piece, Unpinned};
 
 use crate::exchange::Receiver;
 use crate::execute::{BatchReader, BatchSource, Executor};
@@ -18,9 +18,10 @@ use crate::message::{
 };
 use crate::node::{Node, too_large};
 use crate::query::{Query, remote_nodes};
+use crate::tables::Tables;
 
-/// Each node acts on requests in the order in which they were made. So a query that is deployed
-/// after a commit sees it, although nobody waited for the commit to arrive.
+/// Each node acts on requests in the order in which they were made. So a query finds the pieces
+/// that were sent before it, although nobody waited for them to arrive.
 pub struct Cluster {
     node: Node,
     /// Held while deploying, so that every node gets queries in the order of their ids.
@@ -31,7 +32,8 @@ pub struct Cluster {
 pub struct Run {
     query: Arc<Query>,
     result: Option<Box<dyn BatchReader>>,
-    committed: bool,
+    is_kept: bool,
+    _tables: Tables,
 }
 
 impl Cluster {
@@ -53,22 +55,25 @@ impl Cluster {
         self.node.data_nodes().contains(&COORDINATOR)
     }
 
-    /// Starts `fragments`, the root first, on the tables of `version`. Walks their plans, so it
-    /// needs a worker's stack.
+    /// Starts `fragments`, the root first. Walks their plans, so it needs a worker's stack.
     pub fn deploy(
         &self,
         fragments: Vec<Fragment>,
         purpose: Purpose,
-        version: Version,
+        tables: Tables,
         settings: &Settings,
     ) -> Result<Run> {
         let routes = self.routes(&fragments, &purpose);
         let root = fragments.first().ok_or_else(|| Error::internal("there is no fragment"))?;
         let columns = root.plan.columns();
-        let deployment = Deployment { routes, settings: settings.clone(), version, purpose };
+        let deployment = Deployment { routes, settings: settings.clone(), purpose };
         let (deployment, remote) = (Arc::new(deployment), |site| site != Site::Coordinator);
         let nodes = remote_nodes(&deployment);
         nodes.clone().try_for_each(|member| self.node.check_reachable(member))?;
+        let parts =
+            |member| tables.parts(&fragments, &deployment.routes, member, self.node.data_nodes());
+        let (own_parts, own_pieces) = parts(COORDINATOR)?;
+        let their_parts = nodes.clone().map(parts).collect::<Result<Vec<_>>>()?;
         let (theirs, ours): (Vec<_>, _) =
             fragments.into_iter().partition(|fragment| !nodes.is_empty() && remote(fragment.site));
         let theirs = Cargo::Encoded(codec::encode(&theirs).map_err(too_large)?.into());
@@ -76,34 +81,33 @@ impl Cluster {
         let mut last_query = self.last_query.lock();
         last_query.0 += 1;
         let id = *last_query;
-        let query = self.node.admit(id, deployment.clone());
-        for member in nodes {
-            let request = Request::Deploy(id, deployment.clone(), theirs.clone());
+        self.hand_over(id, &own_pieces, COORDINATOR);
+        let query = self.node.admit(id, deployment.clone(), own_parts);
+        for (member, (parts, pieces)) in nodes.zip(their_parts) {
+            self.hand_over(id, &pieces, member);
+            let request = Request::Deploy(id, deployment.clone(), parts, theirs.clone());
             self.node.send(member, Message::Request(request));
         }
         drop(last_query);
         self.node.launch(&query, Cargo::Local(ours));
 
-        let mut run = Run { query, result: None, committed: false };
+        let mut run = Run { query, result: None, is_kept: false, _tables: tables };
         if let Some(inbox) = run.query.inbox(FragmentId(0)) {
             run.result = Some(Receiver::start(inbox.clone(), &columns, &[])?.reader());
         }
         Ok(run)
     }
 
-    /// Versions from `version` on no longer have `table`.
-    pub fn drop_table(&self, table: TableId, version: Version) {
-        self.request(|| Request::DropTable(table, version));
+    fn hand_over(&self, query: QueryId, pieces: &[Arc<Piece>], member: usize) {
+        for (id, bytes) in pieces.iter().filter_map(|piece| piece.take_for(member)) {
+            self.node.send(member, Message::Request(Request::Hold(query, id, bytes)));
+        }
     }
 
-    /// Frees what only versions before `oldest` have.
-    pub fn release(&self, oldest: Version) {
-        self.request(|| Request::Release(oldest));
-    }
-
-    fn request(&self, request: impl Fn() -> Request) {
-        for member in self.node.data_nodes() {
-            self.node.send(member, Message::Request(request()));
+    /// Has every member forget what no snapshot has any more.
+    pub fn release(&self, unpinned: Unpinned) {
+        for member in COORDINATOR..self.node.data_nodes().end {
+            self.node.send(member, Message::Request(Request::Release(unpinned.clone())));
         }
     }
 
@@ -153,22 +157,17 @@ impl Run {
         self.query.record(Err(reason));
     }
 
-    /// Whether all nodes of a finished write are still there to commit it.
-    pub fn check_reachable(&self) -> Result<()> {
-        self.query.check_reachable()
-    }
-
-    /// Makes the rows of a finished write part of `version` and all later ones.
-    pub fn commit(mut self, version: Version) {
-        self.query.request(|| Request::Commit(self.query.id, version));
-        self.committed = true;
+    /// Leaves the segments of a finished write where they are, for the catalog to take over.
+    pub fn keep(mut self) {
+        self.query.request(|| Request::Keep(self.query.id));
+        self.is_kept = true;
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
         let query = &self.query;
-        if self.committed || (query.write.is_none() && query.progress.has_succeeded()) {
+        if self.is_kept || (!query.is_write() && query.progress.has_succeeded()) {
             query.node.forget(query.id);
         } else {
             query.request(|| Request::Cancel(query.id));

@@ -7,13 +7,13 @@ use arrow_array::RecordBatch;
 use futures_util::future::{BoxFuture, Either, select};
 use shardlift_builtins::column::TableData;
 use shardlift_plan::{Destination, Error, Fragment, Operator, Result, TableId};
-use shardlift_storage::{Feed, FeedReader, Share};
+use shardlift_storage::{Feed, FeedReader, Share, Write};
 
 use crate::exchange::{Outbox, Receiver, Routing, Sender};
 use crate::execute::{BatchReader, BatchSource, BatchWriter, FragmentIo};
 use crate::message::{Purpose, Report};
 use crate::query::Query;
-use crate::write::Write;
+use crate::write::Writer;
 
 pub(crate) struct Instance {
     query: Arc<Query>,
@@ -49,7 +49,7 @@ impl Instance {
             }
             (Some(Output::Table(write)), _) => {
                 report.usage = running.await?;
-                report.written = Some(write.prepare()?);
+                report.written = Some(query.node.disk().prepare(write.clone()).await?);
             }
             (None, _) => return Err(Error::internal("a fragment's rows have nowhere to go")),
         }
@@ -64,7 +64,7 @@ impl Output {
         Fragment { id, plan, destination, .. }: &Fragment,
     ) -> Result<Option<Self>> {
         if let Destination::Table(_) = destination {
-            return Ok(query.write.clone().map(Self::Table));
+            return Ok(query.write().cloned().map(Self::Table));
         }
         let Some(outbox) = query.outbox(*id) else { return Ok(None) };
         let turn = query.id.0 as usize + query.node.me();
@@ -75,11 +75,7 @@ impl Output {
 
 impl FragmentIo for Instance {
     fn table(&self, table: TableId) -> Result<TableData> {
-        let node = &self.query.node;
-        if !node.data_nodes().contains(&node.me()) {
-            return Err(Error::internal("a table is scanned on the coordinator"));
-        }
-        node.store().snapshot(table, self.query.deployment.version)
+        self.query.tables()?.open(table)
     }
 
     fn batches(&self, source: &Operator) -> Result<Arc<dyn BatchSource>> {
@@ -99,7 +95,9 @@ impl FragmentIo for Instance {
             Some(Output::Exchange(outbox, routing)) => {
                 Box::new(Sender::new(outbox.clone(), routing.clone()))
             }
-            Some(Output::Table(write)) => Box::new(write.clone().writer()),
+            Some(Output::Table(write)) => {
+                Box::new(Writer::new(write.clone(), self.query.node.disk().clone()))
+            }
             None => unreachable!("a fragment without an output is only listed"),
         }
     }

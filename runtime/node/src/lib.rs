@@ -12,6 +12,7 @@ mod node;
 pub mod pool;
 mod progress;
 mod query;
+mod tables;
 mod write;
 
 #[cfg(test)]
@@ -20,3 +21,4 @@ mod tests;
 pub use cluster::{Cluster, Run};
 pub use message::{PROTOCOL_VERSION, Purpose, Report};
 pub use node::Node;
+pub use tables::Tables;

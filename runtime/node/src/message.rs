@@ -6,11 +6,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use shardlift_net::{Frame, Lane};
-use shardlift_plan::{Fragment, FragmentId, Result, Settings, Table, TableId};
-use shardlift_storage::{Statistics, Version};
+use shardlift_plan::{Fragment, FragmentId, Result, Settings};
+use shardlift_storage::{self as storage, PieceId, Unpinned, WritePlan, Written};
 
 use crate::exchange::Signal;
 use crate::execute::{Listing, Usage};
+use crate::tables::Parts;
 
 /// Members of one cluster must agree on this. The number after the `+` rises whenever a message,
 /// or a type inside one, changes between releases.
@@ -35,14 +36,15 @@ pub(crate) enum Message {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    Deploy(QueryId, Arc<Deployment>, #[serde(skip)] Cargo<Vec<Fragment>>),
+    /// Keep a piece that the catalog carries, which this query is the first here to need.
+    Hold(QueryId, PieceId, storage::Bytes),
+    Deploy(QueryId, Arc<Deployment>, Parts, #[serde(skip)] Cargo<Vec<Fragment>>),
     /// Stop the query, and forget it and whatever it has written.
     Cancel(QueryId),
-    /// Make what the query has written part of a version.
-    Commit(QueryId, Version),
-    DropTable(TableId, Version),
-    /// No query reads an older version any more.
-    Release(Version),
+    /// Forget the query, but not the segments that it has written.
+    Keep(QueryId),
+    /// No snapshot has these any more.
+    Release(Unpinned),
 }
 
 /// The bulk of a message. It travels as a frame's body, so that workers encode and decode it and
@@ -59,8 +61,6 @@ pub(crate) struct Deployment {
     /// By fragment.
     pub routes: Vec<Route>,
     pub settings: Settings,
-    /// Of the tables that are read.
-    pub version: Version,
     pub purpose: Purpose,
 }
 
@@ -69,8 +69,8 @@ pub(crate) struct Deployment {
 pub enum Purpose {
     /// For the rows of the root fragment.
     Read,
-    /// To add the rows of the root fragment to this table.
-    Write(Arc<Table>),
+    /// To add the rows of the root fragment to a table, or to delete them from it.
+    Write(Arc<WritePlan>),
     /// To print each fragment, on one of the nodes that would run it.
     List(Listing),
 }
@@ -91,8 +91,7 @@ pub struct Report {
     pub usage: Usage,
     /// Of rows, to other processes.
     pub bytes_sent: u64,
-    /// Of the rows that wait for a commit.
-    pub written: Option<Statistics>,
+    pub written: Option<Written>,
     pub listings: Vec<(FragmentId, String)>,
 }
 
@@ -125,7 +124,7 @@ impl Message {
     pub fn query(&self) -> Option<QueryId> {
         match self {
             Self::Report(query, _) | Self::Signal(query, ..) => Some(*query),
-            Self::Request(Request::Deploy(query, ..)) => Some(*query),
+            Self::Request(Request::Hold(query, ..) | Request::Deploy(query, ..)) => Some(*query),
             Self::Request(_) => None,
         }
     }
@@ -145,7 +144,7 @@ impl Message {
 
     fn body(&mut self) -> Option<&mut Bytes> {
         match self {
-            Self::Request(Request::Deploy(_, _, Cargo::Encoded(body))) => Some(body),
+            Self::Request(Request::Deploy(_, _, _, Cargo::Encoded(body))) => Some(body),
             Self::Signal(_, _, Signal::Rows(parcel)) => parcel.body(),
             _ => None,
         }

@@ -9,13 +9,15 @@ use parking_lot::Mutex;
 use shardlift_builtins::placement::ShardMap;
 use shardlift_net::{Frame, Handler, Links, Network};
 use shardlift_plan::{Error, Fragment, FragmentId, Result, SqlState};
-use shardlift_storage::Store;
+use shardlift_storage::{Home, Store};
 
 use crate::exchange::Signal;
 use crate::execute::Executor;
 use crate::message::{COORDINATOR, Cargo, Deployment, Message, QueryId, Report, Request};
 use crate::pool::Task;
 use crate::query::Query;
+use crate::tables::Parts;
+use crate::write::Disk;
 
 /// The coordinator's own node, or a data node. Clones are the same node.
 #[derive(Clone)]
@@ -24,6 +26,7 @@ pub struct Node(Arc<Shared>);
 struct Shared {
     executor: Executor,
     store: Arc<Store>,
+    disk: Disk,
     shards: Arc<ShardMap>,
     /// `None` when this is the only node.
     links: Option<Links>,
@@ -43,22 +46,23 @@ struct Queries {
 
 impl Node {
     /// A node that is a whole cluster, with no socket and no I/O thread.
-    pub fn alone(executor: Executor) -> Self {
-        Self::new(executor, None)
+    pub fn alone(executor: Executor, home: Home) -> Self {
+        Self::new(executor, home, None)
     }
 
     /// A node that answers on `network`, whose first member is the coordinator.
-    pub fn serving(executor: Executor, network: &mut Network) -> Self {
-        let node = Self::new(executor, Some(network.links()));
+    pub fn serving(executor: Executor, home: Home, network: &mut Network) -> Self {
+        let node = Self::new(executor, home, Some(network.links()));
         network.serve(Arc::new(node.clone()));
         node
     }
 
-    fn new(executor: Executor, links: Option<Links>) -> Self {
+    fn new(executor: Executor, home: Home, links: Option<Links>) -> Self {
         let shards = Arc::new(ShardMap::even(data_nodes(links.as_ref()).len()));
         Self(Arc::new(Shared {
             executor,
-            store: Arc::default(),
+            store: Arc::new(Store::new(home, links.as_ref().map_or(COORDINATOR, Links::me))),
+            disk: Disk::default(),
             shards,
             links,
             queries: Mutex::default(),
@@ -71,6 +75,10 @@ impl Node {
 
     pub(crate) fn store(&self) -> &Arc<Store> {
         &self.0.store
+    }
+
+    pub(crate) fn disk(&self) -> &Disk {
+        &self.0.disk
     }
 
     pub(crate) fn shards(&self) -> &Arc<ShardMap> {
@@ -132,25 +140,34 @@ impl Node {
 
     fn obey(&self, request: Request) {
         match request {
-            Request::Deploy(id, deployment, fragments) => {
-                self.launch(&self.admit(id, deployment), fragments);
+            Request::Hold(_, id, bytes) => self.store().hold(id, bytes),
+            Request::Deploy(id, deployment, parts, fragments) => {
+                self.launch(&self.admit(id, deployment, parts), fragments);
             }
-            Request::Cancel(id) => {
-                self.forget(id);
+            Request::Cancel(id) => self.dispose(self.forget(id).and_then(|it| it.write().cloned())),
+            Request::Keep(id) => {
+                self.forget(id)
+                    .inspect(|query| query.write().iter().for_each(|write| write.keep()));
             }
-            Request::Commit(id, version) => {
-                if let Some(query) = self.forget(id) {
-                    query.commit(version);
-                }
-            }
-            Request::DropTable(table, version) => self.store().drop_table(table, version),
-            Request::Release(oldest) => self.store().release(oldest),
+            Request::Release(unpinned) => self.dispose(Some(self.store().release(&unpinned))),
+        }
+    }
+
+    /// A data node obeys on an I/O thread, which must not wait for a disk.
+    fn dispose(&self, value: Option<impl Send + 'static>) {
+        if let Some(value) = value.filter(|_| self.me() != COORDINATOR) {
+            self.disk().dispose(value);
         }
     }
 
     /// Makes a query known, so that signals and reports find it.
-    pub(crate) fn admit(&self, id: QueryId, deployment: Arc<Deployment>) -> Arc<Query> {
-        let query = Arc::new(Query::new(self.clone(), id, deployment));
+    pub(crate) fn admit(
+        &self,
+        id: QueryId,
+        deployment: Arc<Deployment>,
+        parts: Parts,
+    ) -> Arc<Query> {
+        let query = Arc::new(Query::new(self.clone(), id, deployment, parts));
         let mut queries = self.0.queries.lock();
         queries.last_deployed = id;
         // Under the lock, so that no later signal overtakes these. Nothing runs yet to reply.

@@ -7,14 +7,14 @@ use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use shardlift_net::codec;
 use shardlift_plan::{Error, Fragment, FragmentId, Result};
-use shardlift_storage::{Share, Version, WriteId};
+use shardlift_storage::{Share, Write};
 
 use crate::exchange::{Inbox, Outbox, Post, Signal};
 use crate::instance::Instance;
 use crate::message::{COORDINATOR, Cargo, Deployment, Message, Purpose, QueryId, Report, Request};
 use crate::node::Node;
 use crate::progress::Progress;
-use crate::write::Write;
+use crate::tables::{LocalTables, Parts};
 
 pub(crate) struct Query {
     pub id: QueryId,
@@ -22,7 +22,7 @@ pub(crate) struct Query {
     pub deployment: Arc<Deployment>,
     /// By sending fragment.
     exchanges: Vec<Ends>,
-    pub write: Option<Arc<Write>>,
+    tables: Result<LocalTables>,
     /// Used on the coordinator only.
     pub progress: Progress,
 }
@@ -34,7 +34,7 @@ struct Ends {
 }
 
 impl Query {
-    pub fn new(node: Node, id: QueryId, deployment: Arc<Deployment>) -> Self {
+    pub fn new(node: Node, id: QueryId, deployment: Arc<Deployment>, parts: Parts) -> Self {
         let (me, buffer) = (node.me(), deployment.settings.exchange_buffer.max(1));
         let exchanges = (0..).map(FragmentId).zip(&deployment.routes).map(|(exchange, route)| {
             let node = node.clone();
@@ -47,21 +47,29 @@ impl Query {
             Ends { outbox: outbox.map(Arc::new), inbox: inbox.map(Arc::new) }
         });
         let exchanges = exchanges.collect();
-        let write = match &deployment.purpose {
-            Purpose::Write(table) => {
-                Some(Arc::new(Write::new(node.store().clone(), WriteId(id.0), table.clone())))
-            }
-            _ => None,
-        };
+        let tables = LocalTables::find(node.store(), parts, &deployment.purpose);
         let progress = Progress::new(1 + remote_nodes(&deployment).len());
-        Self { id, node, deployment, exchanges, write, progress }
+        Self { id, node, deployment, exchanges, tables, progress }
+    }
+
+    pub fn tables(&self) -> Result<&LocalTables> {
+        self.tables.as_ref().map_err(Error::clone)
+    }
+
+    /// This node's part of the query's write, if it has one.
+    pub fn write(&self) -> Option<&Arc<Write>> {
+        self.tables.as_ref().ok()?.write.as_ref()
+    }
+
+    pub fn is_write(&self) -> bool {
+        matches!(self.deployment.purpose, Purpose::Write(_))
     }
 
     pub fn involves(&self, member: usize) -> bool {
         member == COORDINATOR || remote_nodes(&self.deployment).contains(&member)
     }
 
-    pub fn check_reachable(&self) -> Result<()> {
+    fn check_reachable(&self) -> Result<()> {
         remote_nodes(&self.deployment).try_for_each(|member| self.node.check_reachable(member))
     }
 
@@ -93,7 +101,7 @@ impl Query {
         let outcome = self.run_fragments(fragments).await;
         self.node.report(self.id, outcome);
         // The coordinator has yet to hear from the others, and a write to hear of its fate.
-        if self.node.me() != COORDINATOR && self.write.is_none() {
+        if self.node.me() != COORDINATOR && self.write().is_none() {
             self.node.forget(self.id);
         }
         Ok(())
@@ -101,6 +109,7 @@ impl Query {
 
     async fn run_fragments(self: &Arc<Self>, fragments: Cargo<Vec<Fragment>>) -> Result<Report> {
         self.check_reachable()?;
+        self.tables()?;
         let fragments = match fragments {
             Cargo::Local(fragments) => fragments,
             Cargo::Encoded(bytes) => codec::decode(&bytes).map_err(Error::internal)?,
@@ -131,12 +140,6 @@ impl Query {
     pub fn request(&self, request: impl Fn() -> Request) {
         for member in remote_nodes(&self.deployment).chain([COORDINATOR]) {
             self.node.send(member, Message::Request(request()));
-        }
-    }
-
-    pub fn commit(&self, version: Version) {
-        if let Some(write) = &self.write {
-            write.commit(version);
         }
     }
 }

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use shardlift_net::{Applicant, Network};
 use shardlift_plan::{
     Column, ColumnDef, ColumnId, DataType, Destination, Distribution, Error, Exchange, Fragment,
-    FragmentId, Operator, Plan, Scan, Settings, Site, Source, SqlState, Table, TableId, Value,
+    FragmentId, Operator, Plan, Scan, Settings, Site, Source, SqlState, Table, TableDefinition,
+    TableId, Value,
 };
-use shardlift_storage::{Version, WriteId};
+use shardlift_storage::{Catalog, Home, WritePlan};
 
 use crate::execute::Executor;
-use crate::{Cluster, Node, PROTOCOL_VERSION, Purpose, Run};
+use crate::{Cluster, Node, PROTOCOL_VERSION, Purpose, Run, Tables};
 
 const COLUMN: Column = Column { id: ColumnId(0), ty: DataType::Integer };
 const ROWS_PER_NODE: usize = 500;
@@ -25,7 +26,10 @@ fn start() -> Vec<(Node, Network)> {
         let members = members.clone();
         thread::spawn(move || {
             let mut network = applicant.join(members, PROTOCOL_VERSION, 1).unwrap();
-            (Node::serving(Executor::new(2, 1 << 30).unwrap(), &mut network), network)
+            (
+                Node::serving(Executor::new(2, 1 << 30).unwrap(), Home::default(), &mut network),
+                network,
+            )
         })
     });
     joining.into_iter().map(|thread| thread.join().unwrap()).collect()
@@ -36,9 +40,9 @@ fn deploy(cluster: &Cluster, source: &Operator, purpose: Purpose) -> Run {
     let redistribute = Exchange::Redistribute(vec![COLUMN.id]);
     let to = |exchange, to| Destination::Exchange { exchange, to: FragmentId(to) };
     let stages = match &purpose {
-        Purpose::Write(table) => {
+        Purpose::Write(plan) => {
             vec![
-                (Site::AllNodes, Destination::Table(table.id)),
+                (Site::AllNodes, Destination::Table(plan.table.id)),
                 (Site::AllNodes, to(redistribute, 0)),
             ]
         }
@@ -57,7 +61,15 @@ fn deploy(cluster: &Cluster, source: &Operator, purpose: Purpose) -> Run {
     let mut fragments: Vec<_> = fragments.collect();
     fragments.last_mut().unwrap().plan.operator = source.clone();
     let settings = Settings { exchange_buffer: 256, ..Settings::default() };
-    cluster.deploy(fragments, purpose, Version(0), &settings).unwrap()
+    let mut tables = Tables::default();
+    if let Purpose::Write(plan) = &purpose {
+        let definition = TableDefinition::plain("public", Table::clone(&plan.table));
+        let catalog = Catalog::temporary();
+        let mut draft = catalog.begin();
+        draft.apply(catalog.create_table(definition, cluster.data_nodes())).unwrap();
+        tables.written = draft.snapshot().tables().next().cloned();
+    }
+    cluster.deploy(fragments, purpose, tables, &settings).unwrap()
 }
 
 async fn count(mut run: Run) -> Result<usize, Error> {
@@ -88,14 +100,17 @@ async fn nothing_of_a_query_stays_however_it_ends() {
         columns: vec![ColumnDef { name: "n".to_owned(), ty: COLUMN.ty, not_null: false }],
         distribution: Distribution::Hash(vec![0]),
     });
+    let table = Arc::new(WritePlan { table, checks: Vec::new(), origins: None });
     // The test's own, the cluster's on the coordinator, and the network's.
     let idle = [3, 2, 2];
 
-    let staged = deploy(&cluster, &values, Purpose::Write(table.clone()));
+    // So many that the nodes hold the segments themselves.
+    let rows = (0..10_000).map(|n| vec![Value::Int(n * 100)]).collect();
+    let many = Operator::Values { columns: vec![COLUMN], rows };
+    let staged = deploy(&cluster, &many, Purpose::Write(table.clone()));
     staged.finish().await.unwrap();
-    let staged_rows =
-        || nodes.iter().map(|(node, _)| node.store().prepare(WriteId(1)).unwrap().rows());
-    assert_eq!(staged_rows().sum::<u64>(), 2 * ROWS_PER_NODE as u64);
+    let held = || nodes.iter().map(|(node, _)| node.store().held()).sum::<usize>();
+    assert!(held() > 0);
     drop(staged);
     for _ in 0..10 {
         assert_eq!(count(deploy(&cluster, &values, Purpose::Read)).await, Ok(2 * ROWS_PER_NODE));
@@ -109,9 +124,8 @@ async fn nothing_of_a_query_stays_however_it_ends() {
     count(deploy(&cluster, &values, Purpose::Read)).await.unwrap();
 
     let start = Instant::now();
-    while handles() != idle {
+    while handles() != idle || held() > 0 {
         assert!(start.elapsed() < Duration::from_secs(20), "still held: {:?}", handles());
         thread::sleep(Duration::from_millis(10));
     }
-    assert_eq!(staged_rows().sum::<u64>(), 0);
 }

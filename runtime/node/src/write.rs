@@ -1,63 +1,86 @@
-//! The rows that a query adds to a table on one node. No version has them before the commit.
+//! Puts a fragment's rows into a table. Files are written on threads of their own, so that workers
+//! go on coding while the disk is busy.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::RecordBatch;
 use futures_util::future::BoxFuture;
-use shardlift_plan::{Result, Table};
-use shardlift_storage::{Statistics, Store, TableWriter, Version, WriteId};
+use shardlift_plan::{Error, Result};
+use shardlift_storage::{TableWriter, Unsaved, Write, Written};
 
 use crate::execute::{BatchWriter, Demand};
+use crate::pool::{Pool, Task};
 
-/// Dropping it without a commit discards the rows. Every writer holds it, so that none can add
-/// rows afterwards.
-pub(crate) struct Write {
-    store: Arc<Store>,
-    id: WriteId,
-    table: Arc<Table>,
-    committed: AtomicBool,
-}
+/// Enough to keep a disk busy while some of them wait for a sync.
+const DISK_THREADS: usize = 6;
+
+/// How many of one driver's segments may wait for the disk. This bounds a load's memory.
+const UNSAVED: usize = 3;
+
+/// Threads that may block, started when first needed.
+#[derive(Clone, Default)]
+pub(crate) struct Disk(Arc<OnceLock<Result<Pool>>>);
 
 pub(crate) struct Writer {
     rows: TableWriter,
-    _write: Arc<Write>,
+    disk: Disk,
+    saving: VecDeque<Task<()>>,
 }
 
-impl Write {
-    pub fn new(store: Arc<Store>, id: WriteId, table: Arc<Table>) -> Self {
-        Self { store, id, table, committed: AtomicBool::new(false) }
+impl Disk {
+    fn spawn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<Task<T>> {
+        let pool = self.0.get_or_init(|| Pool::new(DISK_THREADS).map_err(Error::internal));
+        Ok(pool.as_ref().map_err(Error::clone)?.spawn(async { work() }))
     }
 
-    pub fn writer(self: Arc<Self>) -> Writer {
-        Writer { rows: self.store.writer(self.id, &self.table), _write: self }
+    /// Drops what may take long to drop, such as mappings or a write with its files.
+    pub fn dispose(&self, value: impl Send + 'static) {
+        let task = self.spawn(|| {
+            drop(value);
+            Ok(())
+        });
+        task.into_iter().for_each(Task::detach);
     }
 
     /// After all writers have finished.
-    pub fn prepare(&self) -> Result<Statistics> {
-        self.store.prepare(self.id)
-    }
-
-    pub fn commit(&self, version: Version) {
-        self.store.commit(self.id, version);
-        self.committed.store(true, Ordering::Relaxed);
+    pub async fn prepare(&self, write: Arc<Write>) -> Result<Written> {
+        if write.has_files() { self.spawn(move || write.prepare())?.await } else { write.prepare() }
     }
 }
 
-impl Drop for Write {
-    fn drop(&mut self) {
-        if !*self.committed.get_mut() {
-            self.store.abort(self.id);
+impl Writer {
+    pub fn new(write: Arc<Write>, disk: Disk) -> Self {
+        Self { rows: write.writer(), disk, saving: VecDeque::new() }
+    }
+
+    /// Returns when at most `backlog` segments are unsaved.
+    async fn save(&mut self, segments: Vec<Unsaved>, backlog: usize) -> Result<()> {
+        for segment in segments {
+            self.saving.push_back(self.disk.spawn(|| segment.save())?);
         }
+        while self.saving.len() > backlog
+            && let Some(oldest) = self.saving.pop_front()
+        {
+            oldest.await?;
+        }
+        Ok(())
     }
 }
 
 impl BatchWriter for Writer {
     fn write(&mut self, batch: RecordBatch) -> BoxFuture<'_, Result<Demand>> {
-        Box::pin(async move { self.rows.write(&batch).map(|()| Demand::More) })
+        Box::pin(async move {
+            let segments = self.rows.write(&batch)?;
+            self.save(segments, UNSAVED).await.map(|()| Demand::More)
+        })
     }
 
     fn finish(&mut self) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async { self.rows.finish() })
+        let last = self.rows.finish();
+        Box::pin(self.save(last.into_iter().collect(), 0))
     }
 }

@@ -1,19 +1,31 @@
 //! Where rows come from and where they are kept.
 //!
-//! Each node has a [`Store`] of immutable segments. The coordinator has the [`Catalog`], whose
-//! [`Version`] decides which of them a statement sees. A [`Feed`] reads rows that are not stored.
+//! The coordinator's [`Catalog`] says which immutable pieces make up each table in each version.
+//! A node's [`Store`] writes and maps segments, and learns from each statement which to read.
+//! A [`Feed`] reads rows that are not stored.
 //!
 //! This crate starts no threads. It must not know SQL syntax, kernels, drivers or the network.
 
 mod catalog;
+mod codec;
+mod disk;
 mod feed;
 mod parquet;
+mod piece;
+mod row_set;
 mod statistics;
 mod store;
+#[cfg(test)]
+mod tests;
 pub mod tpch;
 
-pub use crate::catalog::{Catalog, Change, Relation, Snapshot, StoredTable, Version, View};
+pub use crate::catalog::{
+    Catalog, Change, Draft, Mark, Piece, Relation, Shipment, Snapshot, StoredTable, Turn, Unpinned,
+};
+pub use crate::disk::{FileSystem, RealFileSystem, replace_file_system};
 pub use crate::feed::{Feed, FeedReader, Share};
 pub use crate::parquet::{FileColumn, ParquetFile};
-pub use crate::statistics::Statistics;
-pub use crate::store::{Store, TableWriter, WriteId};
+pub use crate::piece::{Bytes, Home, PieceId};
+pub use crate::store::{
+    LocalPart, Origins, Part, Store, TableWriter, Unsaved, Write, WritePlan, Written,
+};

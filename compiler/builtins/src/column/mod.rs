@@ -18,6 +18,9 @@ pub struct TableData {
     pub segments: Vec<Arc<dyn Segment>>,
     /// For each column, the dictionary that all its [`Coding::Dictionary`] segments share.
     pub dictionaries: Vec<Option<Arc<Dictionary>>>,
+    /// Set if the segments hold deleted rows, which scans must leave out: the position of a column
+    /// that is NULL in just those rows.
+    pub null_if_deleted: Option<usize>,
 }
 
 /// An immutable run of one table's rows.

@@ -36,7 +36,11 @@ pub fn source<'a>(
             });
         }
     }
-    let positions: Vec<usize> = scan.columns.iter().map(|(_, position)| *position).collect();
+    if data.null_if_deleted.is_some() {
+        predicates.push(Predicate { column: facts.len(), test: Test::Null { wanted: false } });
+    }
+    let positions: Vec<usize> =
+        scan.columns.iter().map(|(_, position)| *position).chain(data.null_if_deleted).collect();
     g.volume.expected *= passing_share(data, &positions, &predicates);
 
     let mut used = g.live.clone();
@@ -50,6 +54,11 @@ pub fn source<'a>(
         loaders.extend(vector.clone().map(|vector| (id, vector_loader(vector))));
         columns.push(ScanColumn { position, dictionary: facts.dictionary, vector });
     }
+    columns.extend(data.null_if_deleted.map(|position| ScanColumn {
+        position,
+        dictionary: None,
+        vector: None,
+    }));
     let selection = (!predicates.is_empty()).then(|| frame.variable());
     let start = move |g: &mut Generator<'a>, e: &mut Emitter, index| {
         let mut row = Row::default();

@@ -171,8 +171,8 @@ impl Planner<'_, '_> {
         };
         match &table.distribution {
             Distribution::Random => self.partitioned(input),
-            Distribution::Replicated if input.placement == Placement::Replicated => input,
-            Distribution::Replicated => self.exchange(input, Exchange::Broadcast),
+            // The coordinator writes it for all, so that each row has the same id on every node.
+            Distribution::Replicated => self.gathered(input),
             Distribution::Hash(positions) => {
                 let keys: Vec<_> = positions.iter().map(|&p| self.statement.output[p].id).collect();
                 match placement::is_hashed_on(&input.placement, &keys) {

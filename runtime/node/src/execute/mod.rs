@@ -60,7 +60,8 @@ impl Executor {
 
     fn environment(&self, settings: &Settings) -> (Environment, Arc<QueryMemory>) {
         let memory = Arc::new(QueryMemory::new(self.memory.clone()));
-        let (compiler, drivers) = (self.compiler.clone(), self.pool.threads());
+        let (compiler, drivers) =
+            (self.compiler.clone(), self.pool.threads().min(settings.max_drivers));
         (
             Environment { compiler, memory: memory.clone(), settings: settings.clone(), drivers },
             memory,

@@ -50,6 +50,11 @@ impl Distinct {
             (Self::Exact(own), Self::Exact(words)) => {
                 if words.iter().all(|word| own.binary_search(word).is_ok()) {
                     return;
+                } else if let [word] = words[..]
+                    && own.len() < Dictionary::MAX_ENTRIES
+                {
+                    let position = own.partition_point(|&own| own < word);
+                    return Arc::make_mut(own).insert(position, word);
                 }
                 let all = sorted_set([own.as_slice(), words].concat());
                 *self = if all.len() <= Dictionary::MAX_ENTRIES {

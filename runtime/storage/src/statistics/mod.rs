@@ -5,14 +5,14 @@ mod sample;
 
 use serde::{Deserialize, Serialize};
 use shardlift_builtins::arrow::arrow_type;
-use shardlift_plan::{Bounds, ColumnDef, ColumnStats, DataType, Distribution, TableStats};
+use shardlift_plan::{Bounds, ColumnDef, ColumnStats, DataType, TableStats};
 
 pub(crate) use distinct::Distinct;
 pub(crate) use sample::{Sample, sampled_text};
 
 /// Describes a set of one table's rows. The default describes none.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Statistics {
+pub(crate) struct Statistics {
     pub(crate) rows: u64,
     /// Empty while there are no rows.
     pub(crate) columns: Vec<ColumnStatistics>,
@@ -27,17 +27,27 @@ pub(crate) struct ColumnStatistics {
     pub text_bytes: u64,
 }
 
+/// The part of the statistics that plans may rely on, and that every commit must therefore store.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Facts {
+    rows: u64,
+    /// NULLs, bounds and bytes of text.
+    columns: Vec<(u64, Option<Bounds>, u64)>,
+}
+
 impl Statistics {
-    pub fn rows(&self) -> u64 {
-        self.rows
+    pub fn facts(&self) -> Facts {
+        let columns = self.columns.iter().map(|it| (it.nulls, it.bounds, it.text_bytes));
+        Facts { rows: self.rows, columns: columns.collect() }
     }
 
-    /// Joins what each node reports of one write. A replicated table's rows count once.
-    pub fn of_nodes(distribution: &Distribution, parts: impl IntoIterator<Item = Self>) -> Self {
-        let different = if *distribution == Distribution::Replicated { 1 } else { usize::MAX };
-        let mut all = Self::default();
-        parts.into_iter().take(different).for_each(|part| all.merge(part));
-        all
+    /// Brings older statistics up to date, but for their estimates.
+    pub fn correct(&mut self, facts: Facts) {
+        self.rows = facts.rows;
+        self.columns.resize_with(facts.columns.len(), ColumnStatistics::default);
+        for (own, facts) in self.columns.iter_mut().zip(facts.columns) {
+            (own.nulls, own.bounds, own.text_bytes) = facts;
+        }
     }
 
     /// Adds other rows of the same table.
@@ -56,23 +66,25 @@ impl Statistics {
         self.sample.merge(other.sample);
     }
 
-    /// The figures that the optimizer reads.
-    pub fn summarize(&self, columns: &[ColumnDef]) -> TableStats {
+    /// The figures that the optimizer reads, when only `rows` of the rows are left.
+    pub fn summarize(&self, columns: &[ColumnDef], rows: u64) -> TableStats {
         let empty = ColumnStatistics::default();
         let columns = columns.iter().enumerate().map(|(position, definition)| {
             let column = self.columns.get(position).unwrap_or(&empty);
             let values = (self.rows - column.nulls) as f64;
             let possible = column.bounds.map_or(values, |bounds| bounds.span() as f64 + 1.0);
             ColumnStats {
-                nulls: column.nulls,
+                nulls: column.nulls.min(rows),
                 bounds: column.bounds,
-                distinct: Some(column.distinct.estimate().min(values).min(possible)),
+                distinct: Some(
+                    column.distinct.estimate().min(values.min(rows as f64)).min(possible),
+                ),
                 width: fixed_width(definition.ty)
                     .unwrap_or(column.text_bytes as f64 / values.max(1.0)),
                 sample: self.sample.column(position),
             }
         });
-        TableStats { rows: self.rows, exact: true, columns: columns.collect() }
+        TableStats { rows, exact: true, columns: columns.collect() }
     }
 }
 

@@ -3,12 +3,10 @@
 //! A scan compiles one kernel for all segments, and is fastest when they agree. Writers take these
 //! locks once for each column of a segment, and never while they pass over its rows.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
-use shardlift_builtins::column::Dictionary;
-use shardlift_plan::ColumnDef;
+use parking_lot::{Mutex, Once};
+use shardlift_builtins::column::{Coding, Segment};
 
 use super::dictionary::GrowingDictionary;
 use super::integers::IntegerHistory;
@@ -16,6 +14,7 @@ use super::integers::IntegerHistory;
 pub struct TableCoder {
     pub columns: Vec<ColumnCoder>,
     segments: AtomicU64,
+    resumed: Once,
 }
 
 /// A column uses the parts that suit its type.
@@ -28,17 +27,30 @@ pub struct ColumnCoder {
 }
 
 impl TableCoder {
-    pub fn new(columns: &[ColumnDef]) -> Self {
-        let columns = columns.iter().map(|_| ColumnCoder::default()).collect();
-        Self { columns, segments: AtomicU64::new(0) }
+    pub fn new(columns: usize) -> Self {
+        let columns = (0..columns).map(|_| ColumnCoder::default()).collect();
+        Self { columns, segments: AtomicU64::new(0), resumed: Once::new() }
     }
 
     pub fn next_segment_number(&self) -> u64 {
         self.segments.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// Dictionaries for every segment made so far.
-    pub fn dictionaries(&self) -> Vec<Option<Arc<Dictionary>>> {
-        self.columns.iter().map(|column| column.dictionary.lock().freeze()).collect()
+    /// Before this process first writes, takes up the codings of a stored segment, if there is one.
+    pub fn resume<'a>(&self, example: impl FnOnce() -> Option<&'a dyn Segment>) {
+        self.resumed.call_once(|| {
+            let Some(segment) = example() else { return };
+            for (position, column) in self.columns.iter().enumerate() {
+                let summary = segment.summary(position);
+                match summary.coding {
+                    Coding::Dictionary { .. } => column.dictionary.lock().resume(segment.rows()),
+                    Coding::Text { width } => {
+                        column.dictionary.lock().pass_over(segment.rows());
+                        *column.length_width.lock() = width;
+                    }
+                    _ => column.integers.lock().resume(summary),
+                }
+            }
+        });
     }
 }

@@ -62,6 +62,23 @@ impl GrowingDictionary {
         }
     }
 
+    /// Notes that an earlier process coded `rows` by this dictionary.
+    pub fn resume(&mut self, rows: usize) {
+        self.coded_rows += rows;
+    }
+
+    pub fn entries(&self) -> &[Arc<str>] {
+        &self.entries
+    }
+
+    /// Takes in the stored entries from code `first` on, of which it may have some already.
+    pub fn learn(&mut self, first: usize, entries: &[String]) {
+        for entry in entries.iter().skip(self.entries.len() - first) {
+            self.bytes += entry.len();
+            self.add(entry);
+        }
+    }
+
     /// The entries so far, if there are any.
     pub fn freeze(&mut self) -> Option<Arc<Dictionary>> {
         if self.frozen.as_ref().map_or(0, |frozen| frozen.len()) < self.entries.len() {

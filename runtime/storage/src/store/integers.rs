@@ -2,11 +2,11 @@
 
 use arrow_buffer::Buffer;
 use parking_lot::Mutex;
-use shardlift_builtins::column::{BLOCK_ROWS, Coding};
+use shardlift_builtins::column::{BLOCK_ROWS, Coding, Summary};
 use shardlift_builtins::placement::number_word;
 use shardlift_plan::{Bounds, DataType};
 
-use super::segment::{Encoded, pack, width_of};
+use super::encoded::{Encoded, pack, width_of};
 use crate::statistics::Distinct;
 
 const I64_RANGE: Bounds = Bounds::new(i64::MIN as i128, i64::MAX as i128);
@@ -45,6 +45,16 @@ impl Frame {
 }
 
 impl IntegerHistory {
+    /// Goes on from a segment that an earlier process wrote.
+    pub fn resume(&mut self, summary: &Summary) {
+        match summary.coding {
+            Coding::Offset { width, base } => {
+                (self.frame, self.seen) = (Some(Frame { width, base }), summary.bounds);
+            }
+            _ => self.wide = true,
+        }
+    }
+
     fn choose(&mut self, values: Bounds, ty: DataType) -> Frame {
         let seen = self.seen.map_or(values, |seen| seen.union(values));
         self.seen = Some(seen);

@@ -1,148 +1,114 @@
-//! One node's part of every table.
+//! The pieces that one node has at hand.
 //!
-//! Writers stage segments under a [`WriteId`], where no reader sees them. Committing files them
-//! under a version, and a snapshot holds the segments up to its own.
+//! A store does not know which pieces make up a table. Each statement brings that as a [`Part`].
+//! The coordinator first sends the pieces that the catalog carries, once, and releases a piece when
+//! no snapshot has it any more.
 
 mod coder;
 mod dictionary;
+mod encoded;
+mod format;
 mod integers;
+mod numbered;
+mod part;
 mod pending;
 mod segment;
-#[cfg(test)]
-mod tests;
 mod texts;
+mod write;
 mod writer;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use arrow_buffer::Buffer;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
-use shardlift_builtins::column::{Segment, TableData};
-use shardlift_plan::{Error, Result, Table, TableId};
+use shardlift_plan::{Error, Result, TableId};
 
-use crate::{Statistics, Version};
+use crate::piece::{Bytes, Home, PieceId, PieceIds};
+use crate::{Unpinned, disk};
 use coder::TableCoder;
+pub(crate) use part::{EntriesRef, SegmentRef};
+pub use part::{LocalPart, Part};
+use segment::{Location, StoredSegment};
+pub(crate) use write::NewEntries;
+pub use write::{Origins, Unsaved, Write, WritePlan, Written};
 pub use writer::TableWriter;
 
-/// Names the rows that one statement adds to one table. Never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct WriteId(pub u64);
-
-#[derive(Default)]
-pub struct Store(Mutex<Contents>);
+pub struct Store {
+    home: Home,
+    ids: PieceIds,
+    contents: Mutex<Contents>,
+    folder_sync_has_failed: AtomicBool,
+}
 
 #[derive(Default)]
 struct Contents {
-    tables: FxHashMap<TableId, LocalTable>,
-    writes: FxHashMap<WriteId, (TableId, Arc<Mutex<Staged>>)>,
-    /// Versions before this one may lack tables that have been freed.
-    complete_from: Version,
-}
-
-struct LocalTable {
-    coder: Arc<TableCoder>,
-    commits: Vec<Commit>,
-    dropped_at: Option<Version>,
-}
-
-struct Commit {
-    write: WriteId,
-    version: Version,
-    segments: Vec<Arc<dyn Segment>>,
-}
-
-/// What the finished writers of one write have made.
-#[derive(Default)]
-struct Staged {
-    segments: Vec<Arc<dyn Segment>>,
-    statistics: Statistics,
-    /// Writers that took rows and have not finished.
-    unfinished: usize,
+    /// The pieces that are not in files.
+    held: FxHashMap<PieceId, Buffer>,
+    /// Kept between statements, so that each is mapped and verified once.
+    segments: FxHashMap<PieceId, Arc<StoredSegment>>,
+    /// By table and shard.
+    coders: FxHashMap<(TableId, usize), Arc<TableCoder>>,
 }
 
 impl Store {
-    /// One driver's writer. Every write must end in [`commit`](Self::commit) or
-    /// [`abort`](Self::abort), after its last writer was made.
-    pub fn writer(&self, write: WriteId, table: &Table) -> TableWriter {
-        let mut contents = self.0.lock();
-        let local = contents.tables.entry(table.id).or_insert_with(|| LocalTable {
-            coder: Arc::new(TableCoder::new(&table.columns)),
-            commits: Vec::new(),
-            dropped_at: None,
-        });
-        let coder = local.coder.clone();
-        let (_, staged) = contents.writes.entry(write).or_insert((table.id, Arc::default()));
-        TableWriter::new(table, coder, staged.clone())
+    /// The store of the cluster's member at position `member`.
+    pub fn new(home: Home, member: usize) -> Self {
+        let (ids, contents) = (PieceIds::new(&home, member + 1), Mutex::default());
+        Self { home, ids, contents, folder_sync_has_failed: AtomicBool::new(false) }
     }
 
-    /// Makes sure that a write can be committed, and describes its rows on this node.
-    pub fn prepare(&self, write: WriteId) -> Result<Statistics> {
-        let Some((_, staged)) = self.0.lock().writes.get(&write).cloned() else {
-            return Ok(Statistics::default());
-        };
-        let staged = staged.lock();
-        if staged.unfinished > 0 {
-            return Err(Error::internal("a write was prepared before its writers finished"));
-        }
-        Ok(staged.statistics.clone())
+    pub fn hold(&self, id: PieceId, bytes: Bytes) {
+        self.contents.lock().held.insert(id, bytes.0);
     }
 
-    /// Adds a prepared write's rows to `version` and all later ones. The catalog must not have
-    /// published `version` yet.
-    pub fn commit(&self, write: WriteId, version: Version) {
-        let mut contents = self.0.lock();
-        if let Some((table, staged)) = contents.writes.remove(&write)
-            && let Some(table) = contents.tables.get_mut(&table)
-        {
-            let segments = std::mem::take(&mut staged.lock().segments);
-            table.commits.push(Commit { write, version, segments });
-        }
+    /// How many pieces it holds in memory.
+    pub fn held(&self) -> usize {
+        self.contents.lock().held.len()
     }
 
-    /// Discards a write's rows, even if they were committed here. The catalog must not have
-    /// published them.
-    pub fn abort(&self, write: WriteId) {
-        let Contents { tables, writes, .. } = &mut *self.0.lock();
-        writes.remove(&write);
-        tables.retain(|id, table| {
-            table.commits.retain(|commit| commit.write != write);
-            !table.commits.is_empty() || writes.values().any(|(table, _)| table == id)
-        });
+    /// Forgets pieces and tables. Gives back what was theirs, because dropping it can take long.
+    pub fn release(&self, Unpinned { pieces, tables }: &Unpinned) -> impl Send + use<> {
+        let Contents { held, segments, coders } = &mut *self.contents.lock();
+        let pieces: Vec<_> =
+            pieces.iter().map(|id| (held.remove(id), segments.remove(id))).collect();
+        (pieces, coders.extract_if(|(table, _), _| tables.contains(table)).collect::<Vec<_>>())
     }
 
-    /// Notes that the catalog has published `version` without this table.
-    pub fn drop_table(&self, table: TableId, version: Version) {
-        if let Some(table) = self.0.lock().tables.get_mut(&table) {
-            table.dropped_at = Some(version);
-        }
-    }
-
-    /// Frees what only versions before `oldest` need. Snapshots already taken stay whole.
-    pub fn release(&self, oldest: Version) {
-        let mut contents = self.0.lock();
-        let unreachable = |table: &LocalTable| table.dropped_at.is_some_and(|at| at <= oldest);
-        let freed: Vec<_> = contents.tables.extract_if(|_, table| unreachable(table)).collect();
-        let drops = freed.iter().filter_map(|(_, table)| table.dropped_at);
-        contents.complete_from = drops.fold(contents.complete_from, Version::max);
-        // Giving a large table's memory back takes too long to keep readers waiting.
-        drop(contents);
-    }
-
-    /// This node's rows of a table at `version`. If it never had any, there are no dictionaries
-    /// either, not even absent ones.
-    pub fn snapshot(&self, table: TableId, version: Version) -> Result<TableData> {
-        let contents = self.0.lock();
-        let Some(table) = contents.tables.get(&table) else {
-            if version < contents.complete_from {
-                return Err(Error::internal("a statement read a version that was released"));
+    /// Reads no file, so it may be called where messages arrive.
+    pub fn find(&self, part: Part) -> Result<LocalPart> {
+        let Part { table, shard, columns, wanted, .. } = part;
+        let Contents { held, segments, coders } = &mut *self.contents.lock();
+        let missing = |id| Error::internal(format_args!("piece {id} has not arrived"));
+        let bytes = |id| held.get(&id).cloned().ok_or_else(|| missing(id));
+        let mut segment = |segment: &SegmentRef| {
+            if let Some(known) = segments.get(&segment.id) {
+                return Ok(known.clone());
             }
-            return Ok(TableData::default());
+            let location = held.get(&segment.id).cloned().map(Location::Memory);
+            let location = location.or_else(|| self.home.path(segment.id).map(Location::File));
+            let new = StoredSegment::new(segment, location.ok_or_else(|| missing(segment.id))?);
+            Ok::<_, Error>(segments.entry(segment.id).or_insert(Arc::new(new)).clone())
         };
-        let visible = table.commits.iter().filter(|commit| commit.version <= version);
-        let segments = visible.flat_map(|commit| &commit.segments).cloned().collect();
-        let coder = table.coder.clone();
-        drop(contents);
-        Ok(TableData { segments, dictionaries: coder.dictionaries() })
+        let found = part.segments.iter();
+        let found = found.map(|it| Ok((segment(it)?, it.number, it.live.map(bytes).transpose()?)));
+        let entries = part.entries.iter().map(|&entries| Ok((entries, bytes(entries.id)?)));
+        let coder = coders.entry((table, shard));
+        Ok(LocalPart {
+            shard,
+            coder: coder.or_insert_with(|| Arc::new(TableCoder::new(columns))).clone(),
+            wanted,
+            segments: found.collect::<Result<_>>()?,
+            entries: entries.collect::<Result<_>>()?,
+        })
+    }
+
+    fn sync_folder(&self) -> Result<()> {
+        let Some(folder) = &self.home.segments else { return Ok(()) };
+        let failed = &self.folder_sync_has_failed;
+        disk::sync_folder(folder).inspect_err(|_| failed.store(true, Ordering::SeqCst))?;
+        // The failed sync may have lost this write's names too.
+        if failed.load(Ordering::SeqCst) { Err(disk::sync_has_failed(folder)) } else { Ok(()) }
     }
 }

@@ -8,8 +8,8 @@ use shardlift_builtins::placement::{float_word, number_word};
 use shardlift_plan::{DataType, Error, Result, Value};
 
 use super::coder::ColumnCoder;
+use super::encoded::Encoded;
 use super::integers;
-use super::segment::Encoded;
 use super::texts::Texts;
 use crate::statistics::{Distinct, sampled_text};
 

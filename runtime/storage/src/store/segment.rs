@@ -1,81 +1,138 @@
-//! Segments in memory. Their buffers hold no pointers, so a file can hold the same bytes.
+//! A segment as scans read it. Its file is mapped, and each column verified, when first needed.
 
-use arrow_buffer::{Buffer, NullBuffer};
-use shardlift_builtins::column::{CodedColumn, Coding, Segment, Summary};
-use shardlift_plan::{Bounds, Result};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::ptr::NonNull;
+use std::sync::{Arc, OnceLock};
 
-use crate::statistics::{ColumnStatistics, Distinct};
+use arrow_buffer::Buffer;
+use memmap2::Mmap;
+use shardlift_builtins::column::{CodedColumn, Segment, Summary};
+use shardlift_plan::{Error, Result};
 
-pub struct MemorySegment {
+use super::format::{self, Chunk};
+use super::part::SegmentRef;
+use crate::disk::{damaged, failure};
+use crate::piece::PieceId;
+
+pub struct StoredSegment {
+    id: PieceId,
     rows: usize,
-    columns: Vec<(Summary, CodedColumn)>,
+    length: usize,
+    location: Location,
+    opened: OnceLock<Opened>,
 }
 
-/// One column of a segment as its coding leaves it, before NULLs are accounted for.
-pub struct Encoded {
-    pub coding: Coding,
-    pub data: Buffer,
-    pub blocks: Vec<u64>,
-    pub text: Buffer,
-    pub bounds: Option<Bounds>,
-    pub distinct: Distinct,
-    /// Of the values, however they are coded.
-    pub text_bytes: usize,
+pub enum Location {
+    Memory(Buffer),
+    File(PathBuf),
 }
 
-impl Encoded {
-    pub fn new(coding: Coding, data: Buffer, distinct: Distinct) -> Self {
-        let (blocks, text) = (Vec::new(), Buffer::default());
-        Self { coding, data, blocks, text, bounds: None, distinct, text_bytes: 0 }
-    }
+struct Opened {
+    bytes: Buffer,
+    mapping: Option<Arc<Mmap>>,
+    columns: Vec<(Chunk, OnceLock<Result<CodedColumn>>)>,
 }
 
-impl MemorySegment {
-    pub fn new(rows: usize) -> Self {
-        Self { rows, columns: Vec::new() }
+impl StoredSegment {
+    pub fn new(segment: &SegmentRef, location: Location) -> Self {
+        let (rows, length) = (segment.rows as usize, segment.length as usize);
+        Self { id: segment.id, rows, length, location, opened: OnceLock::new() }
     }
 
-    /// Adds the next column.
-    pub fn push(&mut self, column: Encoded, nulls: Option<NullBuffer>) -> ColumnStatistics {
-        let Encoded { coding, data, blocks, text, mut bounds, mut distinct, text_bytes } = column;
-        let null_count = nulls.as_ref().map_or(0, NullBuffer::null_count);
-        if null_count == self.rows {
-            // All that the coding saw were stand-ins.
-            (bounds, distinct) = (None, Distinct::default());
+    /// Reads the summaries. Until then only the number of rows may be asked for.
+    pub fn open(&self, columns: usize) -> Result<()> {
+        if self.opened.get().is_some() {
+            return Ok(());
         }
-        let validity = nulls.map(|nulls| nulls.into_inner().sliced());
-        let summary = Summary { coding, has_nulls: validity.is_some(), bounds };
-        self.columns.push((summary, CodedColumn { data, validity, blocks: blocks.into(), text }));
-        let (nulls, text_bytes) = (null_count as u64, text_bytes as u64);
-        ColumnStatistics { nulls, bounds, distinct, text_bytes }
+        let mut head = vec![0; format::head_length(columns)];
+        let (bytes, mapping) = match &self.location {
+            _ if self.length < head.len() => return Err(self.damaged("it is too short")),
+            Location::Memory(bytes) => {
+                let length = head.len();
+                head.copy_from_slice(&bytes[..length]);
+                (bytes.clone(), None)
+            }
+            Location::File(path) => {
+                let mapping = Arc::new(self.map(path, &mut head)?);
+                let start = NonNull::from(&mapping[..]).cast();
+                // SAFETY: the buffer keeps the mapping, which is `self.length` bytes long.
+                let bytes =
+                    unsafe { Buffer::from_custom_allocation(start, self.length, mapping.clone()) };
+                (bytes, Some(mapping))
+            }
+        };
+        let chunks = format::parse(&head, self.length, self.id, self.rows);
+        let chunks = chunks.map_err(|flaw| self.damaged(&flaw))?;
+        let columns = chunks.into_iter().map(|chunk| (chunk, OnceLock::new())).collect();
+        self.opened.get_or_init(|| Opened { bytes, mapping, columns });
+        Ok(())
+    }
+
+    /// Reads the head apart from the mapping, where a failing disk would be a signal.
+    fn map(&self, path: &Path, head: &mut [u8]) -> Result<Mmap> {
+        let failed = |error| failure("read file", path, &error);
+        let file = File::open(path).map_err(failed)?;
+        let length = file.metadata().map_err(failed)?.len();
+        if length != self.length as u64 {
+            return Err(self.damaged(&format!("it has {length} bytes, not {}", self.length)));
+        }
+        file.read_exact_at(head, 0).map_err(failed)?;
+        // SAFETY: a segment file is never changed, and the folder is locked and its owner's only.
+        unsafe { Mmap::map(&file) }.map_err(failed)
+    }
+
+    fn opened(&self) -> &Opened {
+        self.opened.get().expect("a segment is opened before its columns are read")
+    }
+
+    fn verify(&self, position: usize) -> Result<CodedColumn> {
+        let Opened { bytes, mapping, columns } = self.opened();
+        let chunk = &columns[position].0;
+        if mapping.as_ref().is_some_and(|mapping| !load(mapping, chunk)) {
+            return Err(self.damaged(&format!("column {} cannot be read", position + 1)));
+        } else if !chunk.is_intact(bytes) {
+            return Err(self.damaged(&format!("column {} has a wrong checksum", position + 1)));
+        }
+        Ok(chunk.column(bytes))
+    }
+
+    fn damaged(&self, reason: &str) -> Error {
+        match &self.location {
+            Location::File(path) => damaged(path, reason),
+            Location::Memory(_) => Error::internal(format_args!("segment {}: {reason}", self.id)),
+        }
     }
 }
 
-impl Segment for MemorySegment {
+/// Brings a chunk's pages in with one call. That is quicker than a fault for each, and a page that
+/// cannot be read makes the call fail, where touching it would kill the process.
+#[cfg(target_os = "linux")]
+fn load(mapping: &Mmap, chunk: &Chunk) -> bool {
+    const EFAULT: i32 = 14;
+    let span = chunk.span();
+    let loaded = mapping.advise_range(memmap2::Advice::PopulateRead, span.start, span.len());
+    // Other errors only say that this system does not take the advice.
+    loaded.err().and_then(|error| error.raw_os_error()) != Some(EFAULT)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn load(_: &Mmap, _: &Chunk) -> bool {
+    true
+}
+
+impl Segment for StoredSegment {
     fn rows(&self) -> usize {
         self.rows
     }
 
     fn summary(&self, column: usize) -> &Summary {
-        &self.columns[column].0
+        &self.opened().columns[column].0.summary
     }
 
     fn column(&self, column: usize) -> Result<&CodedColumn> {
-        Ok(&self.columns[column].1)
-    }
-}
-
-/// The fewest bytes, of 1, 2, 4 and 8, that hold `code`.
-pub fn width_of(code: u64) -> u8 {
-    (code.max(1).ilog2() as u8 / 8 + 1).next_power_of_two()
-}
-
-/// Codes of `width` bytes each, which must hold them.
-pub fn pack(codes: impl Iterator<Item = u64>, width: u8) -> Buffer {
-    match width {
-        1 => Buffer::from_vec(codes.map(|code| code as u8).collect()),
-        2 => Buffer::from_vec(codes.map(|code| code as u16).collect()),
-        4 => Buffer::from_vec(codes.map(|code| code as u32).collect()),
-        _ => Buffer::from_vec(codes.collect()),
+        let verified = self.opened().columns[column].1.get_or_init(|| self.verify(column));
+        verified.as_ref().map_err(Error::clone)
     }
 }

@@ -9,7 +9,7 @@ use shardlift_builtins::column::{BLOCK_ROWS, Coding};
 use shardlift_builtins::placement::text_word;
 
 use super::coder::ColumnCoder;
-use super::segment::{Encoded, pack, width_of};
+use super::encoded::{Encoded, pack, width_of};
 use crate::statistics::Distinct;
 
 /// Texts end to end, with offsets that no amount of them overflows. A NULL is empty.

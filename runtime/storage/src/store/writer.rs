@@ -1,90 +1,60 @@
 //! Turns one driver's batches into segments, keeping the order of their rows.
 
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
+use std::mem::take;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
-use parking_lot::Mutex;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int32Type, Int64Type};
+use arrow_array::{Array, RecordBatch};
 use rustc_hash::FxBuildHasher;
-use shardlift_builtins::arrow::arrow_type;
-use shardlift_builtins::column::{BLOCK_ROWS, Segment};
+use shardlift_builtins::arrow::{arrow_type, value_at};
+use shardlift_builtins::column::BLOCK_ROWS;
 use shardlift_builtins::placement::mix;
-use shardlift_plan::{Error, Result, SqlState, Table, Value};
+use shardlift_builtins::text_form;
+use shardlift_plan::{DataType, Error, Result, SqlState, Table, Value};
 
-use super::Staged;
-use super::coder::TableCoder;
+use super::format;
 use super::pending::PendingColumn;
-use super::segment::MemorySegment;
-use crate::Statistics;
-
-pub const SEGMENT_ROWS: usize = 64 * BLOCK_ROWS;
+use super::write::{NewSegment, Origins, Unsaved, Write, WritePlan};
+use crate::row_set::{RowSet, SEGMENT_ROWS, locate};
+use crate::statistics::Statistics;
 
 /// With this many bytes of wide rows pending, the segment ends with its current block.
 const SEGMENT_BYTES: usize = 64 << 20;
 
+/// How many characters of each value an error shows of a row.
+const SHOWN_CHARACTERS: usize = 64;
+
 pub struct TableWriter {
-    table: Table,
-    coder: Arc<TableCoder>,
-    staged: Arc<Mutex<Staged>>,
-    /// Whether `staged` counts this writer as unfinished.
+    write: Arc<Write>,
+    /// Whether the write counts this writer as unfinished.
     started: bool,
     pending: Vec<PendingColumn>,
     pending_rows: usize,
-    segments: Vec<Arc<dyn Segment>>,
+    pending_origins: Vec<i64>,
+    deleted: BTreeMap<usize, RowSet>,
     statistics: Statistics,
 }
 
-impl TableWriter {
-    pub(super) fn new(table: &Table, coder: Arc<TableCoder>, staged: Arc<Mutex<Staged>>) -> Self {
-        Self {
-            table: table.clone(),
-            coder,
-            staged,
-            started: false,
-            pending: table.columns.iter().map(|column| PendingColumn::new(column.ty)).collect(),
-            pending_rows: 0,
-            segments: Vec::new(),
-            statistics: Statistics::default(),
-        }
+impl WritePlan {
+    /// For rows that have just the table's columns.
+    pub fn of(table: &Arc<Table>) -> Self {
+        Self { table: table.clone(), checks: Vec::new(), origins: None }
     }
 
-    /// Takes rows with all of the table's columns, in order.
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.check(batch)?;
-        if !std::mem::replace(&mut self.started, true) {
-            self.staged.lock().unfinished += 1;
-        }
-        let mut done = 0;
-        while done < batch.num_rows() {
-            let rows = (BLOCK_ROWS - self.pending_rows % BLOCK_ROWS).min(batch.num_rows() - done);
-            for (pending, array) in self.pending.iter_mut().zip(batch.columns()) {
-                pending.append(&array.slice(done, rows))?;
-            }
-            done += rows;
-            self.pending_rows += rows;
-            if self.segment_is_full() {
-                self.seal();
-            }
-        }
-        Ok(())
-    }
-
-    /// Stages the rows taken so far.
-    pub fn finish(&mut self) -> Result<()> {
-        if self.pending_rows > 0 {
-            self.seal();
-        }
-        let mut staged = self.staged.lock();
-        staged.segments.append(&mut self.segments);
-        staged.statistics.merge(std::mem::take(&mut self.statistics));
-        staged.unfinished -= usize::from(std::mem::take(&mut self.started));
-        Ok(())
+    /// Of the columns of the written rows.
+    pub fn types(&self) -> impl Iterator<Item = DataType> {
+        let checks = (!self.checks.is_empty()).then_some(DataType::Integer);
+        let origins = self.origins.map(|_| DataType::BigInt);
+        self.table.columns.iter().map(|column| column.ty).chain(checks).chain(origins)
     }
 
     fn check(&self, batch: &RecordBatch) -> Result<()> {
-        let Table { name, columns, .. } = &self.table;
+        let (name, columns) = (&self.table.name, &self.table.columns);
         let types = batch.columns().iter().map(|array| array.data_type().clone());
-        if !types.eq(columns.iter().map(|column| arrow_type(column.ty))) {
+        if !types.eq(self.types().map(arrow_type)) {
             return Err(Error::internal(format_args!("rows of the wrong types for \"{name}\"")));
         }
         for (column, array) in columns.iter().zip(batch.columns()) {
@@ -93,10 +63,94 @@ impl TableWriter {
                     "null value in column \"{}\" of relation \"{name}\" violates not-null constraint",
                     column.name
                 );
-                return Err(Error::new(SqlState::NOT_NULL_VIOLATION, message));
+                let row = (0..array.len()).position(|row| array.is_null(row)).unwrap_or(0);
+                let error = Error::new(SqlState::NOT_NULL_VIOLATION, message);
+                return Err(error.with_detail(self.failing(batch, row)));
             }
         }
-        Ok(())
+        if self.checks.is_empty() {
+            return Ok(());
+        }
+        let violated = batch.column(columns.len()).as_primitive::<Int32Type>();
+        let Some(row) = violated.iter().position(|check| check.is_some()) else { return Ok(()) };
+        let check = &self.checks[violated.value(row) as usize];
+        let message =
+            format!("new row for relation \"{name}\" violates check constraint \"{check}\"");
+        Err(Error::new(SqlState::CHECK_VIOLATION, message).with_detail(self.failing(batch, row)))
+    }
+
+    fn failing(&self, batch: &RecordBatch, row: usize) -> String {
+        let values = self.table.columns.iter().zip(batch.columns()).map(|(column, array)| {
+            let mut text = String::new();
+            match value_at(array, row, column.ty) {
+                Value::Null => text.push_str("null"),
+                value => text_form::write(&value, column.ty, &mut text),
+            }
+            if let Some((end, _)) = text.char_indices().nth(SHOWN_CHARACTERS) {
+                text.replace_range(end.., "...");
+            }
+            text
+        });
+        format!("Failing row contains ({}).", values.collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl TableWriter {
+    pub(super) fn new(write: Arc<Write>) -> Self {
+        let columns = write.plan.table.columns.iter();
+        Self {
+            pending: columns.map(|column| PendingColumn::new(column.ty)).collect(),
+            write,
+            started: false,
+            pending_rows: 0,
+            pending_origins: Vec::new(),
+            deleted: BTreeMap::new(),
+            statistics: Statistics::default(),
+        }
+    }
+
+    /// Takes rows with the columns that the [`WritePlan`] says. The caller must save what it gets.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<Vec<Unsaved>> {
+        self.write.plan.check(batch)?;
+        if !std::mem::replace(&mut self.started, true) {
+            self.write.staged.lock().unfinished += 1;
+            self.write.ready_coder()?;
+        }
+        let origins = || batch.column(batch.num_columns() - 1).as_primitive::<Int64Type>().values();
+        if self.write.plan.origins == Some(Origins::Deleted) {
+            for run in origins().chunk_by(|a, b| locate(*a).0 == locate(*b).0) {
+                let deleted = self.deleted.entry(locate(run[0]).0).or_default();
+                run.iter().for_each(|&id| deleted.insert(locate(id).1));
+            }
+        }
+        let (mut done, mut unsaved) = (0, Vec::new());
+        while done < batch.num_rows() && !self.pending.is_empty() {
+            let rows = (BLOCK_ROWS - self.pending_rows % BLOCK_ROWS).min(batch.num_rows() - done);
+            for (pending, array) in self.pending.iter_mut().zip(batch.columns()) {
+                pending.append(&array.slice(done, rows))?;
+            }
+            if self.write.plan.origins == Some(Origins::Moved) {
+                self.pending_origins.extend_from_slice(&origins()[done..][..rows]);
+            }
+            done += rows;
+            self.pending_rows += rows;
+            if self.segment_is_full() {
+                unsaved.extend(self.seal());
+            }
+        }
+        Ok(unsaved)
+    }
+
+    /// Stages the rows taken so far.
+    pub fn finish(&mut self) -> Option<Unsaved> {
+        let unsaved = if self.pending_rows > 0 { self.seal() } else { None };
+        let mut staged = self.write.staged.lock();
+        staged.written.statistics.merge(take(&mut self.statistics));
+        for (segment, rows) in take(&mut self.deleted) {
+            staged.written.deleted.entry(segment).or_default().add(&rows);
+        }
+        staged.unfinished -= usize::from(take(&mut self.started));
+        unsaved
     }
 
     fn segment_is_full(&self) -> bool {
@@ -105,22 +159,26 @@ impl TableWriter {
             && (self.pending_rows == SEGMENT_ROWS || bytes() >= SEGMENT_BYTES)
     }
 
-    fn seal(&mut self) {
-        let rows = std::mem::take(&mut self.pending_rows);
+    fn seal(&mut self) -> Option<Unsaved> {
+        let (rows, coder) = (take(&mut self.pending_rows), &self.write.part.coder);
         let row_at = |row| -> Arc<[Value]> {
             self.pending.iter().map(|column| column.sample(row)).collect()
         };
         // The same load draws the same sample. The number sets equal segments apart, and the
         // first row those of different nodes.
-        let seed = mix(FxBuildHasher.hash_one((self.coder.next_segment_number(), row_at(0))));
+        let seed = mix(FxBuildHasher.hash_one((coder.next_segment_number(), row_at(0))));
         let sample = self.statistics.sample.draw(seed, rows, row_at);
 
-        let mut segment = MemorySegment::new(rows);
-        let columns = self.pending.iter_mut().zip(&self.coder.columns).map(|(pending, coder)| {
+        let columns = self.pending.iter_mut().zip(&coder.columns).map(|(pending, coder)| {
             let (encoded, nulls) = pending.take(coder);
-            segment.push(encoded, nulls)
+            encoded.finish(rows, nulls)
         });
-        self.statistics.merge(Statistics { rows: rows as u64, columns: columns.collect(), sample });
-        self.segments.push(Arc::new(segment));
+        let (coded, columns): (Vec<_>, _) = columns.unzip();
+        self.statistics.merge(Statistics { rows: rows as u64, columns, sample });
+
+        let (id, origins) = (self.write.next_id(), take(&mut self.pending_origins));
+        let bytes = format::encode(id, rows, &coded);
+        let (rows, length) = (rows as u32, bytes.len() as u64);
+        self.write.add(NewSegment { id, rows, length, bytes: None, origins }, bytes)
     }
 }

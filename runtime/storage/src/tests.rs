@@ -1,72 +1,91 @@
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, StringArray};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use shardlift_builtins::arrow::{array_of, schema};
-use shardlift_builtins::column::{BLOCK_ROWS, Coding, Dictionary};
+use shardlift_builtins::column::{BLOCK_ROWS, Coding, Dictionary, Segment, TableData};
 use shardlift_plan::DataType::{BigInt, Boolean, Date, Double, Real, SmallInt, Text};
 use shardlift_plan::Value::{Float, Int, Null};
 use shardlift_plan::{
-    Bounds, ColumnDef, ColumnStats, DataType, Distribution, Interval, SqlState, Value,
+    Bounds, ColumnDef, ColumnStats, DataType, Distribution, Interval, Result, SqlState, Table,
+    TableDefinition, Value,
 };
 
-use super::writer::SEGMENT_ROWS;
-use super::*;
-use crate::{Catalog, Change};
+use crate::row_set::SEGMENT_ROWS;
+use crate::{Catalog, Change, Shipment, Store, StoredTable, Write, WritePlan};
 
 /// A database of one node, with one table of one column.
 struct Fixture {
-    store: Store,
+    store: Arc<Store>,
     catalog: Catalog,
-    table: Table,
 }
 
 impl Fixture {
     fn new(ty: DataType) -> Self {
-        let catalog = Catalog::default();
+        let catalog = Catalog::temporary();
         let table = Table {
             id: catalog.new_table_id(),
             name: "t".into(),
             columns: vec![ColumnDef { name: "c".into(), ty, not_null: false }],
             distribution: Distribution::Random,
         };
-        let next = catalog.prepare(vec![Change::CreateTable(table.clone())]).unwrap();
-        catalog.publish(next).unwrap();
-        Self { store: Store::default(), catalog, table }
+        let fixture = Self { store: Arc::new(Store::new(catalog.home().clone(), 0)), catalog };
+        fixture.publish(fixture.catalog.create_table(TableDefinition::plain("public", table), 1));
+        fixture
+    }
+
+    fn publish(&self, change: Change) {
+        let mut draft = self.catalog.begin();
+        draft.apply(change).unwrap();
+        self.catalog.turn().publish(draft).unwrap();
+    }
+
+    fn table(&self) -> Arc<StoredTable> {
+        self.catalog.snapshot().tables().next().unwrap().clone()
     }
 
     fn ty(&self) -> DataType {
-        self.table.columns[0].ty
+        self.table().table().columns[0].ty
     }
 
-    fn stage(&self, write: WriteId, array: ArrayRef) -> Result<()> {
+    fn receive(&self, Shipment { part, carried }: Shipment) -> crate::LocalPart {
+        let carried = carried.iter().filter_map(|piece| piece.take_for(0));
+        carried.for_each(|(id, bytes)| self.store.hold(id, bytes));
+        self.store.find(part).unwrap()
+    }
+
+    fn write(&self) -> Arc<Write> {
+        let (table, store) = (self.table(), self.store.clone());
+        let part = self.receive(table.for_writing(0).unwrap());
+        Arc::new(Write::new(store, Arc::new(WritePlan::of(table.table())), part))
+    }
+
+    fn stage(&self, write: &Arc<Write>, array: ArrayRef) -> Result<()> {
         let batch = RecordBatch::try_new(schema([self.ty()]), vec![array]).unwrap();
-        let mut writer = self.store.writer(write, &self.table);
-        let cut = batch.num_rows() / 3;
-        writer.write(&batch.slice(0, cut))?;
-        writer.write(&batch.slice(cut, batch.num_rows() - cut))?;
-        writer.finish()
+        let (mut writer, cut) = (write.clone().writer(), batch.num_rows() / 3);
+        let mut unsaved = writer.write(&batch.slice(0, cut))?;
+        unsaved.extend(writer.write(&batch.slice(cut, batch.num_rows() - cut))?);
+        unsaved.into_iter().chain(writer.finish()).try_for_each(|segment| segment.save())
     }
 
-    fn commit(&self, write: WriteId) {
-        let added = Change::Append(self.table.id, self.store.prepare(write).unwrap());
-        let next = self.catalog.prepare(vec![added]).unwrap();
-        self.store.commit(write, next.version());
-        self.catalog.publish(next).unwrap();
+    fn commit(&self, write: &Write) {
+        self.publish(Change::write(&self.table(), vec![write.prepare().unwrap()]).unwrap());
+        write.keep();
     }
 
     /// Gives the coding of the last segment.
     fn insert(&self, values: impl IntoIterator<Item = Value>) -> Coding {
         let values: Vec<_> = values.into_iter().collect();
-        let write = WriteId(self.catalog.snapshot().version().0);
-        self.stage(write, array_of(values.iter(), self.ty())).unwrap();
-        self.commit(write);
+        let write = self.write();
+        self.stage(&write, array_of(values.iter(), self.ty())).unwrap();
+        self.commit(&write);
         self.data().segments.last().unwrap().summary(0).coding
     }
 
     fn data(&self) -> TableData {
-        self.store.snapshot(self.table.id, self.catalog.snapshot().version()).unwrap()
+        self.receive(self.table().for_reading(0, 1, &[0]).unwrap()).open().unwrap()
     }
 
     fn values(&self) -> Vec<Value> {
@@ -76,7 +95,7 @@ impl Fixture {
     }
 
     fn stats(&self) -> ColumnStats {
-        self.catalog.snapshot().table(self.table.id).unwrap().stats().columns[0].clone()
+        self.table().stats().unwrap().columns[0].clone()
     }
 }
 
@@ -192,8 +211,9 @@ fn a_null_keeps_none_of_the_bytes_under_it() {
     let (offsets, bytes, _) = texts.into_parts();
     let nulls = (0..600).map(|number| number % 3 != 2).collect();
     let fixture = Fixture::new(Text);
-    fixture.stage(WriteId(0), Arc::new(StringArray::new(offsets, bytes, Some(nulls)))).unwrap();
-    fixture.commit(WriteId(0));
+    let write = fixture.write();
+    fixture.stage(&write, Arc::new(StringArray::new(offsets, bytes, Some(nulls)))).unwrap();
+    fixture.commit(&write);
     let expected: Vec<_> = (0..600).map(|n| if n % 3 == 2 { Null } else { text(n) }).collect();
     assert_eq!(fixture.values(), expected);
     assert!(fixture.data().segments[0].column(0).unwrap().text.starts_with(b"01346"));
@@ -239,13 +259,14 @@ fn a_full_dictionary_gives_way_to_plain_text() {
 fn concurrent_writers_share_a_dictionary() {
     let fixture = Fixture::new(Text);
     let values = |writer: usize| (0..3000).map(move |row| text(row % 200 + writer * 100));
+    let write = fixture.write();
     std::thread::scope(|scope| {
         for writer in 0..4 {
             let array = array_of(values(writer).collect::<Vec<_>>().iter(), Text);
-            scope.spawn(|| fixture.stage(WriteId(0), array).unwrap());
+            scope.spawn(|| fixture.stage(&write, array).unwrap());
         }
     });
-    fixture.commit(WriteId(0));
+    fixture.commit(&write);
     assert_eq!(fixture.data().dictionaries[0].as_ref().unwrap().len(), 500);
     let stored = fixture.values();
     for writer in 0..4 {
@@ -269,42 +290,44 @@ fn estimates_are_close_and_samples_uniform() {
 }
 
 #[test]
-fn a_version_sees_only_its_own_rows() {
-    let fixture = Fixture::new(BigInt);
-    let Fixture { store, catalog, table } = &fixture;
-    let segments = |version| store.snapshot(table.id, Version(version)).map(|it| it.segments.len());
-    fixture.insert([Int(1)]);
-    fixture.insert([Int(2)]);
-    assert_eq!([1, 2, 3].map(segments), [Ok(0), Ok(1), Ok(2)]);
-
-    for write in [WriteId(10), WriteId(11)] {
-        fixture.stage(write, array_of([Int(3)].iter(), BigInt)).unwrap();
+fn a_dictionary_outlives_the_node_that_made_it() {
+    let mut fixture = Fixture::new(Text);
+    let abandoned = array_of([text("never committed")].iter(), Text);
+    for number in 0..100 {
+        fixture.insert([text(number)]);
+        if number == 50 {
+            fixture.stage(&fixture.write(), abandoned.clone()).unwrap();
+        }
     }
-    store.commit(WriteId(10), Version(4));
-    assert_eq!([3, 4].map(segments), [Ok(2), Ok(3)]);
-    store.abort(WriteId(10));
-    store.abort(WriteId(11));
-    assert_eq!(segments(4), Ok(2));
+    let Shipment { part, carried } = fixture.table().for_reading(0, 1, &[0]).unwrap();
+    assert!(part.entries.len() <= 7, "runs of entries are merged");
+    fixture.store = Arc::new(Store::new(fixture.catalog.home().clone(), 1));
+    let carried = carried.iter().filter_map(|piece| piece.take_for(1));
+    carried.for_each(|(id, bytes)| fixture.store.hold(id, bytes));
+    assert!(fixture.values().into_iter().eq((0..100).map(text)));
+}
 
-    let create = catalog.prepare(vec![Change::CreateTable(table.clone())]);
-    assert_eq!(create.err().unwrap().code(), SqlState::DUPLICATE_TABLE);
-    let before = catalog.snapshot();
-    let [first, rival] = [0, 1].map(|_| catalog.prepare(vec![Change::Drop("t".into())]).unwrap());
-    catalog.publish(first).unwrap();
-    assert!(catalog.publish(rival).is_err());
-    assert!(before.relation("t").is_some() && catalog.snapshot().table(table.id).is_none());
-
-    store.drop_table(table.id, Version(4));
-    store.release(Version(3));
-    assert_eq!(segments(3), Ok(2));
-    store.release(Version(4));
-    assert!(segments(3).is_err());
+#[test]
+fn a_snapshot_keeps_its_pieces_until_it_is_dropped() {
+    let fixture = Fixture::new(BigInt);
+    let collect = || fixture.catalog.collect_garbage(|it| drop(fixture.store.release(&it)));
+    fixture.insert((0..100_000).map(Int));
+    let earlier = fixture.catalog.snapshot();
+    fixture.stage(&fixture.write(), array_of(vec![Int(3); 100_000].iter(), BigInt)).unwrap();
+    fixture.publish(Change::drop(crate::Relation::Table(&fixture.table())));
+    collect();
+    assert_eq!(fixture.store.held(), 1);
+    drop(earlier);
+    collect();
+    assert_eq!(fixture.store.held(), 0);
 }
 
 #[test]
 fn not_null_is_enforced() {
-    let mut fixture = Fixture::new(BigInt);
-    fixture.table.columns[0].not_null = true;
-    let error = fixture.stage(WriteId(0), array_of([Int(1), Null].iter(), BigInt)).unwrap_err();
-    assert_eq!(error.code(), SqlState::NOT_NULL_VIOLATION);
+    let fixture = Fixture::new(BigInt);
+    let mut table = Table::clone(fixture.table().table());
+    table.columns[0].not_null = true;
+    fixture.publish(Change::redefine(&fixture.table(), TableDefinition::plain("public", table)));
+    let refused = fixture.stage(&fixture.write(), array_of([Int(1), Null].iter(), BigInt));
+    assert_eq!(refused.unwrap_err().code(), SqlState::NOT_NULL_VIOLATION);
 }

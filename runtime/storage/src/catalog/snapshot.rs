@@ -1,0 +1,90 @@
+//! The schemas, tables and views of one version, or of a transaction on its way to the next.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use shardlift_plan::{Error, RelationName, Result, TableId, ViewDefinition};
+
+use super::table::StoredTable;
+
+/// Holding it keeps all its data.
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    /// Counts the database's commits.
+    pub(super) version: u64,
+    pub(super) schemas: BTreeSet<Arc<str>>,
+    pub(super) names: BTreeMap<Arc<RelationName>, Named>,
+    pub(super) tables: BTreeMap<TableId, Arc<StoredTable>>,
+}
+
+#[derive(Clone)]
+pub(super) enum Named {
+    Table(TableId),
+    View(Arc<ViewDefinition>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Relation<'a> {
+    Table(&'a Arc<StoredTable>),
+    View(&'a Arc<ViewDefinition>),
+}
+
+impl Snapshot {
+    pub fn has_schema(&self, name: &str) -> bool {
+        self.schemas.contains(name)
+    }
+
+    pub fn relation(&self, name: &RelationName) -> Option<Relation<'_>> {
+        self.names.get(name).map(|named| self.resolve(named))
+    }
+
+    /// In order of name.
+    pub fn relations(&self) -> impl Iterator<Item = (&RelationName, Relation<'_>)> {
+        self.names.iter().map(|(name, named)| (&**name, self.resolve(named)))
+    }
+
+    /// A table that a statement was bound to in this snapshot.
+    pub fn table(&self, id: TableId) -> Result<&Arc<StoredTable>> {
+        self.tables.get(&id).ok_or_else(|| Error::internal("a bound table is missing"))
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &Arc<StoredTable>> {
+        self.tables.values()
+    }
+
+    /// The views that mention `name`.
+    pub fn dependents(&self, name: &RelationName) -> impl Iterator<Item = &Arc<ViewDefinition>> {
+        self.names.values().filter_map(move |named| match named {
+            Named::View(view) if view.uses.iter().any(|it| it.relation == *name) => Some(view),
+            _ => None,
+        })
+    }
+
+    /// This snapshot with one more table, which has no name in it.
+    pub fn with(&self, table: StoredTable) -> Arc<Self> {
+        let mut wider = self.clone();
+        wider.tables.insert(table.id(), Arc::new(table));
+        Arc::new(wider)
+    }
+
+    fn resolve<'a>(&'a self, named: &'a Named) -> Relation<'a> {
+        match named {
+            Named::Table(id) => Relation::Table(&self.tables[id]),
+            Named::View(view) => Relation::View(view),
+        }
+    }
+}
+
+impl Relation<'_> {
+    pub fn name(self) -> RelationName {
+        match self {
+            Self::Table(table) => table.definition().name(),
+            Self::View(view) => view.name.clone(),
+        }
+    }
+
+    /// "table" or "view".
+    pub fn noun(self) -> &'static str {
+        if matches!(self, Self::Table(_)) { "table" } else { "view" }
+    }
+}
