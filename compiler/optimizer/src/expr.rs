@@ -1,7 +1,9 @@
 //! Small questions about expressions, and ways to build and change them.
 
 use shardlift_builtins::function::{as_like, definition};
-use shardlift_plan::{Column, ColumnId, Comparison, DataType, Expr, ExprKind, Value, power_of_ten};
+use shardlift_plan::{
+    Arithmetic, Column, ColumnId, Comparison, DataType, Expr, ExprKind, Value, power_of_ten,
+};
 
 pub(crate) fn not(term: Expr) -> Expr {
     Expr::predicate(ExprKind::Not, vec![term])
@@ -87,14 +89,30 @@ pub(crate) fn widening_factor(from: DataType, to: DataType) -> Option<i128> {
 
 /// Whether evaluating `expr` on some row may be an error.
 pub(crate) fn can_fail(expr: &Expr) -> bool {
+    expr.any(&mut fails_itself)
+}
+
+/// Whether `expr` can fail on everyday values, and not only by overflowing.
+pub(crate) fn is_partial(expr: &Expr) -> bool {
     expr.any(&mut |expr| match expr.kind {
+        ExprKind::Arithmetic(Arithmetic::Divide | Arithmetic::Remainder) => {
+            expr.args[1].as_literal().is_none()
+        }
+        ExprKind::Arithmetic(_) => false,
+        ExprKind::Cast if expr.ty.scale() > expr.args[0].ty.scale() => false,
+        _ => fails_itself(expr),
+    })
+}
+
+fn fails_itself(expr: &Expr) -> bool {
+    match expr.kind {
         ExprKind::Arithmetic(_) => true,
         ExprKind::Cast => {
             expr.ty != DataType::Double && widening_factor(expr.args[0].ty, expr.ty).is_none()
         }
         ExprKind::Call(function) => definition(function).may_fail && as_like(expr).is_none(),
         _ => false,
-    })
+    }
 }
 
 /// Whether `expr` may be evaluated more often, or on more rows, than the statement says.

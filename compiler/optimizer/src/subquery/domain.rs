@@ -1,28 +1,33 @@
 //! The domain of a subquery: the different values of the outer columns that it mentions.
 
-use shardlift_plan::{AggregateFunction, Column, Error, JoinKind, Operator, Plan, Result};
+use shardlift_plan::{AggregateFunction, Column, Error, Expr, JoinKind, Operator, Plan, Result};
 
 use super::copy::{Renaming, copy};
 use crate::columns::ColumnSet;
 use crate::passes::Statement;
-use crate::tree::{aggregate, any_operator, is_volatile, pads, passed, size};
+use crate::tree::{aggregate, any_operator, filter, is_volatile, pads, passed, size};
 
 /// An outer side with more operators is not copied whole if a part of it has the columns.
 const LARGEST_WHOLE_COPY: usize = 32;
 
-/// Holds each combination of `columns` that occurs in `outer` once, and perhaps others.
+/// Holds once each combination of `columns` in the rows of `outer` that pass `guard`, and perhaps
+/// others.
 pub(super) fn domain(
     outer: &mut Plan,
     columns: &[Column],
+    guard: &[Expr],
     statement: &mut Statement,
 ) -> Result<(Plan, Renaming)> {
-    let source = source_of(outer, columns);
-    if columns.iter().any(|column| column.ty.is_float()) && any_operator(source, &sums_floats) {
+    let mut read = columns.to_vec();
+    guard.iter().for_each(|term| term.for_each_column(&mut |column| read.push(column)));
+    let source = source_of(outer, &read);
+    if read.iter().any(|column| column.ty.is_float()) && any_operator(source, &sums_floats) {
         // The copy may add in another order, and then its values match no outer row.
         return Err(Error::unsupported("a subquery that compares with an outer sum of floats")
             .with_hint("Store the sums in a table first."));
     }
     let (plan, renaming) = copy(source, statement)?;
+    let plan = filter(plan, renaming.applied(guard.to_vec()));
     let keys = passed(columns.iter().map(|column| renaming.0[&column.id]));
     Ok((plan.then(Operator::Aggregate(aggregate(keys, Vec::new()))), renaming))
 }

@@ -52,7 +52,8 @@ fn remove(plan: Plan, statement: &mut Statement) -> Result<Plan> {
 
     let mut lifted = Vec::new();
     if is_correlated(&left, &right) {
-        let mut unnester = Unnester::new(left, statement);
+        let filters: &[Expr] = if let JoinKind::Any(_) = kind { &[] } else { &condition };
+        let mut unnester = Unnester::new(left, filters, statement);
         let pads = matches!(kind, JoinKind::Left | JoinKind::Single) && !condition.is_empty();
         if is_one_row(&right) && !pads {
             return Ok(test_row(unnester.append(right)?, kind, condition));

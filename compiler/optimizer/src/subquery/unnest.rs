@@ -18,7 +18,9 @@ use shardlift_plan::{
 use super::copy::Renaming;
 use super::domain::domain;
 use crate::columns::ColumnSet;
-use crate::expr::{bigint, coalesce, equated, interchangeable, is_null, not, not_distinct};
+use crate::expr::{
+    bigint, coalesce, equated, interchangeable, is_null, is_partial, not, not_distinct,
+};
 use crate::passes::Statement;
 use crate::rewrite::limits::rows_read;
 use crate::tree::{self, extend, filter, is_passed, only, passed};
@@ -28,11 +30,13 @@ struct Lifted {
     terms: Vec<Expr>,
     /// The order that the subquery's rows have for each outer row.
     order: Vec<SortKey>,
+    /// Whether the plan has been joined with the domain, so that its rows belong to outer rows.
+    is_confined: bool,
 }
 
 impl Lifted {
     fn new(plan: Plan, terms: Vec<Expr>) -> Self {
-        Self { plan, terms, order: Vec::new() }
+        Self { plan, terms, order: Vec::new(), is_confined: false }
     }
 
     fn change(&mut self, change: impl FnOnce(Plan) -> Plan) {
@@ -47,12 +51,16 @@ impl Lifted {
 pub(super) struct Unnester<'s, 'a> {
     outer: Plan,
     outer_columns: ColumnSet,
+    /// Terms that an outer row must pass for the subquery to matter to it.
+    guard: Vec<Expr>,
     statement: &'s mut Statement<'a>,
 }
 
 impl<'s, 'a> Unnester<'s, 'a> {
-    pub fn new(outer: Plan, statement: &'s mut Statement<'a>) -> Self {
-        Self { outer_columns: ColumnSet::of(&outer), outer, statement }
+    pub fn new(outer: Plan, condition: &[Expr], statement: &'s mut Statement<'a>) -> Self {
+        let outer_columns = ColumnSet::of(&outer);
+        let guard = condition.iter().filter(|t| outer_columns.covers(t) && !t.is_volatile());
+        Self { guard: guard.cloned().collect(), outer_columns, outer, statement }
     }
 
     pub fn into_outer(self) -> Plan {
@@ -137,8 +145,7 @@ impl<'s, 'a> Unnester<'s, 'a> {
     /// Binds `wanted` and the outer columns of the terms. Leaves one term for each: an equality of
     /// its stand-in with it.
     fn bind(&mut self, input: &mut Lifted, wanted: &[Column]) -> Result<Renaming> {
-        let wanted: Vec<Expr> = wanted.iter().map(|&column| column.into()).collect();
-        let columns = self.mentioned(wanted.iter().chain(&input.terms));
+        let columns = self.unbound(input, wanted);
         let own = ColumnSet::of(&input.plan);
         let stand_in = |outer: Column, term: &Expr| {
             let (a, b) = equated(term)?;
@@ -159,19 +166,37 @@ impl<'s, 'a> Unnester<'s, 'a> {
             });
             return Ok(renaming);
         }
-        let (values, renaming) = domain(&mut self.outer, &columns, self.statement)?;
-        let terms = mem::replace(&mut input.terms, same_values(&columns, &renaming));
+        self.confine(input, &columns)
+    }
+
+    fn unbound(&self, input: &Lifted, wanted: &[Column]) -> Vec<Column> {
+        let wanted: Vec<Expr> = wanted.iter().map(|&column| column.into()).collect();
+        self.mentioned(wanted.iter().chain(&input.terms))
+    }
+
+    /// Binds `columns` by a join with their domain.
+    fn confine(&mut self, input: &mut Lifted, columns: &[Column]) -> Result<Renaming> {
+        input.is_confined = true;
+        let (values, renaming) = domain(&mut self.outer, columns, &self.guard, self.statement)?;
+        let terms = mem::replace(&mut input.terms, same_values(columns, &renaming));
         input.change(|plan| plan.join(JoinKind::Inner, values, renaming.applied(terms)));
         Ok(renaming)
     }
 
-    /// Rewrites `exprs` to mention no outer column.
+    /// Rewrites `exprs` to mention no outer column. Rows that belong to no outer row are first
+    /// dropped if they might make one fail: `(SELECT 1 / t.x FROM t WHERE t.id = outer.id)`.
     fn bind_in(&mut self, input: &mut Lifted, mut exprs: Vec<&mut Expr>) -> Result<()> {
         let wanted = self.mentioned(exprs.iter().map(|expr| &**expr));
-        if !wanted.is_empty() {
-            let renaming = self.bind(input, &wanted)?;
-            exprs.iter_mut().for_each(|expr| renaming.apply(expr));
-        }
+        let columns = self.unbound(input, &wanted);
+        let is_risky = !input.is_confined && exprs.iter().any(|expr| is_partial(expr));
+        let renaming = if is_risky && !columns.is_empty() {
+            self.confine(input, &columns)?
+        } else if wanted.is_empty() {
+            return Ok(());
+        } else {
+            self.bind(input, &wanted)?
+        };
+        exprs.iter_mut().for_each(|expr| renaming.apply(expr));
         Ok(())
     }
 
@@ -235,7 +260,8 @@ impl<'s, 'a> Unnester<'s, 'a> {
                 }
             }
         }
-        Ok(Lifted::new(input.plan.then(operator), renaming.applied(input.terms)))
+        input.terms.iter_mut().for_each(|term| renaming.apply(term));
+        Ok(Lifted { order: Vec::new(), ..input }.then(operator))
     }
 
     /// An aggregate without keys has a row even for no input, which a join from the domain restores.
@@ -246,11 +272,12 @@ impl<'s, 'a> Unnester<'s, 'a> {
             return Ok(groups);
         }
         let columns = self.mentioned(&groups.terms);
-        let (values, renaming) = domain(&mut self.outer, &columns, self.statement)?;
+        let (values, renaming) = domain(&mut self.outer, &columns, &self.guard, self.statement)?;
         let counts = self.zero_missing_counts(&mut groups.plan);
         let terms = renaming.applied(groups.terms);
         let joined = super::join(values, JoinKind::Left, groups.plan, terms, self.statement)?;
-        Ok(Lifted::new(extend(joined, counts), same_values(&columns, &renaming)))
+        let lifted = Lifted::new(extend(joined, counts), same_values(&columns, &renaming));
+        Ok(Lifted { is_confined: true, ..lifted })
     }
 
     /// Gives an aggregate's counts new columns, and computes the old ones after an outer join.
