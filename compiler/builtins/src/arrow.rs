@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
     ArrowPrimitiveType, Date32Type, Decimal64Type, Decimal128Type, Float32Type, Float64Type,
-    Int16Type, Int32Type, Int64Type, IntervalMonthDayNanoType, TimestampMicrosecondType,
+    Int16Type, Int32Type, Int64Type, IntervalMonthDayNanoType, Time64MicrosecondType,
+    TimestampMicrosecondType,
 };
 use arrow_array::{Array, ArrayRef, BooleanArray, PrimitiveArray, StringArray};
 use arrow_buffer::{BooleanBuffer, IntervalMonthDayNano};
@@ -16,7 +17,7 @@ use shardlift_plan::{DataType, Interval, Value};
 const NARROW_PRECISION: u8 = 18;
 
 /// An INTERVAL's third part counts microseconds, where Arrow means nanoseconds, so that no value
-/// is out of range.
+/// is out of range. A BYTEA, a UUID and an array are the text that holds them.
 pub fn arrow_type(ty: DataType) -> ArrowType {
     match ty {
         DataType::Boolean => ArrowType::Boolean,
@@ -29,9 +30,16 @@ pub fn arrow_type(ty: DataType) -> ArrowType {
             ArrowType::Decimal64(precision, scale as i8)
         }
         DataType::Decimal { precision, scale } => ArrowType::Decimal128(precision, scale as i8),
-        DataType::Text | DataType::Varchar(_) | DataType::Char(_) => ArrowType::Utf8,
+        DataType::Text
+        | DataType::Varchar(_)
+        | DataType::Char(_)
+        | DataType::Bytea
+        | DataType::Uuid
+        | DataType::Array(_) => ArrowType::Utf8,
         DataType::Date => ArrowType::Date32,
         DataType::Timestamp => ArrowType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::TimestampTz => ArrowType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
+        DataType::Time => ArrowType::Time64(TimeUnit::Microsecond),
         DataType::Interval => ArrowType::Interval(IntervalUnit::MonthDayNano),
     }
 }
@@ -73,11 +81,17 @@ impl<'a> Values<'a> {
                 Self::I64(slice::<Decimal64Type>(array))
             }
             DataType::Decimal { .. } => Self::I128(slice::<Decimal128Type>(array)),
-            DataType::Text | DataType::Varchar(_) | DataType::Char(_) => {
-                Self::Texts(array.as_string())
-            }
+            DataType::Text
+            | DataType::Varchar(_)
+            | DataType::Char(_)
+            | DataType::Bytea
+            | DataType::Uuid
+            | DataType::Array(_) => Self::Texts(array.as_string()),
             DataType::Date => Self::I32(slice::<Date32Type>(array)),
-            DataType::Timestamp => Self::I64(slice::<TimestampMicrosecondType>(array)),
+            DataType::Time => Self::I64(slice::<Time64MicrosecondType>(array)),
+            DataType::Timestamp | DataType::TimestampTz => {
+                Self::I64(slice::<TimestampMicrosecondType>(array))
+            }
             DataType::Interval => Self::Intervals(slice::<IntervalMonthDayNanoType>(array)),
         }
     }
@@ -139,11 +153,17 @@ pub fn array_of<'a>(values: impl Iterator<Item = &'a Value>, ty: DataType) -> Ar
             collect::<Decimal64Type>(values.map(i64_of), ty)
         }
         DataType::Decimal { .. } => collect::<Decimal128Type>(values.map(Value::as_int), ty),
-        DataType::Text | DataType::Varchar(_) | DataType::Char(_) => {
-            Arc::new(values.map(Value::as_text).collect::<StringArray>())
-        }
+        DataType::Text
+        | DataType::Varchar(_)
+        | DataType::Char(_)
+        | DataType::Bytea
+        | DataType::Uuid
+        | DataType::Array(_) => Arc::new(values.map(Value::as_text).collect::<StringArray>()),
         DataType::Date => collect::<Date32Type>(values.map(i32_of), ty),
-        DataType::Timestamp => collect::<TimestampMicrosecondType>(values.map(i64_of), ty),
+        DataType::Time => collect::<Time64MicrosecondType>(values.map(i64_of), ty),
+        DataType::Timestamp | DataType::TimestampTz => {
+            collect::<TimestampMicrosecondType>(values.map(i64_of), ty)
+        }
         DataType::Interval => collect::<IntervalMonthDayNanoType>(values.map(interval_of), ty),
     }
 }

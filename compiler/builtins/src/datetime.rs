@@ -17,6 +17,14 @@ pub struct Date(pub i32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timestamp(pub i64);
 
+/// Microseconds since 1970-01-01 00:00:00 UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimestampTz(pub Timestamp);
+
+/// Microseconds since midnight, up to a whole day.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Time(pub i64);
+
 /// A day as the calendar names it. Year 0 is 1 BC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Civil {
@@ -27,7 +35,7 @@ pub struct Civil {
 
 /// The calendar repeats every 400 years. Years are counted from March within such an era, which
 /// puts the leap day last.
-const DAYS_PER_ERA: i64 = 146_097;
+pub(crate) const DAYS_PER_ERA: i64 = 146_097;
 /// From 0000-03-01 to 1970-01-01.
 const DAYS_TO_EPOCH: i64 = 719_468;
 
@@ -76,7 +84,7 @@ impl Civil {
         365 * year + leap_days + day_of_year - DAYS_TO_EPOCH
     }
 
-    fn days_in_month(self) -> i64 {
+    pub fn days_in_month(self) -> i64 {
         match self.month {
             2 => 28 + i64::from(self.year % 4 == 0 && self.year % 100 != 0 || self.year % 400 == 0),
             4 | 6 | 9 | 11 => 30,

@@ -2,6 +2,7 @@
 //!
 //! This crate does no I/O and starts no threads. It must not know plans' shapes or Cranelift.
 
+pub mod array;
 pub mod arrow;
 pub mod call;
 pub mod collector;
@@ -22,3 +23,4 @@ pub mod simd;
 pub mod sort;
 pub mod text_form;
 pub mod workers;
+pub mod zone;

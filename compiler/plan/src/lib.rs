@@ -30,5 +30,5 @@ pub use plan::{Estimate, Plan};
 pub use settings::{AggregatePhases, JoinDistribution, Settings};
 pub use table::{ColumnDef, ColumnStats, Distribution, Table, TableId, TableStats};
 pub use tree::MAX_DEPTH;
-pub use types::{Bounds, DataType, MAX_PRECISION, power_of_ten};
+pub use types::{Bounds, DataType, Element, MAX_PRECISION, power_of_ten};
 pub use value::{Interval, Value};

@@ -34,9 +34,96 @@ pub enum DataType {
     /// Microseconds since 1970-01-01 00:00:00.
     Timestamp,
     Interval,
+    /// Microseconds since midnight, up to a whole day.
+    Time,
+    /// Microseconds since 1970-01-01 00:00:00 UTC.
+    TimestampTz,
+    /// Held as lower-case hexadecimal digits.
+    Bytea,
+    /// Held as 32 lower-case hexadecimal digits.
+    Uuid,
+    /// Of one dimension, counted from 1. Held as text, which the builtins encode.
+    Array(Element),
 }
 
+/// The type of an array's elements, packed so that a [`DataType`] stays small and `Copy`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Element(u32);
+
+impl Element {
+    pub const fn ty(self) -> DataType {
+        DataType::of_code(self.0 & !ARRAY_BIT)
+    }
+}
+
+impl fmt::Debug for Element {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.ty(), f)
+    }
+}
+
+const ARRAY_BIT: u32 = 0x80;
+
+/// Gives each type that has no modifier its code.
+macro_rules! type_codes {
+    ($($code:literal $ty:ident),*) => {
+        impl DataType {
+            /// The type as one number: its kind in the low byte, and its modifiers above that.
+            pub const fn code(self) -> u32 {
+                match self {
+                    Self::Array(element) => element.0 | ARRAY_BIT,
+                    Self::Decimal { precision, scale } => {
+                        u32::from_le_bytes([1, precision, scale, 0])
+                    }
+                    Self::Varchar(length) => length << 8 | 2,
+                    Self::Char(length) => length << 8 | 3,
+                    Self::Text => 0,
+                    $(Self::$ty => $code,)*
+                }
+            }
+
+            pub const fn of_code(code: u32) -> Self {
+                match code.to_le_bytes() {
+                    _ if code & ARRAY_BIT != 0 => Self::Array(Element(code & !ARRAY_BIT)),
+                    [1, precision, scale, _] => Self::Decimal { precision, scale },
+                    [2, ..] => Self::Varchar(code >> 8),
+                    [3, ..] => Self::Char(code >> 8),
+                    $([$code, ..] => Self::$ty,)*
+                    _ => Self::Text,
+                }
+            }
+        }
+    };
+}
+
+type_codes!(
+    4 Boolean, 5 SmallInt, 6 Integer, 7 BigInt, 8 Real, 9 Double, 10 Date, 11 Timestamp,
+    12 Interval, 13 Time, 14 TimestampTz, 15 Bytea, 16 Uuid
+);
+
 impl DataType {
+    /// The type of arrays of this one. As in PostgreSQL, an array type is its own.
+    pub const fn array(self) -> Self {
+        Self::of_code(self.code() | ARRAY_BIT)
+    }
+
+    /// The type of the elements, if this is an array.
+    pub fn element(self) -> Option<Self> {
+        match self {
+            Self::Array(element) => Some(element.ty()),
+            _ => None,
+        }
+    }
+
+    pub fn is_array(self) -> bool {
+        matches!(self, Self::Array(_))
+    }
+
+    /// Whether values are UTF-8 that compares bytewise, whatever SQL takes them for.
+    pub fn is_held_as_text(self) -> bool {
+        self.is_text() || matches!(self, Self::Bytea | Self::Uuid | Self::Array(_))
+    }
+
     pub fn is_integer(self) -> bool {
         matches!(self, Self::SmallInt | Self::Integer | Self::BigInt)
     }
@@ -71,7 +158,10 @@ impl DataType {
             Self::Boolean => (0, 1),
             Self::SmallInt => (i16::MIN.into(), i16::MAX.into()),
             Self::Integer | Self::Date => (i32::MIN.into(), i32::MAX.into()),
-            Self::BigInt | Self::Timestamp => (i64::MIN.into(), i64::MAX.into()),
+            Self::BigInt | Self::Timestamp | Self::TimestampTz => {
+                (i64::MIN.into(), i64::MAX.into())
+            }
+            Self::Time => (0, crate::Interval::MICROS_PER_DAY.into()),
             Self::Decimal { precision, .. } => {
                 (1 - power_of_ten(precision), power_of_ten(precision) - 1)
             }
@@ -97,6 +187,11 @@ impl fmt::Display for DataType {
             Self::Date => f.write_str("date"),
             Self::Timestamp => f.write_str("timestamp without time zone"),
             Self::Interval => f.write_str("interval"),
+            Self::Time => f.write_str("time without time zone"),
+            Self::TimestampTz => f.write_str("timestamp with time zone"),
+            Self::Bytea => f.write_str("bytea"),
+            Self::Uuid => f.write_str("uuid"),
+            Self::Array(element) => write!(f, "{}[]", element.ty()),
         }
     }
 }

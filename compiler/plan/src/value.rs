@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Value {
     Null,
-    /// Any type with [`bounds`](crate::DataType::bounds): booleans, integers, decimals, dates
-    /// and timestamps.
+    /// Any type with [`bounds`](crate::DataType::bounds): booleans, integers, decimals, dates,
+    /// times and timestamps.
     Int(i128),
     /// A DOUBLE PRECISION, or a REAL widened exactly.
     Float(f64),
+    /// Any type that is [held as text](crate::DataType::is_held_as_text).
     Text(Arc<str>),
     Interval(Interval),
 }

@@ -3,7 +3,9 @@
 //! A function is a safe Rust function and one line in its module's `FUNCTIONS`. Its SQL signature
 //! and its [`Entry`] follow from the Rust types. Every function is NULL when an argument is.
 
+mod array;
 mod cast;
+mod convert;
 mod decimal;
 mod math;
 mod pattern;
@@ -17,6 +19,7 @@ mod time;
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
+pub use array::{element_at, singleton};
 pub use cast::{cast, unrounded_cast};
 pub use decimal::{Decimal, decimal_type, whole_digits};
 pub use pattern::as_like;
@@ -83,7 +86,9 @@ pub struct Specialized {
     pub prepared: Arc<dyn Any + Send + Sync>,
 }
 
-const MODULES: [&[Definition]; 8] = [
+const MODULES: &[&[Definition]] = &[
+    array::FUNCTIONS,
+    convert::FUNCTIONS,
     cast::FUNCTIONS,
     decimal::FUNCTIONS,
     math::FUNCTIONS,
@@ -134,6 +139,18 @@ pub fn call(function: Function, args: Vec<Expr>) -> Expr {
     }
     slots.extend(last.map(integer));
     Expr::new(ExprKind::Call(function), slots, ty)
+}
+
+/// A call of the internal function `name`, which has no overloads, as an expression of type `ty`.
+/// The caller answers for the types of the arguments and of the result.
+pub fn call_as(name: &str, args: Vec<Expr>, ty: DataType) -> Expr {
+    debug_assert_eq!(overloads(name).len(), 1, "{name}");
+    Expr { ty, ..call(overloads(name)[0], args) }
+}
+
+/// A type as the argument of a call.
+pub fn type_code(ty: DataType) -> Expr {
+    Expr::literal(Value::Int(ty.code().into()), DataType::BigInt)
 }
 
 fn integer(value: impl Into<i128>) -> Expr {

@@ -1,6 +1,7 @@
 //! Derives a function's SQL signature and its entry from its Rust type.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use shardlift_plan::{DataType, Error, Interval, MAX_PRECISION, Result};
 
@@ -8,7 +9,7 @@ use super::decimal::{Decimal, Fixed};
 use super::text::check_length;
 use super::{Definition, Returns};
 use crate::call::{Context, Outcome, Slot, TextView};
-use crate::datetime::{Date, Timestamp};
+use crate::datetime::{Date, Time, Timestamp, TimestampTz};
 
 const ANY_DECIMAL: DataType = DataType::Decimal { precision: MAX_PRECISION, scale: 0 };
 
@@ -91,7 +92,7 @@ macro_rules! bodies {
     )*};
 }
 
-bodies! { () (A) (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E, G) }
+bodies! { () (A) (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E) (A, B, C, D, E, G) (A, B, C, D, E, G, H) (A, B, C, D, E, G, H, I) }
 
 pub(super) trait Argument {
     const TYPE: DataType;
@@ -138,6 +139,62 @@ plain_types! {
     Date: Date in int, |int| Date(int as i32), Date::days;
     Timestamp: Timestamp in int, Timestamp, |timestamp: Timestamp| timestamp.0;
     Interval: Interval in interval, Interval::from, Interval::from;
+    Time: Time in int, Time, |time: Time| time.0;
+    TimestampTz: TimestampTz in int, |int| TimestampTz(Timestamp(int)), |at: TimestampTz| at.0.0;
+}
+
+/// Types that are held as text, around whichever Rust type holds that.
+macro_rules! held_as_text {
+    ($($(#[$doc:meta])* $name:ident: $sql:expr;)*) => {$(
+        $(#[$doc])*
+        pub(super) struct $name<T>(pub T);
+
+        impl Argument for $name<&str> {
+            const TYPE: DataType = $sql;
+
+            fn read(slots: &mut Slots) -> Self {
+                Self(Argument::read(slots))
+            }
+        }
+
+        impl<T: Output> Output for $name<T> {
+            const TYPE: DataType = $sql;
+            const MAY_FAIL: bool = T::MAY_FAIL;
+
+            fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+                self.0.into_slot(slots, context)
+            }
+        }
+    )*};
+}
+
+held_as_text! {
+    Bytea: DataType::Bytea;
+    Uuid: DataType::Uuid;
+    /// TEXT[], which in an internal function stands for every array type.
+    Array: DataType::Text.array();
+}
+
+/// A type, which the binder passes as a literal of its code.
+impl Argument for DataType {
+    const TYPE: DataType = DataType::BigInt;
+
+    fn read(slots: &mut Slots) -> Self {
+        Self::of_code(i64::read(slots) as u32)
+    }
+}
+
+thread_local! {
+    static SPARE: Cell<String> = const { Cell::new(String::new()) };
+}
+
+/// Larger results are too rare to keep their memory for.
+const LARGEST_SPARE: usize = 64 << 10;
+
+/// An empty string in which to build a result. It has the memory of the last result, so that
+/// most calls allocate nothing.
+pub(super) fn buffer() -> String {
+    SPARE.take()
 }
 
 impl Argument for &str {
@@ -162,8 +219,13 @@ impl Output for &str {
 impl Output for String {
     const TYPE: DataType = DataType::Text;
 
-    fn into_slot(self, _: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
-        Ok(Some(Slot { text: context.scratch.keep(&self) }))
+    fn into_slot(mut self, _: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+        let text = context.scratch.keep(&self);
+        if self.capacity() <= LARGEST_SPARE {
+            self.clear();
+            SPARE.set(self);
+        }
+        Ok(Some(Slot { text }))
     }
 }
 
@@ -185,7 +247,9 @@ impl<const N: usize> Output for [&str; N] {
 
     fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
         check_length(self.iter().map(|piece| piece.len()).sum())?;
-        self.concat().into_slot(slots, context)
+        let mut joined = buffer();
+        joined.extend(self);
+        joined.into_slot(slots, context)
     }
 }
 

@@ -25,7 +25,7 @@ pub unsafe fn from_slot(slot: Slot, ty: DataType) -> Value {
             DataType::Decimal { .. } => Value::Int(slot.wide),
             DataType::Interval => Value::Interval(slot.interval),
             _ if ty.is_float() => Value::Float(slot.float),
-            _ if ty.is_text() => Value::Text(slot.text.as_str().into()),
+            _ if ty.is_held_as_text() => Value::Text(slot.text.as_str().into()),
             _ => Value::Int(slot.int.into()),
         }
     }

@@ -27,6 +27,12 @@ fn edge_value(parameter: DataType, rng: &mut SmallRng) -> Expr {
             micros: int(DataType::BigInt) as i64,
         }),
         _ if ty.bounds().is_some() => Value::Int(int(ty)),
+        DataType::Bytea => Value::Text((*["", "00", "c3ff5c"].choose(rng).unwrap()).into()),
+        DataType::Uuid => Value::Text("0f".repeat(16).into()),
+        DataType::Array(_) => {
+            let items = [Value::Text("añ\0".into()), Value::Null, Value::Text("".into())];
+            crate::array::of(&items[..rng.random_range(0..=items.len())])
+        }
         DataType::Text => {
             Value::Text((*["", " ", "añ港", "a%\\", "-1e9"].choose(rng).unwrap()).into())
         }
@@ -40,8 +46,8 @@ fn edge_value(parameter: DataType, rng: &mut SmallRng) -> Expr {
 fn functions_keep_their_promises_at_the_edges() {
     let mut rng = SmallRng::seed_from_u64(1);
     for (index, definition) in (0..).zip(definitions()) {
-        // Their further arguments are a type's precision and scale, and never a user's value.
-        if definition.name.ends_with("numeric") {
+        // Their further arguments are a type's parts, and never a user's value.
+        if definition.name.ends_with("numeric") || definition.name.contains("cast_") {
             continue;
         }
         let mut points = Vec::new();

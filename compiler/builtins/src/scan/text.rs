@@ -36,7 +36,7 @@ impl TextTest {
             (ExprKind::Compare(comparison), [operand, constant]) => {
                 (operand, Kind::Compare(*comparison, constant.as_literal()?.as_text()?.into()))
             }
-            (ExprKind::InList(values), [operand]) if operand.ty.is_text() => {
+            (ExprKind::InList(values), [operand]) if operand.ty.is_held_as_text() => {
                 (operand, Kind::In(ValueSet::new(values)))
             }
             _ => {

@@ -1,13 +1,14 @@
-//! Dates and timestamps, as under PostgreSQL's `DateStyle = ISO, MDY`.
+//! Dates, times and timestamps, as under PostgreSQL's `DateStyle = ISO, MDY`.
 
 use std::fmt::{self, Write};
 
 use shardlift_plan::{Error, Result, SqlState};
 
 use super::{malformed, quoted, take, take_while};
-use crate::datetime::{Civil, DAY, Date, HOUR, MINUTE, SECOND, Timestamp};
+use crate::datetime::{Civil, DAY, Date, HOUR, MINUTE, SECOND, Time, Timestamp, TimestampTz};
+use crate::zone::{Zone, parse_offset};
 
-const MONTHS: [&str; 12] = [
+pub(crate) const MONTHS: [&str; 12] = [
     "january",
     "february",
     "march",
@@ -27,44 +28,74 @@ pub(crate) fn parse_date(text: &str) -> Result<Date> {
 }
 
 pub(crate) fn parse_timestamp(text: &str) -> Result<Timestamp> {
-    let (day, time) = parse_day_and_time(text, "timestamp")?;
+    let (day, time, _) = parse_day_and_time(text, "timestamp")?;
     Timestamp::new(day, time.into())
 }
 
-fn parse_day_and_time(text: &str, type_name: &str) -> Result<(i64, i64)> {
+/// A time without a zone is in UTC.
+pub(crate) fn parse_timestamp_tz(text: &str) -> Result<TimestampTz> {
+    let (day, time, zone) = parse_day_and_time(text, "timestamp with time zone")?;
+    zone.instant(Timestamp::new(day, time.into())?)
+}
+
+pub(crate) fn parse_time(text: &str) -> Result<Time> {
+    let mut rest = text.trim_ascii();
+    if let Some(mut clock) = Clock::take(&mut rest)
+        && let Some(Suffixes { before_christ: false, .. }) = Suffixes::read(rest, &mut clock)
+    {
+        return clock.time_of_day().map(Time).ok_or_else(|| field_out_of_range(text));
+    }
+    match parse_day_and_time(text, "time")? {
+        (_, time, _) if text.contains(':') => Ok(Time(time)),
+        _ => Err(malformed(SqlState::INVALID_DATETIME_FORMAT, "time", text)),
+    }
+}
+
+pub(crate) fn field_out_of_range(text: &str) -> Error {
+    let message = format!("date/time field value out of range: {}", quoted(text));
+    Error::new(SqlState::DATETIME_OVERFLOW, message)
+}
+
+/// PostgreSQL ignores the zone in the text of a type that has none.
+fn parse_day_and_time(text: &str, type_name: &str) -> Result<(i64, i64, Zone)> {
     let trimmed = text.trim_ascii();
     let is = |word: &&str| trimmed.eq_ignore_ascii_case(word);
     if is(&"epoch") {
-        return Ok((0, 0));
+        return Ok((0, 0, Zone::Fixed(0)));
     }
     if ["infinity", "-infinity", "now", "today", "tomorrow", "yesterday"].iter().any(is) {
         return Err(Error::unsupported(format_args!("the {type_name} {}", quoted(text))));
     }
-    let fields = Fields::read(trimmed);
-    let fields =
-        fields.ok_or_else(|| malformed(SqlState::INVALID_DATETIME_FORMAT, type_name, text))?;
+    let malformed = || malformed(SqlState::INVALID_DATETIME_FORMAT, type_name, text);
+    let fields = Fields::read(trimmed).ok_or_else(malformed)?;
     let day = Civil::checked(fields.year, fields.month, fields.day);
-    let time = i64::try_from(fields.clock.micros()).ok();
-    match (day, time) {
-        (Some(day), Some(time @ ..=DAY)) if fields.clock.is_valid() => Ok((day.days(), time)),
-        _ => {
-            let message = format!("date/time field value out of range: {}", quoted(text));
-            Err(Error::new(SqlState::DATETIME_OVERFLOW, message))
-        }
-    }
+    let zone = match fields.zone {
+        "" => Zone::Fixed(0),
+        name if !is_zone_offset(name) => Zone::named(name)?,
+        offset => Zone::Fixed(
+            parse_offset(offset).filter(|east| east.abs() < 16 * HOUR).ok_or_else(|| {
+                let message = format!("time zone displacement out of range: {}", quoted(text));
+                Error::new(SqlState::INVALID_ZONE_OFFSET, message)
+            })?,
+        ),
+    };
+    let (day, time) =
+        day.zip(fields.clock.time_of_day()).ok_or_else(|| field_out_of_range(text))?;
+    Ok((day.days(), time, zone))
 }
 
 /// A date and time as written, before any check of their ranges.
-struct Fields {
+struct Fields<'a> {
     /// Negative for BC.
     year: i32,
     month: i32,
     day: i32,
     clock: Clock,
+    zone: &'a str,
 }
 
-impl Fields {
-    fn read(mut text: &str) -> Option<Self> {
+impl<'a> Fields<'a> {
+    fn read(mut text: &'a str) -> Option<Self> {
         let [year_digits, month, day] = take_date(&mut text)?;
         let mut year: i32 = year_digits.parse().ok()?;
         let month = month.parse().ok().or_else(|| month_named(month))?;
@@ -73,24 +104,42 @@ impl Fields {
         if text.starts_with(|first: char| first.is_ascii_digit()) {
             clock = Clock::take(&mut text)?;
         }
-        let mut before_christ = false;
-        for word in text.split_ascii_whitespace().map(str::to_ascii_lowercase) {
-            match word.as_str() {
-                "bc" => before_christ = true,
-                "am" if clock.hours <= 12 => clock.hours %= 12,
-                "pm" if clock.hours <= 12 => clock.hours = clock.hours % 12 + 12,
-                // PostgreSQL ignores a time zone in the text of a type that has none.
-                "ad" | "z" | "utc" | "gmt" => {}
-                offset if is_zone_offset(offset) => {}
-                _ => return None,
-            }
-        }
+        let Suffixes { before_christ, zone } = Suffixes::read(text, &mut clock)?;
         if before_christ {
             year = -year;
         } else if year_digits.len() <= 2 {
             year += if year < 70 { 2000 } else { 1900 };
         }
-        Some(Self { year, month, day: day.parse().ok()?, clock })
+        Some(Self { year, month, day: day.parse().ok()?, clock, zone })
+    }
+}
+
+/// The words after a date or time.
+#[derive(Default)]
+struct Suffixes<'a> {
+    before_christ: bool,
+    zone: &'a str,
+}
+
+impl<'a> Suffixes<'a> {
+    /// Applies AM and PM to the clock.
+    fn read(text: &'a str, clock: &mut Clock) -> Option<Self> {
+        let mut suffixes = Self::default();
+        for word in text.split_ascii_whitespace() {
+            let is = |known: &str| word.eq_ignore_ascii_case(known);
+            let is_name = word.starts_with(char::is_alphabetic)
+                && (word.contains('/') || Zone::named(word).is_ok());
+            if is("bc") || is("ad") {
+                suffixes.before_christ = is("bc");
+            } else if (is("am") || is("pm")) && clock.hours <= 12 {
+                clock.hours = clock.hours % 12 + if is("pm") { 12 } else { 0 };
+            } else if suffixes.zone.is_empty() && (is_zone_offset(word) || is_name) {
+                suffixes.zone = word;
+            } else {
+                return None;
+            }
+        }
+        Some(suffixes)
     }
 }
 
@@ -154,6 +203,10 @@ impl Clock {
         self.minutes < 60 && self.seconds <= 60
     }
 
+    fn time_of_day(&self) -> Option<i64> {
+        i64::try_from(self.micros()).ok().filter(|&time| time <= DAY && self.is_valid())
+    }
+
     pub fn micros(&self) -> i128 {
         let parts = [(self.hours, HOUR), (self.minutes, MINUTE), (self.seconds, SECOND)];
         let whole = parts.map(|(count, unit)| i128::from(count) * i128::from(unit));
@@ -169,19 +222,20 @@ pub(super) fn take_fraction(text: &mut &str) -> f64 {
 }
 
 pub(super) fn write_date(date: Date, out: &mut String) -> fmt::Result {
-    write_day_and_time(date, None, out)
+    write_day_and_time(date, None, "", out)
 }
 
-pub(super) fn write_timestamp(timestamp: Timestamp, out: &mut String) -> fmt::Result {
-    write_day_and_time(timestamp.date(), Some(timestamp.time()), out)
+pub(super) fn write_timestamp(timestamp: Timestamp, zone: &str, out: &mut String) -> fmt::Result {
+    write_day_and_time(timestamp.date(), Some(timestamp.time()), zone, out)
 }
 
-fn write_day_and_time(date: Date, time: Option<i64>, out: &mut String) -> fmt::Result {
+fn write_day_and_time(date: Date, time: Option<i64>, zone: &str, out: &mut String) -> fmt::Result {
     let civil = date.civil();
     write!(out, "{:04}-{:02}-{:02}", civil.common_year().abs(), civil.month, civil.day)?;
     if let Some(time) = time {
         out.push(' ');
         write_clock(time, out)?;
+        out.push_str(zone);
     }
     out.write_str(if civil.year <= 0 { " BC" } else { "" })
 }

@@ -1,5 +1,7 @@
 //! PostgreSQL's text forms of values.
 
+mod array;
+mod binary;
 mod date;
 mod interval;
 mod number;
@@ -8,7 +10,11 @@ mod tests;
 
 use std::fmt::{self, Write};
 
-pub(crate) use date::{parse_date, parse_timestamp};
+pub(crate) use array::parse_array;
+pub use array::split_array;
+pub use binary::push_hex;
+pub(crate) use binary::{parse_bytea, parse_uuid};
+pub(crate) use date::{parse_date, parse_time, parse_timestamp, parse_timestamp_tz};
 pub use interval::{IntervalField, parse_interval};
 pub use number::parse_exact;
 pub(crate) use number::{parse_decimal, parse_float, parse_integer, parse_unrounded};
@@ -34,6 +40,11 @@ pub fn parse(text: &str, ty: DataType) -> Result<Value> {
         DataType::Date => Value::Int(parse_date(text)?.0.into()),
         DataType::Timestamp => Value::Int(parse_timestamp(text)?.0.into()),
         DataType::Interval => Value::Interval(parse_interval(text, None)?),
+        DataType::Time => Value::Int(parse_time(text)?.0.into()),
+        DataType::TimestampTz => Value::Int(parse_timestamp_tz(text)?.0.0.into()),
+        DataType::Bytea => Value::Text(parse_bytea(text)?.into()),
+        DataType::Uuid => Value::Text(parse_uuid(text)?.into()),
+        DataType::Array(element) => Value::Text(parse_array(text, element.ty(), false)?.into()),
     })
 }
 
@@ -46,20 +57,33 @@ pub fn write(value: &Value, ty: DataType, out: &mut String) {
         }
         (Value::Int(days), DataType::Date) => date::write_date(Date(*days as i32), out),
         (Value::Int(micros), DataType::Timestamp) => {
-            date::write_timestamp(Timestamp(*micros as i64), out)
+            date::write_timestamp(Timestamp(*micros as i64), "", out)
         }
+        (Value::Int(micros), DataType::TimestampTz) => {
+            date::write_timestamp(Timestamp(*micros as i64), "+00", out)
+        }
+        (Value::Int(micros), DataType::Time) => date::write_clock(*micros as i64, out),
         (Value::Int(units), _) => number::write_decimal(*units, ty.scale(), out),
         (Value::Float(value), _) => number::write_float(*value, ty, out),
-        (Value::Text(text), DataType::Char(length)) => {
-            let blanks = (length as usize).saturating_sub(text.chars().count());
-            out.push_str(text);
-            out.extend(std::iter::repeat_n(' ', blanks));
-            Ok(())
-        }
-        (Value::Text(text), _) => out.write_str(text),
+        (Value::Text(text), _) => return write_held(text, ty, out),
         (Value::Interval(value), _) => interval::write_interval(*value, out),
     };
     debug_assert!(written.is_ok(), "writing to a string cannot fail");
+}
+
+/// Appends the text form of a value that is held as text.
+pub(crate) fn write_held(text: &str, ty: DataType, out: &mut String) {
+    match ty {
+        DataType::Char(length) => {
+            let blanks = (length as usize).saturating_sub(text.chars().count());
+            out.push_str(text);
+            out.extend(std::iter::repeat_n(' ', blanks));
+        }
+        DataType::Bytea => out.extend(["\\x", text]),
+        DataType::Uuid => binary::write_uuid(text, out),
+        DataType::Array(element) => array::write_array(text, element.ty(), out),
+        _ => out.push_str(text),
+    }
 }
 
 /// The text form of a value of type `ty`.

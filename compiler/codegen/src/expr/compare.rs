@@ -45,7 +45,7 @@ impl Row {
     /// Tests a coded column against constants by testing each entry of its dictionary now.
     pub(super) fn test_by_code(&mut self, e: &mut Emitter, expr: &Expr) -> Option<Truth> {
         let operand =
-            self.get(e, expr.args.first().filter(|arg| arg.ty.is_text())?.as_column()?.id);
+            self.get(e, expr.args.first().filter(|arg| arg.ty.is_held_as_text())?.as_column()?.id);
         let Domain::Coded(dictionary) = &operand.domain else { return None };
         let (_, test) = TextTest::of(expr)?;
         let answers: Vec<u8> =

@@ -58,7 +58,8 @@ pub fn sink<'a>(
     let is_whole = packed.is_some() && keys.len() == 1;
     let mut key_field = |position: usize| {
         let key = &join.keys[position].right;
-        let column = key.as_column().filter(|_| key.ty.is_text() || key.ty.bounds().is_some());
+        let column =
+            key.as_column().filter(|_| key.ty.is_held_as_text() || key.ty.bounds().is_some());
         let kept = fields.iter().find(|(id, _)| column.is_some_and(|column| column.id == *id));
         kept.map_or_else(|| writer.add(keys[position].lasting(e)), |(_, field)| field.clone())
     };

@@ -75,7 +75,7 @@ fn usual_width(ty: DataType) -> f64 {
         DataType::SmallInt => 2.0,
         DataType::Integer | DataType::Date | DataType::Real => 4.0,
         DataType::Decimal { precision: 19.., .. } | DataType::Interval => 16.0,
-        _ if ty.is_text() => 24.0,
+        _ if ty.is_held_as_text() => 24.0,
         _ => 8.0,
     }
 }
@@ -169,7 +169,7 @@ impl Estimator {
                 profile.range = known.bounds.map(|b| (b.min as f64 * unit, b.max as f64 * unit));
                 profile.origin = Some((self.scans.len(), position));
                 profile.computed = known.distinct.is_none();
-                if column.ty.is_text() && known.width > 0.0 {
+                if column.ty.is_held_as_text() && known.width > 0.0 {
                     profile.width = known.width + 4.0;
                 }
                 if known.nulls == 0 && known.distinct.is_some_and(|n| n >= NEARLY_UNIQUE * rows) {

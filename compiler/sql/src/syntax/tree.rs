@@ -141,6 +141,15 @@ fn own_name(expr: &Expr) -> Option<&str> {
         Expr::Function(function) => &function.name.0.last()?.as_ident()?.value,
         Expr::Exists { negated: false, .. } => "exists",
         Expr::Interval(_) => "interval",
+        Expr::Array(_) => "array",
+        Expr::AtTimeZone { .. } => "timezone",
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            let field = access_chain.iter().rev().find_map(|access| match access {
+                sqlparser::ast::AccessExpr::Dot(field) => Some(field),
+                _ => None,
+            });
+            own_name(unnested(field.unwrap_or(root)))?
+        }
         Expr::Extract { .. } => "extract",
         Expr::Ceil { .. } => "ceil",
         Expr::Floor { .. } => "floor",
@@ -158,6 +167,9 @@ fn own_name(expr: &Expr) -> Option<&str> {
 /// The name in PostgreSQL's own catalog.
 fn type_name(ty: &ast::DataType) -> String {
     use shardlift_plan::DataType::*;
+    if let Some(element) = crate::typing::element_name(ty) {
+        return type_name(element);
+    }
     let name = match crate::typing::data_type(ty) {
         Ok(Boolean) => "bool",
         Ok(SmallInt) => "int2",
@@ -172,7 +184,11 @@ fn type_name(ty: &ast::DataType) -> String {
         Ok(Date) => "date",
         Ok(Timestamp) => "timestamp",
         Ok(Interval) => "interval",
-        Err(_) => "?column?",
+        Ok(Time) => "time",
+        Ok(TimestampTz) => "timestamptz",
+        Ok(Bytea) => "bytea",
+        Ok(Uuid) => "uuid",
+        Ok(Array(_)) | Err(_) => "?column?",
     };
     name.into()
 }

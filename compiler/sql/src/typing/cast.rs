@@ -6,11 +6,11 @@ use shardlift_builtins::text_form;
 use shardlift_plan::{DataType, Error, Expr, ExprKind, Result, SqlState, Value};
 
 use super::names::BARE_NUMERIC;
-use super::{Operand, alike, is_exact};
+use super::{Operand, alike, is_exact, is_point_in_time, null};
 
 /// `CAST(operand AS to)`
 pub fn cast(operand: Operand, to: DataType) -> Result<Expr> {
-    if operand.untyped && !to.is_text() {
+    if operand.untyped && !to.element().unwrap_or(to).is_text() {
         return convert(operand, to);
     }
     let from = operand.ty();
@@ -30,9 +30,7 @@ pub fn cast_to_bare_numeric(operand: Operand) -> Result<Expr> {
 /// The operand as a value for `column`.
 pub fn assign(operand: Operand, column: &str, to: DataType) -> Result<Expr> {
     let from = operand.ty();
-    let is_time = |ty| matches!(ty, DataType::Date | DataType::Timestamp);
-    let related = from.is_numeric() && to.is_numeric() || is_time(from) && is_time(to);
-    if !(operand.untyped || from == to || to.is_text() || related) {
+    if !operand.untyped && !is_assignable(from, to) {
         let message =
             format!("column \"{column}\" is of type {to} but expression is of type {from}");
         let hint = "You will need to rewrite or cast the expression.";
@@ -42,6 +40,16 @@ pub fn assign(operand: Operand, column: &str, to: DataType) -> Result<Expr> {
         return unrounded(operand);
     }
     convert(operand, to)
+}
+
+fn is_assignable(from: DataType, to: DataType) -> bool {
+    use DataType::*;
+    match (from, to) {
+        (Array(from), Array(to)) => is_assignable(from.ty(), to.ty()),
+        (Timestamp | TimestampTz | Interval, Time) | (Time, Interval) => true,
+        _ if is_point_in_time(from) && is_point_in_time(to) => true,
+        _ => from == to || to.is_text() || from.is_numeric() && to.is_numeric(),
+    }
 }
 
 /// The operand as an expression of exactly the type `to`, which the caller knows to be allowed.
@@ -112,6 +120,9 @@ fn build(expr: Expr, to: DataType, truncate: bool) -> Option<Expr> {
     } else if to.is_text() && to != Text && !from.is_text() {
         build(build(expr, Text, truncate)?, to, truncate)
     } else {
+        if let Some((from, to)) = from.element().zip(to.element()) {
+            build(null(from), to, truncate)?;
+        }
         function::cast(expr, to, truncate).map(folded_if_possible)
     }
 }

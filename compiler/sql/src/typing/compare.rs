@@ -3,7 +3,7 @@
 
 use shardlift_builtins::function::decimal_type;
 use shardlift_plan::{
-    Comparison, DataType, Expr, ExprKind, MAX_PRECISION, Result, Value, power_of_ten,
+    Comparison, DataType, Error, Expr, ExprKind, MAX_PRECISION, Result, Value, power_of_ten,
 };
 
 use super::{
@@ -59,7 +59,8 @@ pub fn literal_like(literal: &Expr, ty: DataType) -> Option<Expr> {
         DataType::Date if value.as_int()? % i128::from(shardlift_builtins::datetime::DAY) == 0 => {
             ty
         }
-        DataType::Timestamp => ty,
+        DataType::Timestamp | DataType::TimestampTz => ty,
+        DataType::Array(_) if unify(from, ty) == Some(ty) => ty,
         _ => return None,
     };
     convert(literal.clone().into(), to).ok().filter(|converted| converted.as_literal().is_some())
@@ -74,6 +75,9 @@ fn typed(comparison: Comparison, left: Operand, right: Operand) -> Result<(Expr,
     let (left_type, right_type) = (left.ty(), right.ty());
     if !left.untyped && !right.untyped && unify(left_type, right_type).is_none() {
         return Err(no_operator(comparison, &[&left, &right]));
+    }
+    if [left_type, right_type].contains(&DataType::Interval.array()) {
+        return Err(Error::unsupported("comparing arrays of intervals"));
     }
     Ok((left.typed_like(right_type)?, right.typed_like(left_type)?))
 }
@@ -98,7 +102,7 @@ fn made_alike(left: Expr, right: Expr) -> Result<[Expr; 2]> {
             let to = decimal_type(digits_before_point(&expr), ty.scale().max(other.scale()));
             convert_alike(expr.into(), to)
         }
-        _ => convert_alike(expr.into(), DataType::Timestamp),
+        ty => convert_alike(expr.into(), unify(ty, other).unwrap_or(ty)),
     };
     let (left_type, right_type) = (left.ty, right.ty);
     Ok([to_meet(left, right_type)?, to_meet(right, left_type)?])

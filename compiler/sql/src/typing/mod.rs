@@ -9,7 +9,7 @@ mod overload;
 pub use arithmetic::{arithmetic, negate};
 pub use cast::{assign, cast, cast_to_bare_numeric, convert, convert_alike, folded};
 pub use compare::{comparable, compare, literal_like};
-pub use names::{data_type, is_bare_numeric};
+pub use names::{data_type, element_name, is_bare_numeric};
 pub use overload::{call, call_operator};
 use shardlift_builtins::function::{decimal_type, whole_digits};
 use shardlift_builtins::text_form;
@@ -55,6 +55,7 @@ impl Operand {
             (Some(text), DataType::Char(_)) => {
                 (Value::Text(text.trim_end_matches(' ').into()), DataType::Text)
             }
+            (Some(text), DataType::Array(element)) => return array_like(text, element.ty()),
             (Some(_), _) if ty.is_text() => return Ok(self.expr),
             (Some(text), _) => (text_form::parse(text, ty)?, ty),
         };
@@ -71,6 +72,18 @@ impl Operand {
         }
         Ok(expr)
     }
+}
+
+/// An array's text form as a literal whose elements are of the kind of `element`.
+fn array_like(text: &str, element: DataType) -> Result<Expr> {
+    let mut ty = element;
+    if element.is_decimal() || element.is_text() {
+        for item in text_form::split_array(text)?.into_iter().flatten() {
+            let item = Operand::untyped(Value::Text(item.into())).typed_like(element)?;
+            ty = unify(ty, item.ty).unwrap_or(ty);
+        }
+    }
+    Ok(Expr::literal(text_form::parse(text, ty.array())?, ty.array()))
 }
 
 pub fn not(predicate: Expr) -> Expr {
@@ -104,6 +117,10 @@ pub fn text(text: &str) -> Expr {
 
 fn is_exact(ty: DataType) -> bool {
     ty.is_integer() || ty.is_decimal()
+}
+
+fn is_point_in_time(ty: DataType) -> bool {
+    matches!(ty, DataType::Date | DataType::Timestamp | DataType::TimestampTz)
 }
 
 /// Whether values of the two types can stand for each other unchanged.
@@ -144,6 +161,9 @@ fn unify(a: DataType, b: DataType) -> Option<DataType> {
         (Char(a), Char(b)) => Char(a.max(b)),
         _ if a.is_text() && b.is_text() => Text,
         (Date, Timestamp) | (Timestamp, Date) => Timestamp,
+        _ if is_point_in_time(a) && is_point_in_time(b) => TimestampTz,
+        (Time, Interval) | (Interval, Time) => Interval,
+        (Array(a), Array(b)) => unify(a.ty(), b.ty())?.array(),
         _ => return None,
     })
 }
@@ -160,7 +180,7 @@ pub fn common_type<'a>(
     let mut typed = operands.clone().filter(|operand| !operand.untyped).map(Operand::ty);
     let first = typed.next().unwrap_or(DataType::Text);
     let common = typed.try_fold(first, |a, b| unify(a, b).ok_or_else(|| mismatch(a, b)))?;
-    if !common.is_decimal() && !common.is_text() {
+    if !common.is_decimal() && !common.is_text() && !common.is_array() {
         return Ok(common);
     }
     // A literal may be longer, or have more digits, than the typed operands.

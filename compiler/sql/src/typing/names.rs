@@ -1,7 +1,7 @@
 //! The names of types.
 
 use shardlift_plan::{DataType, Error, MAX_PRECISION, Result, SqlState};
-use sqlparser::ast::{self, CharacterLength, ExactNumberInfo, TimezoneInfo};
+use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo};
 
 /// What NUMERIC without a precision stands for, where no operand has a scale to keep.
 pub(super) const BARE_NUMERIC: DataType = DataType::Decimal { precision: MAX_PRECISION, scale: 10 };
@@ -20,6 +20,14 @@ pub fn is_bare_numeric(ty: &ast::DataType) -> bool {
             | Decimal(ExactNumberInfo::None)
             | Dec(ExactNumberInfo::None)
     )
+}
+
+/// The name of the element type, in that of an array type. A size that it gives means nothing.
+pub fn element_name(ty: &ast::DataType) -> Option<&ast::DataType> {
+    match ty {
+        ast::DataType::Array(ArrayElemTypeDef::SquareBracket(element, _)) => Some(element),
+        _ => None,
+    }
 }
 
 pub fn data_type(ty: &ast::DataType) -> Result<DataType> {
@@ -44,14 +52,21 @@ pub fn data_type(ty: &ast::DataType) -> Result<DataType> {
         Timestamp(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
             DataType::Timestamp
         }
+        Timestamp(None | Some(6), _) => DataType::TimestampTz,
+        Time(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => DataType::Time,
+        Bytea => DataType::Bytea,
+        Uuid => DataType::Uuid,
         Interval { fields: None, precision: None } => DataType::Interval,
         Custom(name, _) if !LACKING.split(' ').any(|lacking| lacking == name.to_string()) => {
-            let known = "bigint boolean date decimal integer interval numeric real smallint text \
-                         timestamp varchar";
+            let known = "bigint boolean bytea date decimal integer interval numeric real smallint \
+                         text time timestamp timestamptz uuid varchar";
             let (code, name) = (SqlState::UNDEFINED_OBJECT, name.to_string());
             return Err(crate::error::unknown_name(code, "type", &name, known.split(' ')));
         }
-        Array(_) => return Err(Error::unsupported("an array type")),
+        _ if let Some(element) = element_name(ty) => match element {
+            Array(_) => return Err(Error::unsupported("an array of more than one dimension")),
+            _ => data_type(element)?.array(),
+        },
         _ => {
             return Err(Error::unsupported(format_args!("type {}", ty.to_string().to_lowercase())));
         }

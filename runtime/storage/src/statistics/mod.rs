@@ -90,5 +90,5 @@ impl Statistics {
 
 /// Bytes per value between nodes, for all types but text.
 pub(crate) fn fixed_width(ty: DataType) -> Option<f64> {
-    (!ty.is_text()).then(|| arrow_type(ty).primitive_width().unwrap_or(1) as f64)
+    (!ty.is_held_as_text()).then(|| arrow_type(ty).primitive_width().unwrap_or(1) as f64)
 }

@@ -35,7 +35,7 @@ impl PendingColumn {
             DataType::Real => Pending::Reals(Vec::new()),
             DataType::Double => Pending::Doubles(Vec::new()),
             DataType::Interval => Pending::Intervals(Vec::new()),
-            _ if ty.is_text() => Pending::Texts(Texts::new()),
+            _ if ty.is_held_as_text() => Pending::Texts(Texts::new()),
             _ if arrow_type(ty).primitive_width() == Some(16) => Pending::Wide(Vec::new()),
             _ => Pending::Integers(Vec::new()),
         };
