@@ -19,6 +19,7 @@ use std::borrow::Cow;
 use shardlift_plan::{DataType, Interval, Value};
 
 use crate::call::Slot;
+use crate::row::{float_of_order, float_order};
 
 /// The array of one NULL.
 pub const NULL: &str = "\x7f";
@@ -65,13 +66,7 @@ pub fn push_int(array: &mut String, int: i128) {
 }
 
 pub fn push_float(array: &mut String, float: f64) {
-    let canonical = if float.is_nan() { f64::NAN.abs() } else { float + 0.0 };
-    push_int(array, flip_negative(canonical.to_bits() as i64).into());
-}
-
-/// Turns a float's bits into an integer of the same order, and back.
-fn flip_negative(bits: i64) -> i64 {
-    bits ^ ((bits >> 63) & i64::MAX)
+    push_int(array, float_order(float).into());
 }
 
 pub fn push_text(array: &mut String, mut text: &str) {
@@ -174,7 +169,7 @@ impl<'a> Item<'a> {
 
     #[inline]
     pub fn float(self) -> Option<f64> {
-        Some(f64::from_bits(flip_negative(self.int()? as i64) as u64))
+        Some(float_of_order(self.int()? as i64))
     }
 
     pub fn text(self) -> Option<Cow<'a, str>> {

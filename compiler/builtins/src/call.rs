@@ -74,30 +74,42 @@ pub struct Context {
 /// Keeps copies of texts at fixed addresses.
 #[derive(Default)]
 pub struct TextArena {
-    /// None ever grows past its capacity, so none moves.
-    chunks: Vec<String>,
+    /// Their spare capacity is the room. None ever grows, so none moves.
+    chunks: Vec<Vec<u8>>,
+    /// Bytes handed out of the last chunk.
+    used: usize,
 }
 
 impl TextArena {
     const FIRST_CHUNK: usize = 4 << 10;
     const LARGEST_CHUNK: usize = 1 << 20;
 
-    /// A copy of `text` that lasts until the arena is cleared or dropped.
-    pub fn keep(&mut self, text: &str) -> TextView {
+    /// Unfilled bytes that last until the arena is cleared or dropped.
+    #[inline]
+    pub fn room(&mut self, bytes: usize) -> *mut u8 {
         let last = self.chunks.last();
-        if last.is_none_or(|chunk| chunk.capacity() - chunk.len() < text.len()) {
+        if last.is_none_or(|chunk| chunk.capacity() - self.used < bytes) {
             let size = last.map_or(Self::FIRST_CHUNK, |chunk| 2 * chunk.capacity());
-            self.chunks.push(String::with_capacity(size.min(Self::LARGEST_CHUNK).max(text.len())));
+            self.chunks.push(Vec::with_capacity(size.min(Self::LARGEST_CHUNK).max(bytes)));
+            self.used = 0;
         }
         let chunk = self.chunks.last_mut().expect("a chunk was just added");
-        let start = chunk.len();
-        chunk.push_str(text);
-        TextView::new(&chunk[start..])
+        self.used += bytes;
+        chunk.as_mut_ptr().wrapping_add(self.used - bytes)
+    }
+
+    /// A copy of `text` that lasts as long.
+    #[inline]
+    pub fn keep(&mut self, text: &str) -> TextView {
+        let bytes = self.room(text.len());
+        // SAFETY: the room is new, and as long as the text.
+        unsafe { crate::memory::copy_row(text.as_ptr() as usize, bytes as usize, text.len()) };
+        TextView { bytes, len: text.len() }
     }
 
     /// Forgets every text, and keeps the last chunk for new ones.
     pub fn clear(&mut self) {
         self.chunks.drain(..self.chunks.len().saturating_sub(1));
-        self.chunks.iter_mut().for_each(String::clear);
+        self.used = 0;
     }
 }

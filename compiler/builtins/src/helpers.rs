@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use shardlift_plan::{Value, power_of_ten};
 
 use crate::call::{Context, Outcome, Slot, TextView};
-use crate::group::Fold;
+use crate::group::{Fold, Joined, Moments};
 use crate::memory::Address;
 use crate::row::{float_order, read, write};
 
@@ -83,6 +83,25 @@ helpers! {
         fold_text(Fold::Greatest, context, field, view(bytes, len))
     }
 
+    /// Gives 1 if it failed, with the error in the context.
+    APPEND_TEXT(context, field, bytes, len) {
+        let (context, mut joined) = (&mut *(context as *mut Context), read::<Joined>(field));
+        context.error = joined.append(view(bytes, len).as_str(), &mut context.kept).err();
+        write(field, joined);
+        usize::from(context.error.is_some())
+    }
+
+    /// Takes the bits of two floats.
+    ADD_TO_MOMENTS(field, x, y) {
+        write(field, read::<Moments>(field).merged(Moments::of(f64::from_bits(x as u64), f64::from_bits(y as u64))));
+        0
+    }
+
+    MERGE_MOMENTS(field, bytes, len) {
+        write(field, read::<Moments>(field).merged(Moments::from_text(view(bytes, len).as_str())));
+        0
+    }
+
     TEXT_IN_SET(set, bytes, len) {
         usize::from((*(set as *const ValueSet)).has_text(view(bytes, len).as_str()))
     }
@@ -103,6 +122,18 @@ unsafe fn fold_text(fold: Fold, context: Address, field: Address, text: TextView
         }
     }
     0
+}
+
+/// The text of the [`Moments`] at an address.
+///
+/// # Safety
+/// The first slot must hold that address.
+pub unsafe extern "C" fn moments_text(context: &mut Context, slots: *mut Slot) -> Outcome {
+    // SAFETY: the caller's promise.
+    unsafe {
+        (*slots).text = context.scratch.keep(&read::<Moments>((*slots).int as Address).to_text())
+    };
+    Outcome::Value
 }
 
 /// The values of an IN list, numbers in the form in which they compare.

@@ -22,5 +22,6 @@ pub mod scan;
 pub mod simd;
 pub mod sort;
 pub mod text_form;
+pub mod window;
 pub mod workers;
 pub mod zone;

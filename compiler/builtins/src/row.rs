@@ -130,7 +130,7 @@ impl RowLayout {
 }
 
 /// A field's value in a form that orders as SQL does. NULL is the greatest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Comparable<'a> {
     Number(i128),
     Text(&'a str),
@@ -139,8 +139,16 @@ pub enum Comparable<'a> {
 
 /// An integer that orders as the float does in SQL, where -0 equals 0 and NaN is the greatest.
 pub fn float_order(value: f64) -> i64 {
-    let bits = if value.is_nan() { f64::NAN } else { value + 0.0 }.to_bits() as i64;
-    bits ^ ((bits >> 63) as u64 >> 1) as i64
+    flip_negative(if value.is_nan() { f64::NAN } else { value + 0.0 }.to_bits() as i64)
+}
+
+pub fn float_of_order(order: i64) -> f64 {
+    f64::from_bits(flip_negative(order) as u64)
+}
+
+/// Turns a float's bits into an integer of the same order, and back.
+fn flip_negative(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) & i64::MAX)
 }
 
 /// # Safety
@@ -237,7 +245,11 @@ impl OrderedField {
     #[inline]
     pub unsafe fn compare(&self, a: Address, b: Address) -> Ordering {
         // SAFETY: the caller's promise.
-        let (a, b) = unsafe { (self.field.get(a), self.field.get(b)) };
+        unsafe { self.order(self.field.get(a), self.field.get(b)) }
+    }
+
+    #[inline]
+    pub fn order(&self, a: Comparable, b: Comparable) -> Ordering {
         let has_null = a == Comparable::Null || b == Comparable::Null;
         let reversed = if has_null { self.nulls_first } else { self.descending };
         if reversed { b.cmp(&a) } else { a.cmp(&b) }

@@ -8,7 +8,7 @@ use shardlift_plan::Result;
 
 use crate::collector::{Collected, Collector};
 use crate::memory::{Address, Array, Memory, copy_row};
-use crate::row::{Field, OrderedField, write};
+use crate::row::{OrderedField, write};
 use crate::workers::Workers;
 
 /// A word and a row's address.
@@ -20,8 +20,6 @@ pub struct SortSpec {
     /// The keys that decide between rows with the same word.
     pub tie_breakers: Vec<OrderedField>,
     pub limit: Option<usize>,
-    /// A field that gets each row's number among the rows that agree in the other fields.
-    pub numbering: Option<(Field, Vec<Field>)>,
 }
 
 impl SortSpec {
@@ -86,8 +84,7 @@ fn entries_of(
 
 /// Rows in order.
 pub struct Sorted {
-    /// Each is sorted, and follows the one before.
-    ranges: Vec<Array<Entry>>,
+    entries: Array<Entry>,
     /// How many of the rows count.
     pub len: usize,
     _rows: Arc<Collected>,
@@ -95,78 +92,61 @@ pub struct Sorted {
 
 impl Sorted {
     /// Each worker sorts a run. Then each merges, from all the runs, a range of the keys.
-    pub async fn new(
+    pub async fn of(
         spec: SortSpec,
-        collectors: Vec<Collector>,
+        rows: Arc<Collected>,
         memory: &Memory,
         workers: &dyn Workers,
     ) -> Result<Self> {
-        let rows = Arc::new(Collected::new(collectors, spec.stride));
         let (spec, workers) = (Arc::new(spec), workers.for_rows(rows.len()));
         let chunks = rows.chunks().len();
-        let runs = workers.count().min(chunks);
+        let count = workers.count().min(chunks).max(1);
         let (shared, order, pool) = (rows.clone(), spec.clone(), memory.clone());
         let sort_run = move |run| {
             let mut entries =
-                entries_of(&shared, chunks * run / runs..chunks * (run + 1) / runs, &pool)?;
+                entries_of(&shared, chunks * run / count..chunks * (run + 1) / count, &pool)?;
             order.sort(&mut entries);
             Ok(entries)
         };
-        let mut ranges = workers.map(runs, sort_run).await?;
-        if runs > 1 {
-            ranges = merge(ranges, spec.clone(), memory.clone(), workers).await?;
-        }
-        let sorted =
-            Self { ranges, len: rows.len().min(spec.limit.unwrap_or(usize::MAX)), _rows: rows };
-        if let Some((number, partition)) = &spec.numbering {
-            sorted.number(number, partition);
-        }
-        Ok(sorted)
+        let mut runs = workers.map(count, sort_run).await?;
+        let len = rows.len().min(spec.limit.unwrap_or(usize::MAX));
+        let entries =
+            if count == 1 { runs.remove(0) } else { merge(runs, spec, memory, workers).await? };
+        Ok(Self { entries, len, _rows: rows })
     }
 
-    /// The rows at these positions, as far as there are any.
-    pub fn rows(&self, positions: std::ops::Range<usize>) -> impl Iterator<Item = Address> {
-        let entries = self.ranges.iter().flat_map(|range| range.iter()).skip(positions.start);
-        entries.take(positions.end.min(self.len) - positions.start).map(|entry| entry[1] as Address)
-    }
-
-    fn number(&self, field: &Field, partition: &[Field]) {
-        let (mut previous, mut number) = (None, 0_i64);
-        for row in self.rows(0..self.len) {
-            // SAFETY: the rows have these fields, and nobody reads them yet.
-            unsafe {
-                let continues =
-                    previous.is_some_and(|last| partition.iter().all(|key| key.same(last, row)));
-                number = if continues { number + 1 } else { 1 };
-                write(row + field.offset, number);
-            }
-            previous = Some(row);
-        }
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries[..self.len]
     }
 }
 
 async fn merge(
     runs: Vec<Array<Entry>>,
     spec: Arc<SortSpec>,
-    memory: Memory,
+    memory: &Memory,
     workers: &dyn Workers,
-) -> Result<Vec<Array<Entry>>> {
-    let ranges = 4 * workers.count();
+) -> Result<Array<Entry>> {
+    let ranges = 8 * workers.count();
     let samples = runs.iter().flat_map(|run| (0..ranges).map(|i| run[run.len() * i / ranges]));
     let mut samples: Vec<Entry> = samples.collect();
     spec.sort(&mut samples);
+    let merged = Arc::new(Array::unfilled(memory, runs.iter().map(|run| run.len()).sum())?);
+    let target = merged.clone();
     let merge_range = move |range: usize| {
         let start = |run: &[Entry], range: usize| match samples.get(range * runs.len()) {
             Some(first) => run.partition_point(|entry| spec.compare(entry, first).is_lt()),
             None => run.len(),
         };
-        let pieces: Vec<_> =
-            runs.iter().map(|run| &run[start(run, range)..start(run, range + 1)]).collect();
-        let mut merged = Array::unfilled(&memory, pieces.iter().map(|piece| piece.len()).sum())?;
-        merged.iter_mut().zip(pieces.into_iter().flatten()).for_each(|(to, from)| *to = *from);
+        let position = |range| runs.iter().map(|run| start(run, range)).sum::<usize>();
+        // SAFETY: the ranges do not overlap.
+        let merged = unsafe { target.part(position(range)..position(range + 1)) };
+        let pieces = runs.iter().flat_map(|run| &run[start(run, range)..start(run, range + 1)]);
+        merged.iter_mut().zip(pieces).for_each(|(to, from)| *to = *from);
         // The stable sort finds the sorted pieces and only merges them.
         merged.sort_by(|a, b| spec.compare(a, b));
-        Ok(merged)
+        Ok(())
     };
-    workers.map(ranges, merge_range).await
+    workers.run(ranges, Arc::new(merge_range)).await?;
+    Arc::into_inner(merged)
+        .ok_or_else(|| shardlift_plan::Error::internal("a merge is still running"))
 }

@@ -12,6 +12,7 @@ use shardlift_builtins::memory::Address;
 use shardlift_builtins::row::Packing;
 use shardlift_builtins::scan::Predicate;
 use shardlift_builtins::sort::SortSpec;
+use shardlift_builtins::window::WindowSpec;
 use shardlift_plan::Limit;
 
 use crate::compiler::KernelIr;
@@ -135,6 +136,7 @@ pub enum SinkProgram {
         rows: Slot,
         threshold: Slot,
         spec: SortSpec,
+        window: Option<WindowSpec>,
     },
     Groups {
         table: GroupTable,

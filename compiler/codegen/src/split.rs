@@ -198,7 +198,11 @@ struct Splitter {
 impl Splitter {
     fn close(&mut self, mut pipeline: Pipeline, sink: Sink) -> PipelineId {
         let has_limit = pipeline.steps.iter().any(|step| matches!(step, Step::Limit(_)));
-        pipeline.is_ordered &= has_limit || matches!(sink, Sink::Output { .. });
+        pipeline.is_ordered &= has_limit
+            || match &sink {
+                Sink::Aggregate(aggregate, _) => aggregate.keeps_order(),
+                other => matches!(other, Sink::Output { .. }),
+            };
         pipeline.needs.sort_unstable();
         pipeline.needs.dedup();
         self.delay_branches(pipeline.source_union(), &pipeline.needs);
@@ -259,7 +263,7 @@ impl Splitter {
                 let ascending = |&column| SortKey { column, descending: false, nulls_first: false };
                 let keys =
                     window.partition.iter().map(ascending).chain(window.order.iter().copied());
-                self.sort(&plan.inputs[0], keys.collect(), None, Some(window.clone()), wanted)?
+                self.sort(&plan.inputs[0], keys.collect(), None, Some(window.clone()), &used)?
             }
             Operator::UnionAll { columns, inputs } => {
                 let branch = |(input, columns): (&Plan, &Vec<ColumnId>)| {

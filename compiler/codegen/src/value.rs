@@ -146,6 +146,20 @@ impl Val {
         Self::new(e.reinterpret(bits), Domain::Float).with_null(self.null)
     }
 
+    /// The nearest integer within `bounds`, which fit 64 bits, to one that may have 128.
+    pub fn clamp(e: &mut Emitter, mut word: Word, bounds: Bounds) -> Word {
+        if e.is_wide(word) {
+            for (comparison, end) in
+                [(Comparison::Less, bounds.min), (Comparison::Greater, bounds.max)]
+            {
+                let end = e.wide(end);
+                let is_beyond = e.compare(comparison, word, end);
+                word = e.select(is_beyond, end, word);
+            }
+        }
+        e.resize(word, false)
+    }
+
     /// `yes` or `no`, which are of alike types.
     pub fn select(e: &mut Emitter, condition: Flag, yes: &Self, no: &Self) -> Self {
         let (yes, no) = match (&yes.domain, &no.domain) {

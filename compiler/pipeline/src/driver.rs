@@ -137,10 +137,11 @@ impl<'a> Driver<'a> {
     }
 
     pub fn finish(self) -> Partial {
-        Partial {
-            state: self.sink,
-            texts: self.contexts.into_iter().map(|context| context.kept).collect(),
+        let mut texts: Vec<_> = self.contexts.into_iter().map(|context| context.kept).collect();
+        if let Reader::Rows { list, .. } = self.reader {
+            texts.push(list.texts);
         }
+        Partial { state: self.sink, texts }
     }
 
     /// Takes `rows` through the stages from `first` on, as far as the next look-up.
@@ -173,9 +174,10 @@ impl<'a> Driver<'a> {
                         let valid = valid.map(|valid| &*buffer(slots[valid.0], rows.len()));
                         let lookup =
                             self.lookups[position].as_mut().expect("a look-up stage has a state");
+                        let table = self.run.join_table(*table);
                         lookup.start(
-                            self.run.join_table(*table),
-                            buffer(slots[words.0], rows.len()),
+                            table,
+                            buffer(slots[words.0], rows.len() * table.spec.probe_words()),
                             valid,
                         );
                         self.open.push(position);

@@ -196,9 +196,16 @@ impl FragmentRun {
         drop(run);
         let (states, texts): (Vec<_>, Vec<_>) =
             parts.into_iter().map(|part| (part.state, part.texts)).unzip();
-        self.texts.lock().extend(texts.into_iter().flatten());
-        let product =
-            Product::of(&self.program(id).sink, states, &self.environment.memory, workers).await?;
+        let mut texts = texts.into_iter().flatten().collect();
+        let product = Product::of(
+            &self.program(id).sink,
+            states,
+            &mut texts,
+            &self.environment.memory,
+            workers,
+        )
+        .await?;
+        self.texts.lock().extend(texts);
         self.products.lock()[id].0 = product;
         Ok(())
     }

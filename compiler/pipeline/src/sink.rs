@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use shardlift_builtins::arrow::schema;
 use shardlift_builtins::call::TextArena;
-use shardlift_builtins::collector::Collector;
+use shardlift_builtins::collector::{Collected, Collector};
 use shardlift_builtins::group::{DirectGroups, GroupSpec, HashedGroups};
 use shardlift_builtins::join::JoinTable;
 use shardlift_builtins::memory::{Address, Memory};
@@ -143,9 +143,11 @@ pub(crate) enum Product {
 }
 
 impl Product {
+    /// Adds to `texts` whatever the product's rows have come to point into.
     pub async fn of(
         sink: &SinkProgram,
         states: Vec<SinkState>,
+        texts: &mut Vec<TextArena>,
         memory: &Memory,
         workers: &dyn Workers,
     ) -> Result<Option<Self>> {
@@ -162,8 +164,13 @@ impl Product {
             SinkProgram::Build { spec, .. } => {
                 Self::Table(JoinTable::build(spec.clone(), rows, memory, workers).await?.into())
             }
-            SinkProgram::Sort { spec, .. } => {
-                Self::Sorted(Sorted::new(spec.clone(), rows, memory, workers).await?.into())
+            SinkProgram::Sort { spec, window, .. } => {
+                let rows = Arc::new(Collected::new(rows, spec.stride));
+                let sorted = Arc::new(Sorted::of(spec.clone(), rows, memory, workers).await?);
+                if let Some(window) = window {
+                    texts.extend(window.clone().evaluate(&sorted, memory, workers).await?);
+                }
+                Self::Sorted(sorted)
             }
             SinkProgram::Groups { table: GroupTable::Hashed, spec } => {
                 Self::Hashed(spec.clone().into(), hashed.into())

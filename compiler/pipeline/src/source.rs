@@ -122,8 +122,9 @@ impl Morsels {
                 HashedGroups::merge(tables, spec, morsel, list)?
             },
             Kind::Kept(Product::Sorted(sorted)) => {
-                list.rows
-                    .extend(sorted.rows(morsel * ROWS_PER_DRIVER..(morsel + 1) * ROWS_PER_DRIVER));
+                let entries =
+                    sorted.entries().iter().skip(morsel * ROWS_PER_DRIVER).take(ROWS_PER_DRIVER);
+                list.rows.extend(entries.map(|entry| entry[1] as Address));
             }
             &Kind::Marked { ref runs, stride, mark, matched } => {
                 let (first, len) = runs[morsel];

@@ -14,6 +14,7 @@ mod table;
 mod tree;
 mod types;
 mod value;
+mod window;
 
 pub use definition::{
     Constraint, DEFAULT_SCHEMA, RelationName, Rule, TableDefinition, Use, ViewDefinition,
@@ -23,8 +24,7 @@ pub use expr::{Arithmetic, Column, ColumnId, ColumnIds, Comparison, Expr, ExprKi
 pub use fragment::{Destination, Fragment, FragmentId, Placement, Site};
 pub use operator::{
     Aggregate, AggregateCall, AggregateFunction, AggregatePhase, Exchange, Join, JoinFilter,
-    JoinFilterId, JoinKey, JoinKind, Limit, Operator, Scan, Sort, SortKey, Source, Window,
-    WindowCall, WindowFunction,
+    JoinFilterId, JoinKey, JoinKind, Limit, Operator, Scan, Sort, SortKey, Source,
 };
 pub use plan::{Estimate, Plan};
 pub use settings::{AggregatePhases, JoinDistribution, Settings};
@@ -32,3 +32,4 @@ pub use table::{ColumnDef, ColumnStats, Distribution, Table, TableId, TableStats
 pub use tree::MAX_DEPTH;
 pub use types::{Bounds, DataType, Element, MAX_PRECISION, power_of_ten};
 pub use value::{Interval, Value};
+pub use window::{Exclusion, Frame, FrameBound, Window, WindowCall, WindowFunction};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, ColumnId, Expr, FragmentId, TableId, Value};
+use crate::{Column, ColumnId, Expr, FragmentId, TableId, Value, Window};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Operator {
@@ -183,6 +183,14 @@ pub struct Aggregate {
     pub leading_keys: Option<usize>,
 }
 
+impl Aggregate {
+    /// Whether the order of its input shows in a result. SQL leaves that open, but users count on
+    /// `array_agg` over a sorted subquery.
+    pub fn keeps_order(&self) -> bool {
+        self.calls.iter().any(|(_, call)| call.function == AggregateFunction::Concat)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AggregatePhase {
     /// Each group comes out once.
@@ -211,24 +219,12 @@ pub enum AggregateFunction {
     Max,
     /// Lowered by the optimizer.
     Avg,
-}
-
-/// Outputs its input's columns, then the calls.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Window {
-    pub partition: Vec<Column>,
-    pub order: Vec<SortKey>,
-    pub calls: Vec<(Column, WindowCall)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct WindowCall {
-    pub function: WindowFunction,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum WindowFunction {
-    RowNumber,
+    /// Joins texts in the order in which they come. Aggregates that need all of their values are
+    /// scalar functions of this.
+    Concat,
+    /// Text that holds what statistics need to know of one DOUBLE PRECISION, or of pairs of them.
+    /// Of such texts, it merges them.
+    Moments,
 }
 
 /// Filters, projections and limits above a sort keep its order.

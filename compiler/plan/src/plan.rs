@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::tree::{Tree, sent_flat};
-use crate::{Column, Expr, Join, JoinKind, Operator};
+use crate::{Column, Expr, FrameBound, Join, JoinKind, Operator};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -106,8 +106,17 @@ macro_rules! expression_visitor {
                         call.args.$iter().chain(call.filter.$iter()).for_each(&mut visit);
                     }
                 }
+                Self::Window(window) => {
+                    for (_, call) in window.calls.$iter() {
+                        call.args.$iter().for_each(&mut visit);
+                        for bound in call.frame.bounds.$iter() {
+                            if let FrameBound::Value(expr) = bound {
+                                visit(expr);
+                            }
+                        }
+                    }
+                }
                 Self::Values { .. }
-                | Self::Window(_)
                 | Self::Sort(_)
                 | Self::Limit(_)
                 | Self::UnionAll { .. }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use shardlift_plan::{
-    AggregateCall, Column, ColumnId, ColumnIds, DataType, Error, MAX_DEPTH, Result, SqlState,
+    AggregateCall, Column, ColumnId, ColumnIds, DataType, Error, Expr, MAX_DEPTH, Result, SqlState,
 };
-use sqlparser::ast::Ident;
+use sqlparser::ast::{Ident, NamedWindowDefinition};
 
 use crate::Catalog;
 use crate::error::too_deep;
@@ -36,6 +36,8 @@ pub struct Binder<'t, 's, 'a> {
     /// The outermost first.
     pub levels: Vec<Level>,
     pub ctes: Vec<Cte<'t>>,
+    /// The WINDOW clause of the innermost SELECT.
+    pub named_windows: &'t [NamedWindowDefinition],
 }
 
 /// One SELECT, or something else whose expressions are evaluated for each of some rows.
@@ -44,6 +46,10 @@ pub struct Level {
     pub scope: Scope,
     /// The clause being bound, if aggregates are not allowed in it.
     pub bans_aggregates: Option<&'static str>,
+    /// What is being bound, if it allows aggregates but no window functions.
+    pub bans_windows: Option<&'static str>,
+    /// The outputs that QUALIFY may name.
+    pub aliases: Vec<(Arc<str>, Expr)>,
     pub aggregates: Vec<(Column, AggregateCall)>,
     /// What the expressions bound so far need added to their rows.
     pub steps: Vec<Step>,
@@ -64,7 +70,7 @@ impl<'a> Shared<'a> {
 
 impl<'s, 'a> Binder<'_, 's, 'a> {
     pub fn new(shared: &'s mut Shared<'a>) -> Self {
-        Self { shared, levels: Vec::new(), ctes: Vec::new() }
+        Self { shared, levels: Vec::new(), ctes: Vec::new(), named_windows: &[] }
     }
 
     pub fn new_column(&mut self, name: impl Into<Arc<str>>, ty: DataType) -> Column {

@@ -2,8 +2,7 @@
 
 use shardlift_plan::{
     Aggregate, AggregateCall, AggregatePhase, Column, ColumnIds, DataType, Expr, ExprKind,
-    JoinKind, Limit, MAX_DEPTH, Operator, Plan, Result, SortKey, Value, Window, WindowCall,
-    WindowFunction,
+    JoinKind, Limit, MAX_DEPTH, Operator, Plan, Result, SortKey, Value, Window,
 };
 
 use crate::error::too_deep;
@@ -85,8 +84,7 @@ impl Rows {
         ids: &mut ColumnIds,
     ) -> Result<(Self, Column)> {
         let number = ids.add("row_number", DataType::BigInt);
-        let calls = vec![(number, WindowCall { function: WindowFunction::RowNumber })];
-        Ok((self.then(Operator::Window(Window { partition, order, calls }))?, number))
+        Ok((self.then(Operator::Window(Window::numbering(partition, order, number)))?, number))
     }
 
     /// Calls `visit` for every expression at any depth.

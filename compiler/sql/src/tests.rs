@@ -85,7 +85,7 @@ fn errors_point_at_their_place() {
         "select a from t order by ^2",
         "insert into t values (1, 2, ^'soon')",
         "create table u (a int) distributed by (^b)",
-        "select ^rank() over () from t",
+        "select ^lag(1) ignore nulls over () from t",
     ] {
         assert_eq!(failure(&marked.replace('^', "")).position(), marked.find('^'), "{marked}");
     }

@@ -7,10 +7,12 @@ mod array;
 mod cast;
 mod convert;
 mod decimal;
+mod gathered;
 mod math;
 mod pattern;
 mod signature;
 mod slot;
+mod statistics;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -22,6 +24,7 @@ use std::sync::{Arc, LazyLock};
 pub use array::{element_at, singleton};
 pub use cast::{cast, unrounded_cast};
 pub use decimal::{Decimal, decimal_type, whole_digits};
+pub use gathered::order_letter;
 pub use pattern::as_like;
 use rustc_hash::FxHashMap;
 use shardlift_plan::{DataType, Error, Expr, ExprKind, Function, Result, Value};
@@ -91,7 +94,9 @@ const MODULES: &[&[Definition]] = &[
     convert::FUNCTIONS,
     cast::FUNCTIONS,
     decimal::FUNCTIONS,
+    gathered::FUNCTIONS,
     math::FUNCTIONS,
+    statistics::FUNCTIONS,
     pattern::FUNCTIONS,
     text::FUNCTIONS,
     time::FUNCTIONS,

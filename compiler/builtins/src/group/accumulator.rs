@@ -2,7 +2,8 @@
 
 use shardlift_plan::{Error, Interval, Result, SqlState};
 
-use crate::call::TextView;
+use super::{Joined, Moments};
+use crate::call::{TextArena, TextView};
 use crate::memory::Address;
 use crate::row::{Domain, Field, read, write};
 
@@ -11,6 +12,10 @@ pub enum Fold {
     Add,
     Least,
     Greatest,
+    /// Into a [`Joined`].
+    Concat,
+    /// Into [`Moments`].
+    Moments,
 }
 
 /// An integer sum has no base. A least or greatest text has no bytes until it has seen one.
@@ -26,7 +31,7 @@ impl Accumulator {
         let packing = &self.field.packing;
         let least = self.fold == Fold::Least;
         let value = match (self.fold, &packing.domain) {
-            (Fold::Add, _) => return,
+            (Fold::Add | Fold::Concat | Fold::Moments, _) => return,
             (_, Domain::Int(bounds)) => {
                 (if least { bounds.max } else { bounds.min }) - i128::from(packing.base)
             }
@@ -46,7 +51,11 @@ impl Accumulator {
     ///
     /// # Safety
     /// The rows must have this field, and nothing else may be using them.
-    pub unsafe fn merge(&self, pairs: impl Iterator<Item = (Address, Address)>) -> Result<()> {
+    pub unsafe fn merge(
+        &self,
+        pairs: impl Iterator<Item = (Address, Address)>,
+        texts: &mut TextArena,
+    ) -> Result<()> {
         let (field, offset) = (&self.field, self.field.offset);
         macro_rules! add {
             ($ty:ty) => {
@@ -67,6 +76,24 @@ impl Accumulator {
                     for (into, from) in pairs {
                         let sum = field.int(into).checked_add(field.int(from));
                         write(into + offset, sum.ok_or_else(Self::overflow)?);
+                    }
+                }
+                (Fold::Moments, ..) => {
+                    for (into, from) in pairs {
+                        write(
+                            into + offset,
+                            read::<Moments>(into + offset).merged(read(from + offset)),
+                        );
+                    }
+                }
+                (Fold::Concat, ..) => {
+                    for (into, from) in pairs {
+                        let (mut joined, more) =
+                            (read::<Joined>(into + offset), read::<Joined>(from + offset).text);
+                        if !more.bytes.is_null() {
+                            joined.append(more.as_str(), texts)?;
+                            write(into + offset, joined);
+                        }
                     }
                 }
                 (_, Domain::Text { .. }, _) => {

@@ -53,7 +53,7 @@ impl DirectGroups {
                 let pairs =
                     words.clone().map(|word| (first + word * stride, other + word * stride));
                 // SAFETY: the caller's promise.
-                unsafe { accumulator.merge(pairs)? };
+                unsafe { accumulator.merge(pairs, &mut groups.texts)? };
             }
         }
         groups.words.resize(words.len(), 0);

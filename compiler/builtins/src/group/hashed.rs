@@ -5,6 +5,9 @@
 //! and each partition is merged by one worker at the end. If a sketch shows that groups keep coming
 //! back, the directory grows instead.
 
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
 use shardlift_plan::Result;
 
 use super::{GroupSpec, Groups};
@@ -95,7 +98,7 @@ impl HashedGroups {
         texts: &mut TextArena,
     ) -> Result<()> {
         while 2 * (self.used + groups.len()) > self.slots.len() {
-            self.make_room()?;
+            self.make_room(spec)?;
         }
         // SAFETY: the caller's promise.
         unsafe {
@@ -156,7 +159,7 @@ impl HashedGroups {
         Ok(())
     }
 
-    fn make_room(&mut self) -> Result<()> {
+    fn make_room(&mut self, spec: &GroupSpec) -> Result<()> {
         let registers = SKETCH_REGISTERS as f64;
         let inverse: f64 = self.sketch.iter().map(|&rank| 0.5_f64.powi(rank.into())).sum();
         let different = 0.709 * registers * registers / inverse;
@@ -167,14 +170,10 @@ impl HashedGroups {
         }
         let wanted = if self.slots.len() < CACHED_SLOTS { 0 } else { 3 * different as usize };
         let len = (2 * self.slots.len()).max(wanted.next_power_of_two());
-        let mut slots = Array::<Address>::zeroed(self.arena.memory(), len)?;
+        let slots = Array::<Address>::zeroed(self.arena.memory(), len)?;
         for &row in self.slots.iter().filter(|&&row| row != 0) {
-            // SAFETY: a row starts with its word.
-            let mut index = hash::slot(hash::mix(unsafe { read(row) }), len - 1);
-            while slots[index] != 0 {
-                index = (index + 1) & (len - 1);
-            }
-            slots[index] = row;
+            // SAFETY: the slots are new and more, and the rows are those of `spec`.
+            unsafe { *place_of(&slots, row, spec) = row };
         }
         self.slots = slots;
         Ok(())
@@ -206,11 +205,7 @@ impl HashedGroups {
             unsafe {
                 parts().flat_map(|part| part.rows(stride)).for_each(|row| {
                     prefetch(row + 512);
-                    let hash = hash::mix(read(row));
-                    let slot = match spec.key_bytes {
-                        8 => search::<true>(slots.as_ptr(), len - 1, hash, row, spec),
-                        _ => search::<false>(slots.as_ptr(), len - 1, hash, row, spec),
-                    };
+                    let slot = place_of(&slots, row, spec);
                     if *slot == 0 {
                         *slot = row;
                         groups.rows.push(row);
@@ -219,7 +214,7 @@ impl HashedGroups {
                     }
                 });
                 for accumulator in &spec.accumulators {
-                    accumulator.merge(repeats.iter().copied())?;
+                    accumulator.merge(repeats.iter().copied(), &mut groups.texts)?;
                 }
             }
         }
@@ -227,6 +222,19 @@ impl HashedGroups {
         // SAFETY: a row starts with its word.
         groups.words.extend(groups.rows.iter().map(|&row| unsafe { read::<u64>(row) }));
         Ok(())
+    }
+}
+
+/// As [`search`], for the key of a row.
+#[inline(always)]
+unsafe fn place_of(slots: &Array<Address>, row: Address, spec: &GroupSpec) -> *mut Address {
+    // SAFETY: the caller passes slots of which some are empty, and a row of `spec`.
+    unsafe {
+        let (first, mask, hash) = (slots.as_ptr(), slots.len() - 1, hash::mix(read(row)));
+        match spec.key_bytes {
+            8 => search::<true>(first, mask, hash, row, spec),
+            _ => search::<false>(first, mask, hash, row, spec),
+        }
     }
 }
 
@@ -239,7 +247,10 @@ unsafe fn search<const EXACT: bool>(
     key: Address,
     spec: &GroupSpec,
 ) -> *mut Address {
-    let mut index = hash::slot(hash, mask);
+    /// A word may be the hash of only the leading keys. After so many other keys with the same
+    /// word, the search moves to where a hash of the whole key says.
+    const MOST_ALIKE: usize = 4;
+    let (mut index, mut alike) = (hash::slot(hash, mask), 0);
     // SAFETY: the caller passes `mask + 1` slots, some empty, and a key and rows of `spec`.
     unsafe {
         let plain =
@@ -250,11 +261,25 @@ unsafe fn search<const EXACT: bool>(
         };
         loop {
             let row = *slots.add(index);
-            if row == 0 || read::<u64>(row) == read::<u64>(key) && (EXACT || same_fields(row)) {
-                return slots.add(index);
+            if row == 0 {
+                break;
+            } else if read::<u64>(row) == read::<u64>(key) {
+                if EXACT || same_fields(row) {
+                    break;
+                }
+                alike += 1;
+                if alike == MOST_ALIKE {
+                    let others: Vec<_> =
+                        spec.other_keys.iter().map(|field| field.get(key)).collect();
+                    index = hash::slot(
+                        hash::mix(FxBuildHasher.hash_one((hash, plain(key), others))),
+                        mask,
+                    );
+                }
             }
             index = (index + 1) & mask;
         }
+        slots.add(index)
     }
 }
 

@@ -6,11 +6,16 @@
 mod accumulator;
 mod direct;
 mod hashed;
+mod state;
+#[cfg(test)]
+mod tests;
 
 pub use accumulator::{Accumulator, Fold};
 pub use direct::DirectGroups;
 pub use hashed::HashedGroups;
+pub use state::{Joined, Moments};
 
+use crate::call::TextArena;
 use crate::memory::Address;
 use crate::row::Field;
 
@@ -43,4 +48,6 @@ impl GroupSpec {
 pub struct Groups {
     pub words: Vec<u64>,
     pub rows: Vec<Address>,
+    /// Holds the text that merging made, for these groups and all that were listed before.
+    pub texts: TextArena,
 }

@@ -30,6 +30,7 @@ pub struct Pairs<'a> {
 /// One driver's look-ups in one table.
 pub struct Lookup {
     mode: LookupMode,
+    /// For each probe row its [`Head`], or in a table of ranges its two words.
     heads: Vec<u64>,
     /// The probe row to go on with, and how many of its pairs are out already.
     row: usize,
@@ -46,6 +47,9 @@ impl Lookup {
         (self.row, self.done) = (0, 0);
         self.heads.resize(words.len(), 0);
         let heads = &mut self.heads[..];
+        if let Form::Ranged(_) = table.form {
+            return heads.copy_from_slice(words);
+        }
         Simd::detect().run(
             #[inline(always)]
             || find_heads(table, words, heads),
@@ -97,11 +101,15 @@ impl Lookup {
         let (capacity, mut count) = (pairs.table_rows.len(), 0);
         let mark =
             table.spec.mark.filter(|_| self.mode == LookupMode::Unmarked && table.words_are_keys);
-        while let Some(&head) = self.heads.get(self.row) {
+        while let Some(&head) = self.heads.get(self.row * table.spec.probe_words()) {
             let one = [head as Address];
-            // SAFETY: the head is this table's.
-            let rows =
-                unsafe { Head(head).list() }.unwrap_or(&one[..usize::from(head != Head::NONE)]);
+            let rows = match &table.form {
+                Form::Ranged(ranged) => ranged.candidates([head, self.heads[2 * self.row + 1]]),
+                _ => {
+                    // SAFETY: the head is this table's.
+                    unsafe { Head(head).list() }.unwrap_or(&one[..usize::from(head != Head::NONE)])
+                }
+            };
             // Whoever marked the first row goes on to mark the others.
             // SAFETY: the rows have a mark there, which kernels set with a plain store of one byte.
             let is_marked =
@@ -162,6 +170,6 @@ fn find_heads(table: &JoinTable, words: &[u64], heads: &mut [u64]) {
                 *head = unsafe { read::<[u64; 2]>(directory.find(word) as Address) }[1];
             }
         }
-        Form::Present(_) | Form::Unique(..) => unreachable!("kernels search these themselves"),
+        _ => unreachable!("other tables have no heads"),
     }
 }

@@ -5,6 +5,7 @@ mod dense;
 mod hashed;
 mod lookup;
 mod partition;
+mod ranged;
 
 use std::sync::Arc;
 
@@ -31,8 +32,17 @@ pub struct JoinSpec {
     pub mark: Option<usize>,
     /// The keys that scans want as filters: a field, or `None` for the word.
     pub filters: Vec<Option<Field>>,
+    /// For a join on inequalities, where each row has its end.
+    pub range_end: Option<usize>,
     /// About how many rows will be looked up or filtered.
     pub probes: u64,
+}
+
+impl JoinSpec {
+    /// How many words a probe row has.
+    pub fn probe_words(&self) -> usize {
+        1 + usize::from(self.range_end.is_some())
+    }
 }
 
 pub struct JoinTable {
@@ -59,6 +69,7 @@ pub enum Form {
     /// A [`partition::Head`] for each key, in key order.
     Repeated(Arc<Dense>, Arc<Array<u64>>),
     Hashed(Arc<hashed::Directory>),
+    Ranged(ranged::Ranged),
 }
 
 impl JoinTable {
@@ -70,7 +81,7 @@ impl JoinTable {
     ) -> Result<Self> {
         let rows = Arc::new(Collected::new(collectors, spec.stride));
         let workers = workers.for_rows(rows.len());
-        let bounds = match spec.hashed_keys.is_empty() {
+        let bounds = match spec.hashed_keys.is_empty() && spec.range_end.is_none() {
             true if rows.is_empty() => Some(shardlift_plan::Bounds::point(0)),
             true if rows.len() < u32::MAX as usize => key_bounds(&rows, workers).await?,
             _ => None,
@@ -90,17 +101,22 @@ impl JoinTable {
                 }
             });
         }
-        let (form, groups) = match bitmap {
-            Some(bitmap) if spec.existence_only => (Form::Present(bitmap), Vec::new()),
-            Some(bitmap) => dense::build(bitmap, &rows, memory, workers).await?,
-            None => hashed::build(&spec, &rows, memory, workers).await?,
+        let (form, groups) = match (bitmap, spec.range_end) {
+            (Some(bitmap), _) if spec.existence_only => (Form::Present(bitmap), Vec::new()),
+            (Some(bitmap), _) => dense::build(bitmap, &rows, memory, workers).await?,
+            (None, Some(end)) => (
+                Form::Ranged(ranged::Ranged::build(&rows, end, memory, workers).await?),
+                Vec::new(),
+            ),
+            (None, None) => hashed::build(&spec, &rows, memory, workers).await?,
         };
+        let longest = groups.iter().map(|group| group.longest).max();
         Ok(Self {
-            most_matches: groups.iter().map(|group| group.longest).max().unwrap_or(0).max(1),
+            most_matches: spec.range_end.map_or(longest.unwrap_or(1), |_| rows.len().max(2)),
             words_are_keys: groups.iter().all(|group| group.words_are_keys),
             missing: Array::zeroed(memory, spec.stride)?,
             len: rows.len(),
-            rows: matches!(form, Form::Repeated(..) | Form::Hashed(_)).then_some(rows),
+            rows: (!matches!(form, Form::Present(_) | Form::Unique(..))).then_some(rows),
             _lists: groups.into_iter().map(|group| group.lists).collect(),
             spec,
             form,

@@ -196,6 +196,11 @@ impl Emitter<'_> {
         self.leave_if(condition, Some(error));
     }
 
+    /// Ends the kernel with the error that a call has left in the context, if it `failed`.
+    pub fn fail_as_called(&mut self, failed: Flag) {
+        self.leave_if(failed, None);
+    }
+
     fn leave_if(&mut self, condition: Flag, error: Option<Error>) {
         let known =
             self.failures.iter().find(|(known, _)| *known == error).map(|(_, block)| *block);
@@ -354,7 +359,7 @@ impl Emitter<'_> {
         });
         if may_fail {
             let failed = self.equals_int(outcome, call::Outcome::Failed as i64);
-            self.leave_if(failed, None);
+            self.fail_as_called(failed);
         }
         (slots, self.equals_int(outcome, call::Outcome::Null as i64))
     }

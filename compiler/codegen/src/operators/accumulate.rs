@@ -3,12 +3,11 @@
 
 use std::sync::Arc;
 
-use shardlift_builtins::group::{Accumulator, Fold, GroupSpec};
+use shardlift_builtins::group::{Accumulator, Fold, GroupSpec, Joined, Moments};
 use shardlift_builtins::helpers;
 use shardlift_builtins::row::{Domain, Field, NARROW, Packing, RowLayout};
 use shardlift_plan::{
-    Aggregate, AggregateCall, AggregateFunction, Bounds, Column, ColumnId, Comparison, DataType,
-    Settings,
+    Aggregate, AggregateFunction, Bounds, Column, ColumnId, Comparison, DataType, Expr, Settings,
 };
 
 use crate::emitter::{Emitter, Flag, Word};
@@ -22,12 +21,16 @@ pub struct Accumulators {
     /// The most rows that a group has.
     most_rows: u64,
     /// Each with what the current row gives it.
-    inputs: Vec<(Accumulator, Val)>,
+    inputs: Vec<(Accumulator, Input)>,
     /// The count of all rows, and those of the rows in which some flag is false.
     counts: Vec<(Option<Flag>, Field)>,
     occupied: Option<Field>,
-    results: Vec<(ColumnId, Loader)>,
+    /// How each call's result is read.
+    pub results: Vec<(ColumnId, Loader)>,
 }
+
+/// A call's argument, NULL if the row is to be skipped, and for [`Fold::Moments`] a second.
+struct Input(Val, Option<Word>);
 
 impl Accumulators {
     /// Evaluates the calls' arguments, and lays the accumulators out from byte `start` on.
@@ -39,23 +42,20 @@ impl Accumulators {
         start: usize,
         is_direct: bool,
     ) -> Self {
-        let (inputs, counts, results) = Default::default();
-        let mut this = Self {
-            layout: RowLayout::default(),
-            most_rows,
-            inputs,
-            counts,
-            occupied: None,
-            results,
-        };
-        this.layout.reserve(start);
+        let mut this = Self::empty(most_rows, start);
         let may_be_empty = aggregate.keys.is_empty();
         for (column, call) in &aggregate.calls {
-            let result = this.add_call(e, row, call, *column, may_be_empty);
+            let result = this.add_call(e, row, call.function, &call.args, *column, may_be_empty);
             this.results.push((column.id, result));
         }
         this.occupied = (is_direct && !may_be_empty).then(|| this.count(e, None));
         this
+    }
+
+    pub fn empty(most_rows: u64, start: usize) -> Self {
+        let (mut layout, inputs, counts, results) = <(RowLayout, _, _, _)>::default();
+        layout.reserve(start);
+        Self { layout, most_rows, inputs, counts, occupied: None, results }
     }
 
     pub fn stride(&self) -> usize {
@@ -64,7 +64,7 @@ impl Accumulators {
 
     fn add(&mut self, fold: Fold, packing: Packing, input: Val) -> Field {
         let field = self.layout.add(packing, false);
-        self.inputs.push((Accumulator { fold, field: field.clone() }, input));
+        self.inputs.push((Accumulator { fold, field: field.clone() }, Input(input, None)));
         field
     }
 
@@ -92,17 +92,38 @@ impl Accumulators {
         self.add(Fold::Add, packing, input)
     }
 
-    fn add_call(
+    /// Says how the result is read, given the address of the accumulators.
+    pub fn add_call(
         &mut self,
         e: &mut Emitter,
         row: &mut Row,
-        call: &AggregateCall,
+        function: AggregateFunction,
+        args: &[Expr],
         result: Column,
         may_be_empty: bool,
     ) -> Loader {
-        let input = call.args.first().map(|arg| row.evaluate(e, arg));
-        let null = input.as_ref().and_then(|input| input.null);
-        let (field, is_ordered_float) = match (call.function, input) {
+        let args: Vec<Val> = args.iter().map(|arg| row.evaluate(e, arg)).collect();
+        let null = args.iter().fold(None, |null, arg| e.either(null, arg.null));
+        let input = args.first().map(|arg| arg.clone().with_null(null));
+        let (field, is_ordered_float) = match (function, input) {
+            (AggregateFunction::Concat, Some(input)) => (
+                self.add(
+                    Fold::Concat,
+                    Packing::plain(Domain::Text { lasting: true }, size_of::<Joined>()),
+                    input,
+                ),
+                false,
+            ),
+            (AggregateFunction::Moments, Some(input)) => {
+                let field =
+                    self.layout.add(Packing::plain(Domain::Float, size_of::<Moments>()), false);
+                let second = args.last().filter(|last| !last.is_text()).map(|last| last.word);
+                self.inputs.push((
+                    Accumulator { fold: Fold::Moments, field: field.clone() },
+                    Input(input, second),
+                ));
+                (field, false)
+            }
             (AggregateFunction::Sum, Some(input)) => (self.sum(input), false),
             (function @ (AggregateFunction::Min | AggregateFunction::Max), Some(input)) => {
                 let fold =
@@ -115,7 +136,13 @@ impl Accumulators {
         };
         let count = (may_be_empty || null.is_some()).then(|| self.count(e, null));
         Arc::new(move |e, group| {
-            let value = Val::load_field(e, group, &field);
+            let value = if function == AggregateFunction::Moments {
+                let moments = e.add_int(group, field.offset as i64);
+                let (text, _) = e.call_entry(helpers::moments_text, &[vec![moments]], false);
+                Val::load(e, text, 0, &Packing::arrow(DataType::Text))
+            } else {
+                Val::load_field(e, group, &field)
+            };
             let value = match value.domain {
                 _ if is_ordered_float => value.back_to_float(e),
                 Domain::Int(bounds) => constrain(e, value.word, bounds, result.ty),
@@ -131,18 +158,34 @@ impl Accumulators {
         })
     }
 
+    /// Makes the accumulators at `group` those of no rows.
+    pub fn restart(&self, e: &mut Emitter, group: Word, initial: &[u8]) {
+        let mut offset = 0;
+        while let Some(width) =
+            [8, 4, 2, 1].into_iter().find(|width| offset + width <= initial.len())
+        {
+            let bytes = e.int(
+                initial[offset..offset + width]
+                    .iter()
+                    .rfold(0, |word, &byte| word << 8 | i64::from(byte)),
+            );
+            e.store(group, offset, bytes, width);
+            offset += width;
+        }
+    }
+
     pub fn update(&self, e: &mut Emitter, group: Word) {
         self.inputs.iter().for_each(|(accumulator, input)| update(e, group, accumulator, input));
     }
 
     /// Keeps sums in registers through a batch, where 64 bits are often enough.
     pub fn update_only_group(&self, e: &mut Emitter, rows: Slot) {
-        for (accumulator, input) in &self.inputs {
+        for (accumulator, inputs @ Input(input, _)) in &self.inputs {
             let bounds = scaled(input.bounds(), Settings::MAX_BATCH_ROWS as u64);
             let is_float = matches!(input.domain, Domain::Float);
             if accumulator.fold != Fold::Add || bounds == WIDE && !is_float {
                 let group = e.slot(rows);
-                update(e, group, accumulator, input);
+                update(e, group, accumulator, inputs);
                 continue;
             }
             let amount = e.zero_if(input.null, input.word);
@@ -153,18 +196,18 @@ impl Accumulators {
                 (accumulator.clone(), if is_float { Domain::Float } else { Domain::Int(bounds) });
             e.after_loop(move |e| {
                 let (group, total) = (e.slot(rows), Val::new(e.total(total), domain));
-                update(e, group, &accumulator, &total);
+                update(e, group, &accumulator, &Input(total, None));
             });
         }
     }
 
-    /// Completes `spec`, and says how each call's result is read.
-    pub fn describe(self, spec: &mut GroupSpec) -> Vec<(ColumnId, Loader)> {
+    /// Completes `spec`.
+    pub fn describe(&self, spec: &mut GroupSpec) {
         spec.initial = vec![0; self.stride()];
-        spec.accumulators = self.inputs.into_iter().map(|(accumulator, _)| accumulator).collect();
+        spec.accumulators =
+            self.inputs.iter().map(|(accumulator, _)| accumulator.clone()).collect();
         spec.accumulators.iter().for_each(|accumulator| accumulator.start(&mut spec.initial));
-        spec.occupied = self.occupied;
-        self.results
+        spec.occupied.clone_from(&self.occupied);
     }
 }
 
@@ -175,7 +218,12 @@ fn scaled(bounds: Bounds, rows: u64) -> Bounds {
     ends.map_or(WIDE, |(min, max)| Bounds::new(min, max))
 }
 
-fn update(e: &mut Emitter, group: Word, Accumulator { fold, field }: &Accumulator, input: &Val) {
+fn update(
+    e: &mut Emitter,
+    group: Word,
+    Accumulator { fold, field }: &Accumulator,
+    Input(input, second): &Input,
+) {
     let (offset, width) = (field.offset, field.packing.width);
     match (fold, &field.packing.domain) {
         (Fold::Add, Domain::Int(bounds)) if *bounds != WIDE => {
@@ -196,6 +244,24 @@ fn update(e: &mut Emitter, group: Word, Accumulator { fold, field }: &Accumulato
                 e.fail_if(overflow, Accumulator::overflow());
             }
             e.store(group, offset, after, width);
+        }
+        (Fold::Concat, _) => {
+            let ((bytes, len), place) = (input.view(e), e.add_int(group, offset as i64));
+            let failed = e.unless(input.null, |e| {
+                e.call(helpers::APPEND_TEXT, [e.context(), place, bytes, len])
+            });
+            let failed = e.is_nonzero(failed);
+            e.fail_as_called(failed);
+        }
+        (Fold::Moments, _) => {
+            let (helper, (a, b)) = match second {
+                Some(second) => {
+                    (helpers::ADD_TO_MOMENTS, (e.reinterpret(input.word), e.reinterpret(*second)))
+                }
+                None => (helpers::MERGE_MOMENTS, input.view(e)),
+            };
+            let place = e.add_int(group, offset as i64);
+            e.unless(input.null, |e| e.call(helper, [place, a, b]));
         }
         (_, Domain::Text { lasting }) => {
             let helper =

@@ -97,7 +97,8 @@ pub fn sink<'a>(
 
 impl Accumulators {
     fn finish<'a>(self, table: GroupTable, mut spec: GroupSpec, mut stored: Stored) -> Flow<'a> {
-        stored.in_row.extend(self.describe(&mut spec));
+        self.describe(&mut spec);
+        stored.in_row.extend(self.results);
         Flow::End(SinkProgram::Groups { table, spec }, stored)
     }
 }

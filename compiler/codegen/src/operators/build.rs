@@ -1,9 +1,10 @@
 //! The sink that collects a join's right rows.
 
 use shardlift_builtins::join::JoinSpec;
-use shardlift_builtins::row::Domain;
+use shardlift_builtins::row::{Domain, NARROW};
 use shardlift_plan::{Join, JoinKind, TableId};
 
+use super::range::RangeKey;
 use super::{RowWriter, Stored};
 use crate::emitter::Emitter;
 use crate::generate::{Flow, Generator};
@@ -19,6 +20,8 @@ pub enum KeyForm {
     Packed(Packed),
     /// A hash, with the key itself in the row.
     Hashed,
+    /// There is no key, but inequalities narrow the search.
+    Range(Box<RangeKey>),
 }
 
 /// Whether the right rows are read again after the probing, to see which had a match.
@@ -69,7 +72,13 @@ pub fn sink<'a>(
     let filters = filtered
         .map(|i| (!is_whole).then(|| hashed_keys.get(i).cloned().unwrap_or_else(|| key_field(i))));
     let filters = filters.collect();
+    let mut range_end = None;
     let (word, form) = match packed {
+        _ if let Some(key) = RangeKey::of(join, columns) => {
+            let [start, end] = key.of_right_row(e, &mut row);
+            range_end = Some(writer.add(Val::new(end, Domain::Int(NARROW))).offset);
+            (start, KeyForm::Range(key.into()))
+        }
         Some(_) if is_whole => (keys[0].word, KeyForm::Whole),
         Some(packed) => (packed.word(e, &keys), KeyForm::Packed(packed)),
         None => (key::hash(e, &keys, false), KeyForm::Hashed),
@@ -90,6 +99,7 @@ pub fn sink<'a>(
         hashed_keys,
         mark,
         filters,
+        range_end,
         probes: probed.iter().map(table_rows).fold(probes as u64, u64::max),
     };
     Flow::End(

@@ -5,8 +5,10 @@ mod aggregate;
 mod build;
 mod predicates;
 mod probe;
+mod range;
 mod scan;
 mod sort;
+mod window;
 
 use shardlift_builtins::row::{Field, Packing, RowLayout};
 use shardlift_plan::{Column, ColumnId, Expr, ExprKind};
@@ -188,6 +190,9 @@ pub(crate) fn sink<'a>(
 struct RowWriter {
     layout: RowLayout,
     fields: Vec<(Val, Field)>,
+    /// Writes whatever else has been reserved in the row, given its address.
+    #[expect(clippy::type_complexity)]
+    more: Vec<Box<dyn Fn(&mut Emitter, Word)>>,
 }
 
 impl RowWriter {
@@ -199,6 +204,7 @@ impl RowWriter {
 
     fn write(&self, e: &mut Emitter, row: Word) {
         self.fields.iter().for_each(|(value, field)| value.store_field(e, row, field));
+        self.more.iter().for_each(|write| write(e, row));
     }
 
     /// Puts out the row and its word for a collector. Returns the slots for words and for rows.
@@ -206,7 +212,7 @@ impl RowWriter {
         let (words, rows) = (e.frame.variable(), e.frame.variable());
         let place = output_item(e, words, 8);
         e.store(place, 0, word, 8);
-        if !self.fields.is_empty() {
+        if self.layout.stride() > 0 {
             let row = output_item(e, rows, self.layout.stride());
             self.write(e, row);
         }

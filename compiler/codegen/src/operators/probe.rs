@@ -62,6 +62,10 @@ pub fn probe<'a>(
     }
     g.is_fruitless |= !probe.keeps_unmatched() && table.is_some_and(JoinTable::is_empty);
 
+    if let KeyForm::Range(key) = form {
+        let words = key.of_left_row(e, &mut row);
+        return probe.look_up(g, e, row, build, &words, None, most_matches);
+    }
     let (word, valid) = probe.word(e, &mut row);
     let (found, candidate) = match table.map(|table| &table.form) {
         Some(Form::Present(bitmap)) => (test_bit(e, bitmap, word).0, e.slot(missing)),
@@ -70,7 +74,7 @@ pub fn probe<'a>(
             let first = e.address(rows.as_ptr() as Address);
             (found, e.item(first, rank, spec.stride))
         }
-        _ => return probe.look_up(g, e, row, build, word, valid, most_matches),
+        _ => return probe.look_up(g, e, row, build, &[word], valid, most_matches),
     };
     let found = e.both(Some(found), valid);
     let is_large = table.is_some_and(|table| table.len() * spec.stride > CACHED_BYTES);
@@ -140,7 +144,7 @@ impl<'a> Probe<'a> {
         for (position, (value, key)) in keys.iter().zip(&self.join.keys).enumerate() {
             let bounds = match self.form {
                 KeyForm::Hashed if key.null_safe => continue,
-                KeyForm::Hashed => value.bounds(),
+                KeyForm::Hashed | KeyForm::Range(_) => value.bounds(),
                 KeyForm::Whole => NARROW,
                 KeyForm::Packed(packed) => packed.parts[position].bounds,
             };
@@ -151,7 +155,7 @@ impl<'a> Probe<'a> {
         let word = match self.form {
             KeyForm::Whole => e.resize(keys[0].word, false),
             KeyForm::Packed(packed) => packed.word(e, &keys),
-            KeyForm::Hashed => key::hash(e, &keys, false),
+            KeyForm::Hashed | KeyForm::Range(_) => key::hash(e, &keys, false),
         };
         (word, invalid.map(|invalid| e.not(invalid)))
     }
@@ -163,7 +167,7 @@ impl<'a> Probe<'a> {
         e: &mut Emitter,
         row: Row,
         table: PipelineId,
-        word: Word,
+        key: &[Word],
         valid: Option<Flag>,
         most_matches: u64,
     ) -> Flow<'a> {
@@ -179,7 +183,9 @@ impl<'a> Probe<'a> {
             _ if most_matches == 1 => LookupMode::MatchesOrMissing,
             _ => LookupMode::MatchesThenMissing,
         };
-        let words = put_word(e, word);
+        let words = e.frame.buffer(8 * key.len());
+        let place = output_item(e, words, 8 * key.len());
+        key.iter().enumerate().for_each(|(i, &word)| e.store(place, 8 * i, word, 8));
         let valid = valid.map(|valid| {
             let slot = e.frame.buffer(1);
             let address = output_item(e, slot, 1);

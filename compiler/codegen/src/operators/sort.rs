@@ -1,9 +1,10 @@
 //! The sink that collects rows to be sorted, each with a word that orders as its leading keys do.
 
 use shardlift_builtins::helpers;
-use shardlift_builtins::row::{Domain, NARROW, OrderedField, Packing};
+use shardlift_builtins::row::{Domain, NARROW, OrderedField};
 use shardlift_builtins::sort::SortSpec;
-use shardlift_plan::{Bounds, Comparison, SortKey, Window};
+use shardlift_builtins::window::WindowSpec;
+use shardlift_plan::{SortKey, Window};
 
 use super::{RowWriter, Stored};
 use crate::emitter::{Emitter, Word};
@@ -42,23 +43,27 @@ pub fn sink<'a>(
         fields.push((column, writer.add(value)));
     }
     let field = |column| fields[fields.partition_point(|(id, _)| *id < column)].1.clone();
-    let tie_breakers =
-        keys[exact_keys..].iter().map(|&SortKey { column, descending, nulls_first }| {
-            OrderedField { field: field(column.id), descending, nulls_first }
-        });
-    let tie_breakers = tie_breakers.collect();
-    let numbering = window.map(|window| {
-        let numbers = Domain::Int(Bounds::new(1, g.volume.most.max(1).into()));
-        let partition = window.partition.iter().map(|column| field(column.id));
-        (writer.layout.add(Packing::plain(numbers, 8), false), partition.collect())
+    let ordered = |&SortKey { column, descending, nulls_first }| OrderedField {
+        field: field(column.id),
+        descending,
+        nulls_first,
+    };
+    let tie_breakers = keys[exact_keys..].iter().map(ordered).collect();
+    let mut window_spec = window.map(|window| WindowSpec {
+        partition: window.partition.iter().map(|column| field(column.id)).collect(),
+        peer_keys: window.order[..window.peer_keys].iter().map(ordered).collect(),
+        calls: Vec::new(),
     });
-    if let Some((window, (number, _))) = window.zip(numbering.as_ref()) {
-        fields.extend(window.calls.iter().map(|(column, _)| (column.id, number.clone())));
+    let mut stored = Stored::of_fields(fields);
+    for call in window.iter().flat_map(|window| &window.calls) {
+        let (work, result) = super::window::add_call(e, &mut row, &mut writer, call, g.volume.most);
+        window_spec.iter_mut().for_each(|spec| spec.calls.push(work.clone()));
+        stored.in_row.push((call.0.id, result));
     }
     let (words, rows) = writer.collect(e, word.word);
     let limit = limit.map(|limit| limit.try_into().unwrap_or(usize::MAX));
-    let spec = SortSpec { stride: writer.layout.stride(), tie_breakers, limit, numbering };
-    Flow::End(SinkProgram::Sort { words, rows, threshold, spec }, Stored::of_fields(fields))
+    let spec = SortSpec { stride: writer.layout.stride(), tie_breakers, limit };
+    Flow::End(SinkProgram::Sort { words, rows, threshold, spec, window: window_spec }, stored)
 }
 
 /// A word that is filled from its highest bit down.
@@ -115,17 +120,7 @@ fn ascending_code(e: &mut Emitter, value: &Val, rows: f64) -> (Word, u64, bool) 
         _ => {
             let number = value.comparable(e);
             let bounds = number.bounds().intersection(NARROW).unwrap_or(NARROW);
-            let mut word = number.word;
-            if e.is_wide(word) {
-                for (comparison, end) in
-                    [(Comparison::Less, bounds.min), (Comparison::Greater, bounds.max)]
-                {
-                    let end = e.wide(end);
-                    let is_beyond = e.compare(comparison, word, end);
-                    word = e.select(is_beyond, end, word);
-                }
-            }
-            let word = e.resize(word, false);
+            let word = Val::clamp(e, number.word, bounds);
             (
                 e.add_int(word, (bounds.min as i64).wrapping_neg()),
                 bounds.span() as u64,

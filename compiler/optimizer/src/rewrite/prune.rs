@@ -81,6 +81,7 @@ impl Pruner {
 
         let ordered = match &plan.operator {
             Operator::Limit(_) => true,
+            Operator::Aggregate(aggregate) => aggregate.keeps_order(),
             Operator::Exchange(Exchange::Gather { order }) => !order.is_empty(),
             Operator::Project(_) | Operator::Filter(_) => ordered,
             _ => false,

@@ -34,7 +34,7 @@ pub(super) fn domain(
 
 fn sums_floats(operator: &Operator) -> bool {
     matches!(operator, Operator::Aggregate(aggregate) if aggregate.calls.iter().any(|(_, call)| {
-        matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg)
+        matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg | AggregateFunction::Moments)
             && call.args[0].ty.is_float()
     }))
 }

@@ -12,7 +12,7 @@ use std::mem;
 
 use shardlift_plan::{
     Aggregate, AggregateFunction, Column, Comparison, DataType, Expr, ExprKind, JoinKind, Limit,
-    Operator, Plan, Result, SortKey, Window, WindowCall, WindowFunction,
+    Operator, Plan, Result, SortKey, Window,
 };
 
 use super::copy::Renaming;
@@ -297,8 +297,7 @@ impl<'s, 'a> Unnester<'s, 'a> {
     fn limit(&mut self, mut input: Lifted, limit: Limit) -> Result<Lifted> {
         let partition = self.partition(&mut input)?;
         let number = self.statement.ids.add("row_number", DataType::BigInt);
-        let calls = vec![(number, WindowCall { function: WindowFunction::RowNumber })];
-        let window = Window { partition, order: input.order.clone(), calls };
+        let window = Window::numbering(partition, input.order.clone(), number);
         let test = |comparison, bound: u64| {
             Expr::compare(comparison, number.into(), bigint(bound.min(i64::MAX as u64)))
         };

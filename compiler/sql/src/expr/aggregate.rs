@@ -1,89 +1,94 @@
-//! Calls of aggregate functions.
+//! Calls of aggregate functions, over groups and over windows.
 
-use shardlift_builtins::function::decimal_type;
 use shardlift_plan::{
-    AggregateCall, AggregateFunction, DataType, Error, Expr, MAX_PRECISION, Result, SqlState,
+    AggregateCall, AggregateFunction, Arithmetic, DataType, Error, Expr, Result, SqlState,
+    WindowFunction,
 };
 
+use super::aggregate_table::{AGGREGATES, Aggregate, Use, only_when, sum_type};
 use super::function::Call;
+use super::window::{Key, Over};
 use crate::binder::Binder;
-use crate::query::check_width;
-use crate::typing::Operand;
+use crate::typing::{Operand, arithmetic, convert};
 
-pub(super) struct Aggregate {
-    pub name: &'static str,
-    function: AggregateFunction,
-    /// The result for a type of argument, if the function takes it.
-    result: fn(DataType) -> Option<DataType>,
-}
-
-pub(super) const AGGREGATES: &[Aggregate] = &[
-    Aggregate {
-        name: "count",
-        function: AggregateFunction::Count,
-        result: |_| Some(DataType::BigInt),
-    },
-    Aggregate { name: "sum", function: AggregateFunction::Sum, result: sum },
-    Aggregate { name: "avg", function: AggregateFunction::Avg, result: average },
-    Aggregate { name: "min", function: AggregateFunction::Min, result: Some },
-    Aggregate { name: "max", function: AggregateFunction::Max, result: Some },
-    Aggregate { name: "bool_and", function: AggregateFunction::Min, result: boolean },
-    Aggregate { name: "every", function: AggregateFunction::Min, result: boolean },
-    Aggregate { name: "bool_or", function: AggregateFunction::Max, result: boolean },
-];
-
-fn sum(ty: DataType) -> Option<DataType> {
-    match ty {
-        DataType::SmallInt | DataType::Integer => Some(DataType::BigInt),
-        DataType::BigInt | DataType::Decimal { .. } => {
-            Some(decimal_type(MAX_PRECISION, ty.scale()))
-        }
-        _ => ty.is_float().then_some(ty),
-    }
-}
-
-fn average(ty: DataType) -> Option<DataType> {
-    ty.is_numeric().then_some(DataType::Double)
-}
-
-fn boolean(ty: DataType) -> Option<DataType> {
-    (ty == DataType::Boolean).then_some(ty)
+/// What a call's parentheses and clauses hold.
+struct Operands {
+    args: Vec<Operand>,
+    order: Vec<Key>,
+    filter: Option<Expr>,
 }
 
 impl Aggregate {
-    fn typed(&self, mut args: Vec<Operand>, star: bool) -> Result<(Vec<Expr>, DataType)> {
-        if star && self.function == AggregateFunction::Count {
-            return Ok((Vec::new(), DataType::BigInt));
-        }
-        if let [arg] = args.as_slice() {
-            let is_boolean = (self.result)(DataType::Text).is_none() && arg.untyped;
-            let ty = if is_boolean { DataType::Boolean } else { arg.ty() };
-            if let Some(result) = (self.result)(ty) {
-                return Ok((vec![args.remove(0).typed_like(ty)?], result));
-            }
+    /// The expression for a call, over the calls that it makes `add` add.
+    fn apply(
+        &self,
+        call: &Call,
+        args: Vec<Operand>,
+        order: Vec<Key>,
+        add: &mut dyn FnMut(AggregateFunction, Vec<Expr>, bool, DataType) -> Result<Expr>,
+    ) -> Result<Expr> {
+        let name = self.name;
+        if self.within_group != (call.within_group.len() == 1)
+            || self.within_group && (call.distinct || !call.order.is_empty())
+        {
+            let rule = if self.within_group {
+                "needs WITHIN GROUP with one key, and no other order"
+            } else {
+                "takes no WITHIN GROUP"
+            };
+            return Err(Error::new(
+                SqlState::WRONG_OBJECT_TYPE,
+                format!("aggregate {name} {rule}"),
+            ));
+        } else if call.distinct
+            && !order.iter().all(|key| args.iter().any(|arg| arg.expr == key.expr))
+        {
+            let message =
+                "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
+            return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message));
         }
         let types: Vec<String> = args.iter().map(Operand::type_name).collect();
-        let call = format!("{}({})", self.name, if star { "*".into() } else { types.join(", ") });
-        Err(match types.as_slice() {
-            [ty] if ty == "interval" && (self.result)(DataType::Double).is_some() => {
-                Error::unsupported(call)
-            }
-            _ => {
-                Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {call} does not exist"))
-            }
+        let fits = if call.star { name == "count" } else { args.len() == self.arguments };
+        let lowered = fits
+            .then(|| (self.lower)(Use { name, args, order, distinct: call.distinct, add }))
+            .transpose()?;
+        lowered.flatten().ok_or_else(|| {
+            let args = if call.star { "*".into() } else { types.join(", ") };
+            Error::new(
+                SqlState::UNDEFINED_FUNCTION,
+                format!("function {name}({args}) does not exist"),
+            )
         })
     }
 }
 
 impl<'t> Binder<'t, '_, '_> {
+    fn aggregate_operands(&mut self, call: &Call<'t>) -> Result<Operands> {
+        let filter = call.filter.map(|filter| self.condition(filter, "FILTER")).transpose()?;
+        // Lowering may repeat an operand.
+        let args = call
+            .args
+            .iter()
+            .map(|arg| self.operand(arg).and_then(|arg| self.settled(arg)))
+            .collect::<Result<_>>()?;
+        let keys = call.order.iter().chain(call.within_group).map(|key| {
+            let key = self.sort_key(key)?;
+            Ok(Key { expr: self.settled(key.expr.into())?.expr, ..key })
+        });
+        Ok(Operands { order: keys.collect::<Result<_>>()?, args, filter })
+    }
+
+    /// The same value in a form that gives the same result each time it is evaluated.
+    fn settled(&mut self, operand: Operand) -> Result<Operand> {
+        if operand.expr.is_volatile() { self.repeatable(operand) } else { Ok(operand) }
+    }
+
     /// An aggregate belongs to the innermost query whose columns it mentions.
     pub(super) fn aggregate(&mut self, aggregate: &Aggregate, call: &Call<'t>) -> Result<Expr> {
         let mentions: Vec<usize> = self.levels.iter().map(|level| level.mentions.len()).collect();
         let waiting = (self.take_steps(), std::mem::take(&mut self.level().guards));
-        let (args, filter) = self.in_clause("the arguments of an aggregate", |this| {
-            let filter = call.filter.map(|filter| this.condition(filter, "FILTER")).transpose()?;
-            Ok((this.operands(call.args.iter().copied())?, filter))
-        })?;
+        let Operands { args, order, filter } =
+            self.in_clause("the arguments of an aggregate", |this| this.aggregate_operands(call))?;
         let steps = self.take_steps();
         (self.level().steps, self.level().guards) = waiting;
 
@@ -101,15 +106,59 @@ impl<'t> Binder<'t, '_, '_> {
         level.mentions.truncate(mentions[owner]);
         level.aggregate_steps.extend(steps);
 
-        let (args, ty) = aggregate.typed(args, call.star)?;
-        let bound =
-            AggregateCall { function: aggregate.function, args, distinct: call.distinct, filter };
-        if let Some((column, _)) = level.aggregates.iter().find(|(_, known)| *known == bound) {
-            return Ok((*column).into());
+        aggregate.apply(call, args, order, &mut |function, args, distinct, ty| {
+            let bound = AggregateCall { function, args, distinct, filter: filter.clone() };
+            if let Some((column, _)) =
+                level.aggregates.iter().find(|(column, known)| *known == bound && column.ty == ty)
+            {
+                return Ok((*column).into());
+            }
+            let column = self.shared.ids.add(aggregate.name, ty);
+            level.aggregates.push((column, bound));
+            Ok(column.into())
+        })
+    }
+
+    pub(super) fn window_aggregate(&mut self, call: &Call<'t>, mut over: Over) -> Result<Expr> {
+        let name = call.name;
+        let Some(aggregate) = AGGREGATES.iter().find(|aggregate| aggregate.name == name) else {
+            let message = format!(
+                "OVER specified, but {name} is not a window function nor an aggregate function"
+            );
+            return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));
+        };
+        if call.distinct || !call.order.is_empty() || aggregate.within_group {
+            return Err(Error::unsupported(
+                "DISTINCT, ORDER BY or WITHIN GROUP in a window aggregate",
+            ));
         }
-        let column = self.shared.ids.add(aggregate.name, ty);
-        level.aggregates.push((column, bound));
-        check_width(level.aggregates.len())?;
-        Ok(column.into())
+        let Operands { args, order, filter } =
+            self.window_operands(&mut over, |this| this.aggregate_operands(call))?;
+        aggregate.apply(call, args, order, &mut |function, mut args, _, ty| {
+            if let Some(filter) = &filter {
+                let last = args.pop().unwrap_or_else(|| Expr::boolean(true));
+                args.push(only_when(filter.clone(), last));
+            }
+            let mut add = |function, ty| {
+                self.add_window_call(
+                    &over,
+                    name,
+                    WindowFunction::Aggregate(function),
+                    args.clone(),
+                    ty,
+                )
+            };
+            if function != AggregateFunction::Avg {
+                return Ok(add(function, ty));
+            }
+            let total =
+                sum_type(args[0].ty).filter(|ty| !ty.is_float()).unwrap_or(DataType::Double);
+            let parts = [
+                add(AggregateFunction::Sum, total),
+                add(AggregateFunction::Count, DataType::BigInt),
+            ];
+            let [sum, count] = parts.map(|part| convert(part.into(), DataType::Double));
+            arithmetic(Arithmetic::Divide, sum?.into(), count?.into())
+        })
     }
 }

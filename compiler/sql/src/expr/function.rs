@@ -7,7 +7,7 @@ use sqlparser::ast::{
     FunctionArguments, TrimWhereField,
 };
 
-use super::aggregate::AGGREGATES;
+use super::aggregate_table::AGGREGATES;
 use super::text::padded;
 use super::unsupported_expr;
 use crate::binder::Binder;
@@ -22,19 +22,21 @@ const MAX_ARGUMENTS: usize = 100;
 const COMPOSED: &str = "coalesce concat date_part date_trunc greatest least mod nullif";
 
 /// Well-known functions that we lack, which deserve a better answer than "does not exist".
-const LACKING: &str = "age approx_count_distinct array_agg array_length bit_and bit_or concat_ws corr \
-    covar_pop covar_samp date_bin format generate_series grouping make_interval md5 median now \
-    regexp_match regexp_matches regexp_replace stddev stddev_pop stddev_samp string_agg to_char \
-    to_date to_number to_timestamp translate unnest var_pop var_samp variance version width_bucket";
+const LACKING: &str = "age array_length bit_and bit_or concat_ws date_bin format generate_series \
+    grouping make_interval md5 now regexp_match regexp_matches regexp_replace \
+    to_char to_date to_number to_timestamp translate unnest version width_bucket";
 
 /// A call as it is written.
 pub(super) struct Call<'t> {
-    name: &'t str,
+    pub name: &'t str,
     pub args: Vec<&'t ast::Expr>,
     /// Whether the argument is `*`.
     pub star: bool,
     pub distinct: bool,
     pub filter: Option<&'t ast::Expr>,
+    /// Among the arguments.
+    pub order: &'t [ast::OrderByExpr],
+    pub within_group: &'t [ast::OrderByExpr],
 }
 
 impl<'t> Call<'t> {
@@ -47,7 +49,7 @@ impl<'t> Call<'t> {
             within_group,
             filter,
             null_treatment,
-            over,
+            over: _,
         } = function;
         let FunctionArguments::List(ast::FunctionArgumentList {
             duplicate_treatment,
@@ -57,11 +59,13 @@ impl<'t> Call<'t> {
         else {
             return Err(Error::unsupported(name.to_string().to_uppercase()));
         };
+        let (order, has_other_clause) = match &clauses[..] {
+            [ast::FunctionArgumentClause::OrderBy(order)] => (&order[..], false),
+            others => (&[][..], !others.is_empty()),
+        };
         let clauses = [
-            (over.is_some(), "a window function"),
-            (!within_group.is_empty(), "WITHIN GROUP"),
             (null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS"),
-            (!clauses.is_empty(), "ORDER BY or another clause among a function's arguments"),
+            (has_other_clause, "a clause other than ORDER BY among a function's arguments"),
             (*uses_odbc_syntax, "ODBC syntax"),
             (!matches!(parameters, FunctionArguments::None), "a second list of arguments"),
         ];
@@ -86,7 +90,16 @@ impl<'t> Call<'t> {
             star,
             distinct,
             filter: filter.as_deref(),
+            order,
+            within_group,
         })
+    }
+
+    pub fn is_like_an_aggregate(&self) -> bool {
+        self.star
+            || self.distinct
+            || self.filter.is_some()
+            || self.order.len() + self.within_group.len() > 0
     }
 }
 
@@ -94,15 +107,21 @@ impl<'t> Binder<'t, '_, '_> {
     pub(super) fn function(&mut self, function: &'t ast::Function) -> Result<Expr> {
         let written = Call::read(function)?;
         let name = written.name;
-        if let Some(aggregate) = AGGREGATES.iter().find(|aggregate| aggregate.name == name) {
+        if let Some(over) = &function.over {
+            return self.window_function(&written, over);
+        } else if super::window::FUNCTIONS.iter().any(|function| function.0 == name) {
+            let message = format!("window function {name} requires an OVER clause");
+            return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));
+        } else if let Some(aggregate) = AGGREGATES.iter().find(|aggregate| aggregate.name == name) {
             return self.aggregate(aggregate, &written);
         }
         let is_plain = overloads(name).iter().any(|&function| !definition(function).internal);
         if !is_plain && !COMPOSED.split(' ').any(|composed| composed == name) {
             return Err(unknown_function(name));
         }
-        if written.star || written.distinct || written.filter.is_some() {
-            let message = format!("{name} is not an aggregate, and takes no *, DISTINCT or FILTER");
+        if written.is_like_an_aggregate() {
+            let message =
+                format!("{name} is not an aggregate, and takes no *, DISTINCT, ORDER BY or FILTER");
             return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));
         }
         match (name, written.args.as_slice()) {

@@ -4,6 +4,7 @@
 //! computes it waits in the current [`Level`](crate::binder::Level) for the clause to finish.
 
 mod aggregate;
+mod aggregate_table;
 mod conditional;
 mod function;
 mod literal;
@@ -12,6 +13,7 @@ mod predicate;
 mod step;
 mod subquery;
 mod text;
+mod window;
 
 use shardlift_plan::{Error, Expr, Result};
 use sqlparser::ast;
@@ -54,7 +56,7 @@ impl<'t> Binder<'t, '_, '_> {
     fn typed_expr(&mut self, expr: &'t ast::Expr) -> Result<Expr> {
         use ast::Expr::*;
         match expr {
-            Identifier(name) => self.resolve(None, name).map(Expr::from),
+            Identifier(name) => self.column_or_alias(name),
             CompoundIdentifier(names) => self.qualified_column(names),
             TypedString(literal) => self.typed_literal(literal),
             Interval(literal) => self.interval(literal),
@@ -92,6 +94,13 @@ impl<'t> Binder<'t, '_, '_> {
             Function(function) => self.function(function),
             _ => self.function_with_keywords(expr),
         }
+    }
+
+    fn column_or_alias(&mut self, name: &ast::Ident) -> Result<Expr> {
+        self.resolve(None, name).map(Expr::from).or_else(|error| {
+            let alias = self.level().aliases.iter().find(|(alias, _)| **alias == name.value);
+            alias.map(|(_, expr)| expr.clone()).ok_or(error)
+        })
     }
 
     fn qualified_column(&mut self, names: &[ast::Ident]) -> Result<Expr> {

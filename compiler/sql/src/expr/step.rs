@@ -1,9 +1,10 @@
-//! Columns that an expression needs added to its rows: the results of subqueries, and operands
+//! Columns that an expression needs added to its rows: the results of subqueries and windows, and operands
 //! that it uses twice but must evaluate once.
 
 use shardlift_plan::{Column, Expr, ExprKind, JoinKind, Result};
 use sqlparser::ast;
 
+use super::window::WindowStep;
 use crate::binder::Binder;
 use crate::rows::Rows;
 use crate::typing::{self, Operand};
@@ -15,6 +16,7 @@ const LARGEST_REPEATED: usize = 200;
 pub enum Step {
     Join { kind: JoinKind, subquery: Rows, condition: Vec<Expr> },
     Compute(Column, Expr),
+    Window(WindowStep),
 }
 
 /// A condition for evaluating a branch of CASE or COALESCE.
@@ -28,6 +30,7 @@ impl Step {
         match self {
             Self::Join { kind, subquery, condition } => rows.join(kind, subquery, condition),
             Self::Compute(column, expr) => rows.extend(vec![(column, expr)]),
+            Self::Window(window) => window.apply(rows),
         }
     }
 
@@ -40,6 +43,7 @@ impl Step {
         match self {
             Self::Join { condition, .. } => condition,
             Self::Compute(_, expr) => std::slice::from_mut(expr),
+            Self::Window(window) => &mut window.operands,
         }
     }
 
@@ -51,6 +55,9 @@ impl Step {
                 condition.iter().for_each(|term| term.for_each_column(&mut visit));
             }
             Self::Compute(_, expr) => expr.for_each_column(&mut visit),
+            Self::Window(window) => {
+                window.operands.iter().for_each(|it| it.for_each_column(&mut visit))
+            }
         }
     }
 }

@@ -56,8 +56,8 @@ fn refuse_foreign_clauses(select: &ast::Select) -> Result<()> {
         distribute_by,
         sort_by,
         having: _,
-        named_window,
-        qualify,
+        named_window: _,
+        qualify: _,
         window_before_qualify: _,
         value_table_mode,
         flavor,
@@ -73,8 +73,6 @@ fn refuse_foreign_clauses(select: &ast::Select) -> Result<()> {
         (!cluster_by.is_empty(), "CLUSTER BY"),
         (!distribute_by.is_empty(), "DISTRIBUTE BY in a query"),
         (!sort_by.is_empty(), "SORT BY"),
-        (!named_window.is_empty(), "WINDOW"),
-        (qualify.is_some(), "QUALIFY"),
         (*flavor != ast::SelectFlavor::Standard, "FROM before SELECT"),
     ];
     refuse(offset(select_token.0.span), clauses)
@@ -97,9 +95,21 @@ impl<'t> Binder<'t, '_, '_> {
         let mut grouping = self.group_by(&select.group_by, &items)?;
         let rows = Step::apply_all(self.take_steps(), rows)?;
         if let Some(having) = &select.having {
+            self.level().bans_windows = Some("HAVING");
             grouping.having = Some((self.condition(having, "HAVING")?, self.take_steps()));
+            self.level().bans_windows = None;
         }
-        self.output(rows, &items, grouping, select.distinct.as_ref(), order)
+        let outer = std::mem::replace(&mut self.named_windows, &select.named_window);
+        let bound = self.output(
+            rows,
+            &items,
+            grouping,
+            select.qualify.as_ref(),
+            select.distinct.as_ref(),
+            order,
+        );
+        self.named_windows = outer;
+        bound
     }
 
     /// ORDER BY after anything but a SELECT, which sees only the outputs.
@@ -108,7 +118,7 @@ impl<'t> Binder<'t, '_, '_> {
         let mut items = Vec::new();
         self.expand(None, 0, &mut items);
         self.in_clause("this ORDER BY", |this| {
-            this.output(rows, &items, Grouping::default(), None, order)
+            this.output(rows, &items, Grouping::default(), None, None, order)
         })
     }
 
@@ -118,6 +128,7 @@ impl<'t> Binder<'t, '_, '_> {
         rows: Rows,
         items: &[Item<'t>],
         grouping: Grouping<'t>,
+        qualify: Option<&'t ast::Expr>,
         distinct: Option<&'t Distinct>,
         order: &'t [ast::OrderByExpr],
     ) -> Result<Bound> {
@@ -128,7 +139,15 @@ impl<'t> Binder<'t, '_, '_> {
             exprs.push(operand.expr);
         }
         let order = self.order(order, distinct, items, &grouping, &mut exprs)?;
-        let rows = self.group(rows, grouping, items, &mut exprs)?;
+        if let Some(qualify) = qualify {
+            self.level().aliases =
+                items.iter().map(|item| item.name.clone()).zip(exprs.clone()).collect();
+            exprs.push(self.condition(qualify, "QUALIFY")?);
+        }
+        let mut rows = self.group(rows, grouping, items, &mut exprs)?;
+        if let Some(condition) = exprs.pop_if(|_| qualify.is_some()) {
+            rows = rows.filter(condition)?;
+        }
 
         let mut projection = Projection::over(&rows);
         let hidden: Arc<str> = "sort_key".into();

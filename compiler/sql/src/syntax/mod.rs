@@ -1,10 +1,12 @@
 //! Reading a statement's text: tokens, the parser, and its errors.
 
 mod distribution;
+mod exclusion;
 mod tokens;
 mod tree;
 
 pub use distribution::DistributionClause;
+pub use exclusion::split_window_name;
 use shardlift_plan::{Error, MAX_DEPTH, Result, SqlState};
 use sqlparser::ast::{self, Ident};
 use sqlparser::dialect::PostgreSqlDialect;

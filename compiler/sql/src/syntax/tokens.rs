@@ -37,7 +37,7 @@ pub fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
         token.span = Span::new(located(token.span.start), located(token.span.end));
         true
     });
-    respell(tokens)
+    respell(super::exclusion::move_into_names(tokens))
 }
 
 /// Deals with the words of PostgreSQL that sqlparser would take for names.

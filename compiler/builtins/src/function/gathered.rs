@@ -1,0 +1,178 @@
+//! The results of aggregates that need all of their values, which they gather as an array.
+//!
+//! Where a row gives several values, the array holds *records*: its sort keys, and then the rest.
+
+use std::cmp::Ordering;
+
+use shardlift_plan::{Error, Interval, Result, SqlState};
+
+use super::signature::buffer;
+use super::{Definition, define};
+use crate::array::{self, Item, elements};
+use crate::hash;
+
+pub(super) const FUNCTIONS: &[Definition] = &[
+    define("record", record).internal(),
+    define("finish_array_agg", array_agg).internal(),
+    define("finish_string_agg", string_agg).internal(),
+    define("finish_percentile_cont", percentiles_between).internal(),
+    define("finish_percentile_disc", percentiles_among).internal(),
+    define("finish_mode", mode).internal(),
+    define("interval_part", interval_part).internal(),
+    define("interval_of_parts", interval_of_parts).internal(),
+    define("sketch_entry", sketch_entry).internal(),
+    define("finish_sketch", different_values).internal(),
+];
+
+fn record<'a>(first: &'a str, rest: &'a str) -> [&'a str; 2] {
+    [first, rest]
+}
+
+/// The letter that stands for a key's order.
+pub fn order_letter(descending: bool, nulls_first: bool) -> char {
+    char::from(b'a' + u8::from(descending) + 2 * u8::from(nulls_first))
+}
+
+/// Calls `visit` with the `N` values of each record, in the order that the letters give.
+fn in_order<const N: usize>(records: &str, orders: &str, visit: impl FnMut(&[Item; N])) {
+    let items: Vec<Item> = elements(records).collect();
+    let mut records: Vec<&[Item]> = items.chunks_exact(orders.len() + N).collect();
+    let compare = |(letter, (a, b)): (u8, (&Item, &Item))| {
+        let reversing_bit = if a.is_null() || b.is_null() { 2 } else { 1 };
+        if (letter - b'a') & reversing_bit == 0 {
+            a.key().cmp(b.key())
+        } else {
+            b.key().cmp(a.key())
+        }
+    };
+    records.sort_by(|a, b| {
+        orders
+            .bytes()
+            .zip(a.iter().zip(*b))
+            .map(compare)
+            .find(|order| order.is_ne())
+            .unwrap_or(Ordering::Equal)
+    });
+    records.into_iter().filter_map(<[Item]>::last_chunk).for_each(visit);
+}
+
+fn array_agg(records: &str, orders: &str) -> String {
+    let mut array = buffer();
+    in_order(records, orders, |[value]| array.push_str(value.encoded()));
+    array
+}
+
+/// Each value but the first comes after its own separator.
+fn string_agg(records: &str, orders: &str) -> String {
+    let (mut text, mut is_first) = (buffer(), true);
+    in_order(records, orders, |[separator, value]| {
+        text.extend(separator.text().filter(|_| !is_first));
+        is_first = false;
+        text.extend(value.text());
+    });
+    text
+}
+
+/// The array of the result of `percentile` for each of `fractions`.
+fn for_fractions(fractions: &str, mut percentile: impl FnMut(f64, &mut String)) -> Result<String> {
+    let mut results = buffer();
+    for fraction in elements(fractions).map(Item::float) {
+        match fraction {
+            Some(fraction @ 0.0..=1.0) => percentile(fraction, &mut results),
+            Some(other) => {
+                return Err(Error::new(
+                    SqlState::OUT_OF_RANGE,
+                    format!("percentile value {other} is not between 0 and 1"),
+                ));
+            }
+            None => results.push_str(array::NULL),
+        }
+    }
+    Ok(results)
+}
+
+/// Interpolates between floats, of which there is at least one.
+fn percentiles_between(values: &str, fractions: &str, descending: bool) -> Result<String> {
+    // A float's element holds the integer that sorts as it does.
+    let flip = -i64::from(descending);
+    let mut values: Vec<i64> =
+        elements(values).filter_map(|value| Some(value.int()? as i64 ^ flip)).collect();
+    let float = |order: i64| crate::row::float_of_order(order ^ flip);
+    for_fractions(fractions, |fraction, results| {
+        let position = fraction * (values.len() - 1) as f64;
+        let (_, &mut below, later) = values.select_nth_unstable(position as usize);
+        let above = later.iter().copied().min().filter(|_| position.fract() > 0.0);
+        let below = float(below);
+        array::push_float(
+            results,
+            above.map_or(below, |above| below + position.fract() * (float(above) - below)),
+        );
+    })
+}
+
+fn ordered(a: &Item, b: &Item, descending: bool) -> Ordering {
+    if descending { b.key().cmp(a.key()) } else { a.key().cmp(b.key()) }
+}
+
+/// The first value at or past each fraction. There is at least one.
+fn percentiles_among(values: &str, fractions: &str, descending: bool) -> Result<String> {
+    let mut values: Vec<Item> = elements(values).collect();
+    for_fractions(fractions, |fraction, results| {
+        let position = ((fraction * values.len() as f64).ceil() as usize).max(1) - 1;
+        results.push_str(
+            values.select_nth_unstable_by(position, |a, b| ordered(a, b, descending)).1.encoded(),
+        );
+    })
+}
+
+/// The array of the first of the most frequent values.
+fn mode(values: &str, descending: bool) -> Option<&str> {
+    let mut counts = rustc_hash::FxHashMap::<&str, (usize, Item)>::default();
+    elements(values).for_each(|value| counts.entry(value.key()).or_insert((0, value)).0 += 1);
+    let most = counts
+        .into_values()
+        .min_by(|a, b| b.0.cmp(&a.0).then_with(|| ordered(&a.1, &b.1, descending)));
+    most.map(|(_, value)| value.encoded())
+}
+
+/// Intervals are summed as their months, days and microseconds.
+fn interval_part(interval: Interval, part: i32) -> i64 {
+    [interval.months.into(), interval.days.into(), interval.micros][part as usize % 3]
+}
+
+fn interval_of_parts(months: i64, days: i64, micros: i64) -> Result<Interval> {
+    let narrow = |part: i64| {
+        part.try_into()
+            .map_err(|_| Error::new(SqlState::DATETIME_OVERFLOW, "interval out of range"))
+    };
+    Ok(Interval { months: narrow(months)?, days: narrow(days)?, micros })
+}
+
+/// A HyperLogLog sketch has 2^14 registers, for a standard error of 0.8%.
+const REGISTER_BITS: u32 = 14;
+
+/// The register that the one element of an array falls into, times 64, plus what it puts there.
+/// However many values there are, they have a bounded number of different entries.
+fn sketch_entry(value: &str) -> Option<i32> {
+    let hash = hash::mix(hash::of_text(
+        elements(value).next().filter(|value| !value.is_null())?.key().as_bytes(),
+    ));
+    let rank = (hash << REGISTER_BITS | 1 << (REGISTER_BITS - 1)).leading_zeros() + 1;
+    Some((hash >> (64 - REGISTER_BITS) << 6) as i32 | rank as i32)
+}
+
+/// The estimate from an array of entries, by Ertl's estimator, which needs no correction for few.
+fn different_values(entries: &str) -> i64 {
+    let mut entries: Vec<i64> =
+        elements(entries).filter_map(|entry| Some(entry.int()? as i64)).collect();
+    entries.sort_unstable();
+    let ranks =
+        entries.chunk_by(|a, b| a >> 6 == b >> 6).map(|register| register[register.len() - 1] & 63);
+    let registers = f64::from(1 << REGISTER_BITS);
+    let (used, inverse) =
+        ranks.fold((0.0, 0.0), |(used, sum), rank| (used + 1.0, sum + 0.5_f64.powi(rank as i32)));
+    let empty = 1.0 - used / registers;
+    let sigma = empty + (1..64).map(|k| empty.powf(2_f64.powi(k)) * 2_f64.powi(k - 1)).sum::<f64>();
+    (registers * registers / (2.0 * std::f64::consts::LN_2) / (inverse + registers * sigma)).round()
+        as i64
+}

@@ -1,0 +1,62 @@
+//! Which rows of its partition a row's frame holds.
+
+use std::ops::Range;
+
+use shardlift_plan::{Exclusion, Frame, FrameBound};
+
+use super::{Partition, Place};
+use crate::memory::Address;
+use crate::row::Field;
+
+impl Partition<'_> {
+    /// The rows before those that the frame excludes, the row itself if that is let back in, and
+    /// the rows after.
+    ///
+    /// # Safety
+    /// The rows must have the frame's fields.
+    #[inline]
+    pub(super) unsafe fn frame(&self, frame: &Frame<Field>, place: Place) -> [Range<usize>; 3] {
+        // SAFETY: the caller's promise.
+        let [start, end] =
+            [0, 1].map(|side| unsafe { self.edge(&frame.bounds[side], place, side) });
+        let own = place.row..place.row + 1;
+        let (excluded, readmitted) = match frame.exclusion {
+            Exclusion::Nothing => return [start..end.max(start), 0..0, 0..0],
+            Exclusion::CurrentRow => (own, 0..0),
+            Exclusion::Group => (self.peers(place.group), 0..0),
+            Exclusion::Ties => (self.peers(place.group), own),
+        };
+        [0..excluded.start, readmitted, excluded.end..usize::MAX].map(|rows| {
+            let start = rows.start.max(start);
+            start..rows.end.min(end).max(start)
+        })
+    }
+
+    /// The first row of the frame for `side` 0, and the one after its last for 1.
+    #[inline]
+    unsafe fn edge(
+        &self,
+        bound: &FrameBound<Field>,
+        Place { row, group }: Place,
+        side: usize,
+    ) -> usize {
+        let moved = |from: usize, by: i64, most: usize| {
+            (from + side).saturating_add_signed(by as isize).min(most)
+        };
+        match bound {
+            FrameBound::Unbounded => side * self.rows.len(),
+            FrameBound::Rows(distance) => moved(row, *distance, self.rows.len()),
+            FrameBound::Groups(distance) => {
+                self.starts[moved(group, *distance, self.starts.len() - 1)]
+            }
+            // SAFETY: the caller's promise. A NULL key has a NULL bound, which finds its peers.
+            FrameBound::Value(field) => unsafe {
+                let (key, bound) = (&self.peer_keys[0], field.get(self.address(row)));
+                self.rows.partition_point(|other| {
+                    let order = key.order(key.field.get(other[1] as Address), bound);
+                    order.is_lt() || side == 1 && order.is_eq()
+                })
+            },
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Computes window functions over sorted rows, into fields that the rows have ready.
+//!
+//! Each worker takes whole partitions.
+
+mod frame;
+mod running;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use shardlift_plan::{Error, Frame, Result, SqlState, WindowFunction};
+
+use crate::call::TextArena;
+use crate::group::Accumulator;
+use crate::memory::{Address, Memory};
+use crate::row::{Field, OrderedField, write};
+use crate::simd::prefetch;
+use crate::sort::{Entry, Sorted};
+use crate::workers::Workers;
+
+#[derive(Clone, Debug)]
+pub struct WindowSpec {
+    pub partition: Vec<Field>,
+    pub peer_keys: Vec<OrderedField>,
+    pub calls: Vec<Call>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub function: WindowFunction,
+    pub frame: Frame<Field>,
+    /// The number of buckets, the distance, or the position.
+    pub number: Option<Field>,
+    /// For an aggregate.
+    pub states: States,
+    /// Where the result goes. It is an `i64` (zero for NULL), an `f64`, the address of the row
+    /// that has the value (zero for none), or an aggregate's accumulators.
+    pub result: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct States {
+    pub accumulators: Vec<Accumulator>,
+    /// The accumulators of no rows.
+    pub initial: Vec<u8>,
+    /// Where each row has the accumulators of itself alone.
+    pub own: usize,
+}
+
+/// The rows of one partition, and where each group of peers starts. The last start is its length.
+struct Partition<'a> {
+    rows: &'a [Entry],
+    starts: &'a [usize],
+    peer_keys: &'a [OrderedField],
+}
+
+/// A row's place in its partition.
+#[derive(Clone, Copy)]
+struct Place {
+    row: usize,
+    group: usize,
+}
+
+impl WindowSpec {
+    /// Returns what the results point into.
+    pub async fn evaluate(
+        self,
+        sorted: &Arc<Sorted>,
+        memory: &Memory,
+        workers: &dyn Workers,
+    ) -> Result<Vec<TextArena>> {
+        let (workers, sorted, memory) =
+            (workers.for_rows(sorted.len), sorted.clone(), memory.clone());
+        let pieces = if self.partition.is_empty() { 1 } else { 8 * workers.count() };
+        let evaluate = move |piece: usize| {
+            let rows = sorted.entries();
+            let start = |piece: usize| self.next_partition(rows, rows.len() * piece / pieces);
+            self.evaluate_all(&rows[start(piece)..start(piece + 1)], &memory)
+        };
+        workers.map(pieces, evaluate).await
+    }
+
+    fn same_partition(&self, a: &Entry, b: &Entry) -> bool {
+        // SAFETY: the rows were written for this spec.
+        self.partition.iter().all(|key| unsafe { key.same(a[1] as Address, b[1] as Address) })
+    }
+
+    /// The first row from `position` on that starts a partition.
+    fn next_partition(&self, rows: &[Entry], position: usize) -> usize {
+        let Some(before) = position.checked_sub(1) else { return 0 };
+        position + rows[position..].partition_point(|row| self.same_partition(&rows[before], row))
+    }
+
+    fn evaluate_all(&self, mut rows: &[Entry], memory: &Memory) -> Result<TextArena> {
+        /// How many rows ahead are fetched while a partition's end is looked for.
+        const AHEAD: usize = 16;
+        let (mut texts, mut starts) = (TextArena::default(), Vec::new());
+        let needs_peers = self.calls.iter().any(|call| call.function != WindowFunction::RowNumber);
+        while !rows.is_empty() {
+            starts.clear();
+            starts.push(0);
+            let mut len = 1;
+            while let Some(row) =
+                rows.get(len).filter(|row| self.same_partition(&rows[len - 1], row))
+            {
+                rows.get(len + AHEAD).into_iter().for_each(|later| prefetch(later[1] as Address));
+                // SAFETY: the rows were written for this spec.
+                let agrees = |key: &OrderedField| unsafe {
+                    key.field.same(rows[len - 1][1] as Address, row[1] as Address)
+                };
+                if needs_peers && !self.peer_keys.iter().all(agrees) {
+                    starts.push(len);
+                }
+                len += 1;
+            }
+            starts.push(len);
+            let partition =
+                Partition { rows: &rows[..len], starts: &starts, peer_keys: &self.peer_keys };
+            for call in &self.calls {
+                // SAFETY: the rows were written for these calls, and no other worker has them.
+                unsafe { partition.compute(call, memory, &mut texts)? };
+            }
+            rows = &rows[len..];
+        }
+        Ok(texts)
+    }
+}
+
+impl Partition<'_> {
+    fn address(&self, row: usize) -> Address {
+        self.rows[row][1] as Address
+    }
+
+    fn peers(&self, group: usize) -> Range<usize> {
+        self.starts[group]..self.starts[group + 1]
+    }
+
+    fn places(&self) -> impl Iterator<Item = Place> {
+        (0..self.starts.len() - 1)
+            .flat_map(|group| self.peers(group).map(move |row| Place { row, group }))
+    }
+
+    /// # Safety
+    /// The rows must have `call`'s fields, and nothing else may be using them.
+    unsafe fn compute(&self, call: &Call, memory: &Memory, texts: &mut TextArena) -> Result<()> {
+        use WindowFunction::*;
+        if let Aggregate(_) = call.function {
+            // SAFETY: the caller's promise.
+            return unsafe { running::aggregate(self, call, memory, texts) };
+        }
+        let len = self.rows.len();
+        let number = |row: usize| {
+            // SAFETY: the caller's promise.
+            let read = |field: &Field| unsafe {
+                (!field.is_null(self.address(row))).then(|| field.int(self.address(row)))
+            };
+            call.number.as_ref().and_then(read)
+        };
+        let positive = |number: Option<i128>, function: &str, code| match number {
+            Some(..=0) => {
+                Err(Error::new(code, format!("argument of {function} must be greater than zero")))
+            }
+            _ => Ok(number.map(|number| number as usize)),
+        };
+        let address = |row: Option<usize>| {
+            row.filter(|&row| row < len).map_or(0, |row| self.address(row) as u64)
+        };
+        for place @ Place { row, group } in self.places() {
+            let result = match call.function {
+                RowNumber => row as u64 + 1,
+                Rank => self.starts[group] as u64 + 1,
+                DenseRank => group as u64 + 1,
+                PercentRank => (self.starts[group] as f64 / (len - 1).max(1) as f64).to_bits(),
+                CumeDist => (self.starts[group + 1] as f64 / len as f64).to_bits(),
+                Ntile => positive(number(0), "ntile", SqlState::INVALID_NTILE)?
+                    .map_or(0, |tiles| tile(row, len, tiles)),
+                Lag | Lead => {
+                    let distance = number(row)
+                        .map(|distance| if call.function == Lag { -distance } else { distance });
+                    address(distance.and_then(|distance| (row as i128 + distance).try_into().ok()))
+                }
+                NthValue => {
+                    let position = positive(number(row), "nth_value", SqlState::INVALID_NTH_VALUE)?;
+                    // SAFETY: the caller's promise.
+                    let mut frame = unsafe { self.frame(&call.frame, place) }.into_iter().flatten();
+                    address(position.and_then(|position| frame.nth(position - 1)))
+                }
+                // SAFETY: the caller's promise.
+                _ => address(
+                    unsafe { self.frame(&call.frame, place) }.into_iter().flatten().next_back(),
+                ),
+            };
+            // SAFETY: the caller's promise.
+            unsafe { write(self.address(row) + call.result, result) };
+        }
+        Ok(())
+    }
+}
+
+/// The bucket, from 1, of a row among `len`. The first buckets take the rows that are left over.
+fn tile(row: usize, len: usize, tiles: usize) -> u64 {
+    let (size, larger) = (len / tiles, len % tiles);
+    let in_larger = larger * (size + 1);
+    1 + (if row < in_larger { row / (size + 1) } else { larger + (row - in_larger) / size }) as u64
+}
