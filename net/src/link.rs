@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use quinn::{Connection, RecvStream, SendStream};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
@@ -41,6 +42,7 @@ pub trait Handler: Send + Sync {
 pub struct Links {
     me: usize,
     links: Arc<[Link]>,
+    io_threads: Handle,
 }
 
 struct Link {
@@ -53,13 +55,13 @@ struct Link {
 pub(crate) type Queues = Vec<UnboundedReceiver<Frame>>;
 
 impl Links {
-    pub(crate) fn new(members: Vec<Member>, me: usize) -> (Self, Vec<Queues>) {
+    pub(crate) fn new(members: Vec<Member>, me: usize, io_threads: Handle) -> (Self, Vec<Queues>) {
         let link = |member| {
             let (queues, ends): (_, Queues) = (0..Lane::COUNT).map(|_| unbounded_channel()).unzip();
             (Link { member, queues, failure: Mutex::default() }, ends)
         };
         let (links, ends): (Vec<_>, _) = members.into_iter().map(link).unzip();
-        (Self { me, links: links.into() }, ends)
+        (Self { me, links: links.into(), io_threads }, ends)
     }
 
     pub fn me(&self) -> usize {
@@ -78,6 +80,15 @@ impl Links {
     /// Queues a frame for another member. It arrives unless the link closes for good.
     pub fn send(&self, to: usize, lane: Lane, frame: Frame) {
         let _ = self.links[to].queues[lane as usize].send(frame);
+    }
+
+    /// Ends after `duration`, by the clock of the I/O threads. It may be awaited on any thread.
+    pub async fn sleep(&self, duration: std::time::Duration) {
+        let sleep = {
+            let _clock = self.io_threads.enter();
+            tokio::time::sleep(duration)
+        };
+        sleep.await;
     }
 
     /// Why `member` cannot be reached, if so. One that was merely silent may come back, and then

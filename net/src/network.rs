@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 use quinn::Endpoint;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
 
 use crate::handshake::{Handshake, Peer};
@@ -67,7 +67,7 @@ impl Applicant {
         let (endpoint, peers) = outcome.recv().map_err(Error::other)??;
 
         let closers = Mutex::new(members.iter().map(|_| None).collect());
-        let (links, mut queues) = Links::new(members, me);
+        let (links, mut queues) = Links::new(members, me, threads.handle().clone());
         let idle = peers.into_iter().map(|peer| {
             let queues = std::mem::take(&mut queues[peer.position]);
             (peer, queues)
@@ -112,10 +112,12 @@ impl Threads {
         Ok(Self(Some(builder.enable_all().build()?)))
     }
 
+    fn handle(&self) -> &Handle {
+        self.0.as_ref().expect("the runtime is taken only when it is dropped").handle()
+    }
+
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        if let Some(runtime) = &self.0 {
-            runtime.spawn(task);
-        }
+        self.handle().spawn(task);
     }
 }
 

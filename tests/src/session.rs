@@ -55,7 +55,7 @@ fn a_wrong_setting_is_refused() {
         ("statement_timeout = '-1s'", SqlState::INVALID_PARAMETER),
         ("batch_rows = 0", SqlState::INVALID_PARAMETER),
         ("aggregate_phases = three", SqlState::INVALID_PARAMETER),
-        ("schedule = phased", SqlState::NOT_SUPPORTED),
+        ("schedule = staggered", SqlState::INVALID_PARAMETER),
         ("colour = red", SqlState::UNDEFINED_OBJECT),
     ] {
         let error = rows(&mut connection, &format!("SET {setting}")).unwrap_err();

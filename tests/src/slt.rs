@@ -44,6 +44,14 @@ fn three_nodes_redistributing_through_tiny_buffers() {
     run_files(3, &settings);
 }
 
+#[test]
+fn three_nodes_in_phases() {
+    run_files(
+        3,
+        &["schedule = 'phased'", "join_distribution = 'redistribute'", "exchange_buffer = '4kB'"],
+    );
+}
+
 fn run_files(nodes: usize, settings: &[&str]) {
     let failures: Vec<_> =
         chosen_files().iter().flat_map(|file| run_file(file, nodes, settings)).collect();

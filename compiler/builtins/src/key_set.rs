@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use shardlift_plan::{Bounds, Result};
 
-use crate::collector::Collected;
+use crate::collector::{Collected, Collector};
 use crate::memory::{Array, Memory};
 use crate::simd::Simd;
 use crate::workers::Workers;
@@ -106,6 +106,8 @@ impl Bitmap {
 pub struct Bloom {
     pub words: Array<u32>,
     pub shape: BloomShape,
+    /// Kept because two nodes' filters can only be merged by way of their keys.
+    keys: Arc<Collected>,
 }
 
 #[derive(Clone, Copy)]
@@ -125,6 +127,7 @@ impl Bloom {
         let bloom = Arc::new(Self {
             words: Array::zeroed(memory, words)?,
             shape: BloomShape { shift: 32 - words.ilog2() },
+            keys: keys.clone(),
         });
         let (shared, keys) = (bloom.clone(), keys.clone());
         let chunks = keys.chunks().len();
@@ -192,6 +195,57 @@ impl KeySet {
                 members: Members::Perhaps(Bloom::build(keys, memory, workers).await?),
             },
         })
+    }
+
+    /// The set of the keys in any of `lists`.
+    pub async fn of_lists(
+        lists: &[Vec<i64>],
+        probes: u64,
+        memory: &Memory,
+        workers: &dyn Workers,
+    ) -> Result<Self> {
+        let mut collector = Collector::new(memory, 0);
+        for keys in lists.iter().flat_map(|list| list.chunks(16_384)) {
+            let (words, _) = collector.reserve(keys.len())?;
+            // SAFETY: a word is reserved for each key.
+            unsafe {
+                std::ptr::copy_nonoverlapping(
+                    keys.as_ptr().cast::<u8>(),
+                    words as *mut u8,
+                    size_of_val(keys),
+                );
+                collector.commit(keys.len());
+            }
+        }
+        let workers = workers.for_rows(collector.len());
+        Self::build(&Arc::new(Collected::new(vec![collector], 0)), probes, memory, workers).await
+    }
+
+    /// The keys, some perhaps repeated, unless there are more than `most`.
+    pub fn keys(&self, most: usize) -> Option<Vec<i64>> {
+        let mut keys = Vec::new();
+        match &self.members {
+            Members::Exactly(bitmap) => {
+                for (index, mut word) in bitmap.words.iter().copied().enumerate() {
+                    while word != 0 {
+                        keys.push(
+                            bitmap.min + 64 * index as i64 + i64::from(word.trailing_zeros()),
+                        );
+                        word &= word - 1;
+                    }
+                    if keys.len() > most {
+                        return None;
+                    }
+                }
+            }
+            Members::Perhaps(bloom) if bloom.keys.len() > most => return None,
+            Members::Perhaps(bloom) => {
+                for chunk in 0..bloom.keys.chunks().len() {
+                    keys.extend_from_slice(bytemuck::cast_slice(bloom.keys.words(chunk)));
+                }
+            }
+        }
+        Some(keys)
     }
 
     /// False if no key lies within `bounds`.

@@ -3,7 +3,8 @@
 
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::join::JoinTable;
-use shardlift_plan::TableId;
+use shardlift_builtins::key_set::KeySet;
+use shardlift_plan::{ColumnFacts, ColumnId, JoinFilterId, TableId};
 
 use crate::compiler::{Compiler, Effort};
 use crate::emitter::{self, Emitter, Word};
@@ -24,6 +25,12 @@ pub trait Inputs {
 
     /// The table that a pipeline built. Without it, the code is general and cannot be run.
     fn join_table(&self, pipeline: PipelineId) -> Option<&JoinTable>;
+
+    /// A filter that the joins of another fragment built, if it has come.
+    fn foreign_filter(&self, id: JoinFilterId) -> Option<KeySet>;
+
+    /// What is certain about a column that arrives in Arrow batches.
+    fn facts(&self, column: ColumnId) -> Option<ColumnFacts>;
 
     /// At least as many rows as a pipeline kept, if it has run.
     fn kept_rows(&self, pipeline: PipelineId) -> Option<u64>;
@@ -168,7 +175,7 @@ fn live_columns(pipeline: &Pipeline) -> Vec<Columns> {
                     join.keys.iter().map(|key| &key.left).chain(&join.condition),
                 );
             }
-            Step::Limit(_) => {}
+            Step::Limit(_) | Step::Count(_) => {}
         }
         all.push(live.clone());
     }

@@ -36,6 +36,8 @@ pub struct Frame {
     pub slots: Vec<SlotContent>,
     /// What constant slots point into.
     pub owners: Vec<Arc<dyn Any + Send + Sync>>,
+    /// The slot of each counting step.
+    pub counters: Vec<Slot>,
 }
 
 impl Frame {

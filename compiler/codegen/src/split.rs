@@ -68,6 +68,8 @@ pub enum Step {
         rows: f64,
     },
     Limit(Limit),
+    /// Counts the rows for this line of EXPLAIN ANALYZE.
+    Count(u32),
 }
 
 pub enum Sink {
@@ -274,8 +276,9 @@ impl Splitter {
                 self.union(branches, columns.clone(), rows)
             }
             Operator::Exchange(_) => return Err(Error::internal("a fragment holds an exchange")),
+            Operator::Cte(_) => return Err(Error::internal("a fragment holds a WITH query")),
         };
-        Ok(pipeline)
+        Ok(plan.notes.line.map(Step::Count).into_iter().fold(pipeline, Pipeline::then))
     }
 
     fn scan(&self, plan: &Plan, scan: &Scan) -> Pipeline {

@@ -8,6 +8,8 @@ pub(crate) const JOIN_FILTER: f64 = 0.5;
 pub(crate) const ROW: f64 = 1.0;
 /// Turning a row into Arrow and back, as unions and right outer joins do.
 pub(crate) const BATCHED_ROW: f64 = 10.0;
+/// Generating the code of one operator.
+pub(crate) const COMPILING: f64 = 100_000.0;
 /// Deploying a fragment and opening its streams.
 const EXCHANGE_START: f64 = 100_000.0;
 
@@ -37,5 +39,20 @@ pub(crate) fn sort(rows: f64, kept: f64) -> f64 {
 }
 
 pub(crate) fn exchange(rows: f64, width: f64) -> f64 {
-    EXCHANGE_START + rows * (25.0 + 1.5 * width)
+    EXCHANGE_START + rows * sending(width)
+}
+
+/// What an exchange spends on one row.
+pub(crate) fn sending(width: f64) -> f64 {
+    25.0 + 1.5 * width
+}
+
+/// Bringing a join filter's keys from the nodes that have them to all.
+pub(crate) fn merging_filter(keys: f64, nodes: f64) -> f64 {
+    keys * nodes * 6.0
+}
+
+/// Keeping rows as batches, and reading them so many times.
+pub(crate) fn sharing(rows: f64, width: f64, readers: usize) -> f64 {
+    rows * (BATCHED_ROW + width / 4.0) * (1.0 + readers as f64 / 2.0)
 }

@@ -1,73 +1,97 @@
-//! Cuts a plan into fragments at its exchanges.
+//! Cuts a plan into fragments at its exchanges and its shared WITH queries.
 
 use shardlift_plan::{
-    Destination, Distribution, Exchange, Fragment, FragmentId, Operator, Plan, Result, Site,
+    Destination, Distribution, Exchange, Fragment, FragmentId, Operator, Plan, Result, Site, Source,
 };
 
-use crate::tree::{only, take};
+use crate::carried_facts::Facts;
+use crate::tree::take;
 use crate::{Context, Target};
 
-/// Cuts the result of [`optimize`](crate::optimize) at its exchanges. The root is the first.
+/// Cuts the result of [`optimize`](crate::optimize). The root is the first.
 pub fn cut(plan: Plan, target: Target, context: &Context) -> Result<Vec<Fragment>> {
     let destination = match target {
         Target::Client => Destination::Client,
         Target::Table(table) => Destination::Table(table.id),
     };
-    let site = Site::Coordinator;
-    let mut fragments = vec![Fragment { id: FragmentId(0), plan, site, destination }];
-    if context.coordinator_is_the_node {
-        return Ok(fragments);
-    }
+    let is_written_by_nodes =
+        matches!(target, Target::Table(table) if table.distribution != Distribution::Replicated);
+    let facts = Facts::of(&plan, context.statistics)?;
+    let mut cutter = Cutter { fragments: Vec::new(), site: Site::Coordinator, context };
+    cutter.add(plan, destination);
     let mut next = 0;
-    while let Some(fragment) = fragments.get_mut(next) {
+    while let Some(fragment) = cutter.fragments.get_mut(next) {
         let (id, mut plan) = (fragment.id, take(&mut fragment.plan));
-        let mut cutter = Cutter { fragments: &mut fragments, id, site, context };
-        cutter.detach(&mut plan)?;
-        fragments[next].site = cutter.site;
-        fragments[next].plan = plan;
+        cutter.site = Site::Coordinator;
+        cutter.detach(&mut plan, id)?;
+        let fragment = &mut cutter.fragments[next];
+        fragment.site = match (cutter.site, &fragment.destination) {
+            _ if context.coordinator_is_the_node => Site::Coordinator,
+            (_, Destination::Table(_)) if is_written_by_nodes => Site::AllNodes,
+            // Its readers look for it on every node.
+            (Site::Owner(_), Destination::Shared(_)) => Site::AllNodes,
+            (site, _) => site,
+        };
+        (fragment.facts, fragment.plan) = (facts.read_by(&plan), plan);
         next += 1;
     }
-    if matches!(target, Target::Table(table) if table.distribution != Distribution::Replicated) {
-        fragments[0].site = Site::AllNodes;
-    }
-    Ok(fragments)
+    Ok(cutter.fragments)
 }
 
 struct Cutter<'a> {
-    fragments: &'a mut Vec<Fragment>,
-    id: FragmentId,
+    fragments: Vec<Fragment>,
     /// Where the leaves seen so far need the fragment to run. Literal rows are everywhere.
     site: Site,
     context: &'a Context<'a>,
 }
 
 impl Cutter<'_> {
-    fn detach(&mut self, plan: &mut Plan) -> Result<()> {
+    fn add(&mut self, plan: Plan, destination: Destination) -> FragmentId {
+        let (id, site) = (FragmentId(self.fragments.len() as u32), Site::Coordinator);
+        self.fragments.push(Fragment { id, plan, site, destination, facts: Vec::new() });
+        id
+    }
+
+    fn require(&mut self, site: Site) {
+        self.site = match (self.site, site) {
+            (Site::Coordinator, other) | (other, Site::Coordinator) => other,
+            (Site::AnyNode, other) | (other, Site::AnyNode) => other,
+            (one, other) if one == other => one,
+            _ => Site::AllNodes,
+        };
+    }
+
+    fn detach(&mut self, plan: &mut Plan, id: FragmentId) -> Result<()> {
         match &plan.operator {
-            Operator::Scan(scan) if self.site != Site::AllNodes => {
-                self.site = match self.context.statistics.describe(&scan.source)?.0 {
+            &Operator::Scan(shardlift_plan::Scan {
+                source: Source::Shared { id, site }, ..
+            }) => {
+                self.require(site);
+                if let Some(body) = plan.inputs.pop() {
+                    self.add(body, Destination::Shared(id));
+                }
+            }
+            Operator::Scan(scan) if !self.context.coordinator_is_the_node => {
+                self.require(match self.context.statistics.describe(&scan.source)?.0 {
                     Distribution::Replicated => Site::AnyNode,
-                    _ => Site::AllNodes,
-                };
+                    _ => plan.notes.shard.map_or(Site::AllNodes, Site::Owner),
+                });
             }
             Operator::Exchange(exchange) => {
-                let from = FragmentId(self.fragments.len() as u32);
                 let order = match exchange {
                     Exchange::Gather { order } => order.clone(),
                     _ => {
-                        self.site = Site::AllNodes;
+                        self.require(Site::AllNodes);
                         Vec::new()
                     }
                 };
-                let destination = Destination::Exchange { exchange: exchange.clone(), to: self.id };
-                plan.operator =
-                    Operator::Receive { from, columns: plan.inputs[0].columns(), order };
-                let plan = only(std::mem::take(&mut plan.inputs));
-                let site = Site::Coordinator;
-                self.fragments.push(Fragment { id: from, plan, site, destination });
+                let destination = Destination::Exchange { exchange: exchange.clone(), to: id };
+                let columns = plan.inputs[0].columns();
+                let from = self.add(plan.inputs.remove(0), destination);
+                plan.operator = Operator::Receive { from, columns, order };
             }
             _ => {}
         }
-        plan.inputs.iter_mut().try_for_each(|input| self.detach(input))
+        plan.inputs.iter_mut().try_for_each(|input| self.detach(input, id))
     }
 }

@@ -6,6 +6,7 @@
 //!
 //! This crate must not know SQL syntax, storage, machine code or the network.
 
+mod carried_facts;
 mod columns;
 mod context;
 mod cost;
@@ -17,6 +18,7 @@ mod fragments;
 mod passes;
 mod physical;
 mod rewrite;
+mod shared;
 mod subquery;
 mod tree;
 mod verify;

@@ -3,22 +3,30 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use shardlift_plan::{Column, ColumnIds, Distribution, Error, Plan, Result, Source, TableStats};
+use shardlift_plan::{
+    Column, ColumnIds, CteId, Distribution, Error, Plan, Result, Source, TableStats,
+};
 
 use crate::estimate::Estimator;
+use crate::physical::join_filters::Offer;
 use crate::rewrite::{aggregates, filters, fold, limits, outer_joins, projections, prune, raise};
-use crate::{Context, Target, physical, subquery, verify};
+use crate::{Context, Target, physical, shared, subquery, verify};
 
 pub(crate) struct Statement<'a> {
     pub ids: &'a mut ColumnIds,
     /// The columns that the target wants. Until the last pass a plan may output others as well,
     /// and in any order.
     pub output: Vec<Column>,
-    pub target: Target<'a>,
+    /// `None` while a shared WITH query is planned.
+    pub target: Option<Target<'a>>,
     pub context: Context<'a>,
     pub estimator: Estimator,
-    /// For each join filter, the share of rows thought to pass it.
-    pub filter_shares: Vec<f64>,
+    /// By their ids.
+    pub filters: Vec<Offer>,
+    /// The WITH queries that are scanned, as last planned.
+    pub shared: FxHashMap<CteId, shared::Description>,
+    /// Where the rows of the WITH query just planned lie, unless on the coordinator.
+    pub delivered: Option<Distribution>,
     /// How many operators have been copied to remove subqueries.
     pub copied: usize,
     sources: FxHashMap<Source, (Distribution, Arc<TableStats>)>,
@@ -27,10 +35,24 @@ pub(crate) struct Statement<'a> {
 impl Statement<'_> {
     /// Asks about each source once, because a file has to be opened for it.
     pub fn describe(&mut self, source: &Source) -> Result<&(Distribution, Arc<TableStats>)> {
+        if let Source::Shared { id, .. } = source {
+            return Ok(&self.shared.entry(*id).or_default().table);
+        }
         if !self.sources.contains_key(source) {
             self.sources.insert(source.clone(), self.context.statistics.describe(source)?);
         }
         Ok(&self.sources[source])
+    }
+
+    /// Takes one of the statement's queries through `passes`.
+    pub fn run(&mut self, passes: &[(&str, Pass)], query: &mut Query) -> Result<()> {
+        self.output = std::mem::take(&mut query.output);
+        for (name, pass) in passes {
+            query.plan = pass(crate::tree::take(&mut query.plan), self)?;
+            check(&query.plan, self, name)?;
+        }
+        query.output = std::mem::take(&mut self.output);
+        Ok(())
     }
 
     /// A new column with the name and type of `column`.
@@ -39,18 +61,34 @@ impl Statement<'_> {
     }
 }
 
+/// The statement's own query, or a WITH query that is planned apart from it.
+#[derive(Clone)]
+pub(crate) struct Query {
+    pub plan: Plan,
+    pub output: Vec<Column>,
+}
+
 type Pass = fn(Plan, &mut Statement) -> Result<Plan>;
 
-const PASSES: &[(&str, Pass)] = &[
+/// Remove what only the binder makes.
+pub(crate) const LOWERING: &[(&str, Pass)] = &[
     ("fold constants", fold::run),
     ("remove subqueries", subquery::run),
     ("lower aggregates", aggregates::run),
+];
+
+/// Apply the rules that always pay. They may run again.
+pub(crate) const REWRITING: &[(&str, Pass)] = &[
     ("narrow outer joins", |plan, _| Ok(outer_joins::run(plan))),
     ("push filters", |plan, _| Ok(filters::run(plan))),
     ("push limits", |plan, _| Ok(limits::run(plan))),
     ("prune columns", prune::run),
     ("dissolve projections", projections::run),
     ("raise projections", |plan, _| Ok(raise::run(plan))),
+];
+
+/// Choose by cost.
+pub(crate) const PLACING: &[(&str, Pass)] = &[
     ("order joins and place exchanges", physical::run),
     ("push join filters", physical::join_filters::run),
     ("replace build keys", projections::run),
@@ -62,7 +100,7 @@ const PASSES: &[(&str, Pass)] = &[
 ///
 /// The plan relies on the exact statistics of the snapshot, and is valid for that snapshot only.
 pub fn optimize(
-    mut plan: Plan,
+    plan: Plan,
     ids: &mut ColumnIds,
     target: Target,
     context: &Context,
@@ -70,19 +108,17 @@ pub fn optimize(
     let mut statement = Statement {
         ids,
         output: plan.columns(),
-        target,
+        target: Some(target),
         context: *context,
         estimator: Estimator::default(),
-        filter_shares: Vec::new(),
+        filters: Vec::new(),
         copied: 0,
+        shared: FxHashMap::default(),
+        delivered: None,
         sources: FxHashMap::default(),
     };
     check(&plan, &statement, "bind")?;
-    for (name, pass) in PASSES {
-        plan = pass(plan, &mut statement)?;
-        check(&plan, &statement, name)?;
-    }
-    Ok(plan)
+    shared::optimize(plan, &mut statement)
 }
 
 fn check(plan: &Plan, statement: &Statement, pass: &str) -> Result<()> {

@@ -23,6 +23,12 @@ pub(crate) fn try_map_inputs(
     Ok(plan)
 }
 
+/// Visits an operator and then those that are below it afterwards.
+pub(crate) fn walk_mut(plan: &mut Plan, visit: &mut impl FnMut(&mut Plan)) {
+    visit(plan);
+    plan.inputs.iter_mut().for_each(|input| walk_mut(input, visit));
+}
+
 pub(crate) fn only(mut inputs: Vec<Plan>) -> Plan {
     inputs.swap_remove(0)
 }
@@ -128,6 +134,7 @@ pub(crate) fn for_each_bare_read(operator: &Operator, mut visit: impl FnMut(Colu
         }
         Operator::UnionAll { inputs, .. } => inputs.iter().flatten().copied().for_each(visit),
         Operator::Exchange(Exchange::Redistribute(keys)) => keys.iter().copied().for_each(visit),
+        Operator::Exchange(Exchange::Skewed(skewed)) => visit(skewed.key),
         _ => {}
     }
 }
@@ -173,6 +180,8 @@ pub(crate) fn rename(operator: &mut Operator, change: &impl Fn(&mut ColumnId)) {
         Operator::Sort(sort) => sorted(&mut sort.keys),
         Operator::Exchange(Exchange::Gather { order }) => sorted(order),
         Operator::Exchange(Exchange::Redistribute(keys)) => keys.iter_mut().for_each(change),
+        Operator::Exchange(Exchange::Skewed(skewed)) => change(&mut skewed.key),
+        Operator::Cte(_) => {}
         Operator::Exchange(Exchange::Broadcast) | Operator::Filter(_) | Operator::Limit(_) => {}
     }
 }

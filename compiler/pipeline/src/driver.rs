@@ -57,7 +57,7 @@ impl<'a> Driver<'a> {
     pub fn new(run: &'a PipelineRun) -> Result<Self> {
         let (program, environment) = (run.program(), &run.fragment.environment);
         let batch_rows = environment.settings.batch_rows.clamp(1, Settings::MAX_BATCH_ROWS);
-        let mut buffers = Arena::new(&environment.memory);
+        let mut buffers = Arena::new(run.fragment.memory(run.id));
         let slot = |content: &SlotContent| match *content {
             SlotContent::Constant(address) => Ok(address),
             // The gap keeps the buffers from competing for the same cache sets.
@@ -134,6 +134,15 @@ impl<'a> Driver<'a> {
             SinkState::Output(output) => output.take(),
             _ => Ok(None),
         }
+    }
+
+    /// The rows that each counting step has seen since the last call.
+    pub fn take_counts(&mut self) -> impl Iterator<Item = u64> {
+        self.program
+            .frame
+            .counters
+            .iter()
+            .map(|slot| std::mem::take(&mut self.slots[slot.0]) as u64)
     }
 
     pub fn finish(self) -> Partial {

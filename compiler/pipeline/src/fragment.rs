@@ -9,12 +9,13 @@ use rustc_hash::FxHashMap;
 use shardlift_builtins::call::TextArena;
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::join::JoinTable;
+use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::memory::Memory;
 use shardlift_builtins::workers::Workers;
 use shardlift_codegen::{
-    Code, Compiler, Inputs, Pipeline, PipelineId, Program, Source, generate, split,
+    Code, Compiler, Inputs, Pipeline, PipelineId, Program, Sink, Source, generate, split,
 };
-use shardlift_plan::{Plan, Result, Settings, TableId};
+use shardlift_plan::{ColumnFacts, ColumnId, JoinFilterId, Plan, Result, Settings, TableId};
 
 use crate::sink::{Partial, Product};
 use crate::source::Morsels;
@@ -27,6 +28,8 @@ pub struct Environment {
     pub settings: Settings,
     /// The most drivers that run one pipeline.
     pub drivers: usize,
+    /// Of the columns that arrive in batches.
+    pub facts: FxHashMap<ColumnId, ColumnFacts>,
 }
 
 pub struct FragmentRun {
@@ -40,6 +43,9 @@ pub struct FragmentRun {
     /// The computed and received text that rows point to.
     texts: Mutex<Vec<TextArena>>,
     compile_nanos: AtomicU64,
+    foreign_filters: Mutex<FxHashMap<JoinFilterId, KeySet>>,
+    /// For each pipeline, if they are told apart.
+    accounts: OnceLock<Vec<Memory>>,
 }
 
 /// A compiled pipeline, and what its drivers share.
@@ -77,6 +83,14 @@ impl Inputs for Known<'_> {
         product(self.needed, pipeline)?.join_table()
     }
 
+    fn foreign_filter(&self, id: JoinFilterId) -> Option<KeySet> {
+        self.fragment.foreign_filters.lock().get(&id).cloned()
+    }
+
+    fn facts(&self, column: ColumnId) -> Option<ColumnFacts> {
+        self.fragment.environment.facts.get(&column).copied()
+    }
+
     fn kept_rows(&self, pipeline: PipelineId) -> Option<u64> {
         product(self.needed, pipeline).map(Product::rows)
     }
@@ -111,7 +125,33 @@ impl FragmentRun {
             products: Mutex::new(products),
             texts: Mutex::default(),
             compile_nanos: AtomicU64::new(0),
+            foreign_filters: Mutex::default(),
+            accounts: OnceLock::new(),
         }))
+    }
+
+    /// Lets the scans that are prepared from now on use a filter from another fragment.
+    pub fn accept_filter(&self, id: JoinFilterId, keys: KeySet) {
+        self.foreign_filters.lock().insert(id, keys);
+    }
+
+    /// The filters that a pipeline has built, until the last pipeline that needs it is prepared.
+    pub fn built_filters(&self, id: PipelineId) -> Vec<(JoinFilterId, KeySet)> {
+        let products = self.products.lock();
+        let table = products[id].0.as_ref().and_then(Product::join_table);
+        let (Sink::Build { join, .. }, Some(table)) = (&self.pipelines[id].sink, table) else {
+            return Vec::new();
+        };
+        join.keys.iter().filter_map(|key| key.filter).zip(table.filters.iter().cloned()).collect()
+    }
+
+    /// Gives each pipeline memory of its own, before any has started.
+    pub fn keep_accounts(&self, accounts: Vec<Memory>) {
+        _ = self.accounts.set(accounts);
+    }
+
+    pub(crate) fn memory(&self, id: PipelineId) -> &Memory {
+        self.accounts.get().map_or(&self.environment.memory, |accounts| &accounts[id])
     }
 
     pub fn pipelines(&self) -> &[Pipeline] {
@@ -197,14 +237,9 @@ impl FragmentRun {
         let (states, texts): (Vec<_>, Vec<_>) =
             parts.into_iter().map(|part| (part.state, part.texts)).unzip();
         let mut texts = texts.into_iter().flatten().collect();
-        let product = Product::of(
-            &self.program(id).sink,
-            states,
-            &mut texts,
-            &self.environment.memory,
-            workers,
-        )
-        .await?;
+        let product =
+            Product::of(&self.program(id).sink, states, &mut texts, self.memory(id), workers)
+                .await?;
         self.texts.lock().extend(texts);
         self.products.lock()[id].0 = product;
         Ok(())

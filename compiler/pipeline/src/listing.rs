@@ -60,6 +60,7 @@ fn operators(pipeline: &Pipeline, program: &Program) -> Vec<String> {
             format!("probe the table of pipeline {build} ({})", join.kind)
         }
         Step::Limit(_) => "limit".to_string(),
+        Step::Count(_) => "count".to_string(),
     });
     let sink = match (&pipeline.sink, &program.sink) {
         (Sink::Build { .. }, _) => "build a join table".to_string(),

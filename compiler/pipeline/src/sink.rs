@@ -39,7 +39,7 @@ pub struct Partial {
 impl SinkState {
     pub fn new(run: &PipelineRun, slots: &mut [usize]) -> Result<Self> {
         let environment = &run.fragment.environment;
-        let memory = &environment.memory;
+        let memory = run.fragment.memory(run.id);
         Ok(match (&run.program().sink, &run.fragment.pipelines()[run.id].sink) {
             (SinkProgram::Build { spec, .. }, _) => Self::Rows(Collector::new(memory, spec.stride)),
             (SinkProgram::Sort { spec, threshold, .. }, _) => {

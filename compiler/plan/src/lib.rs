@@ -21,13 +21,14 @@ pub use definition::{
 };
 pub use error::{Error, Result, SqlState};
 pub use expr::{Arithmetic, Column, ColumnId, ColumnIds, Comparison, Expr, ExprKind, Function};
-pub use fragment::{Destination, Fragment, FragmentId, Placement, Site};
+pub use fragment::{ColumnFacts, Destination, Fragment, FragmentId, Placement, Site};
 pub use operator::{
-    Aggregate, AggregateCall, AggregateFunction, AggregatePhase, Exchange, Join, JoinFilter,
-    JoinFilterId, JoinKey, JoinKind, Limit, Operator, Scan, Sort, SortKey, Source,
+    Aggregate, AggregateCall, AggregateFunction, AggregatePhase, Cte, CteId, Exchange, Join,
+    JoinFilter, JoinFilterId, JoinKey, JoinKind, Limit, Operator, Scan, Skewed, Sort, SortKey,
+    Source,
 };
-pub use plan::{Estimate, Plan};
-pub use settings::{AggregatePhases, JoinDistribution, Settings};
+pub use plan::{Actual, Estimate, Notes, Plan};
+pub use settings::{AggregatePhases, ExplainMode, JoinDistribution, Schedule, Settings};
 pub use table::{ColumnDef, ColumnStats, Distribution, Table, TableId, TableStats};
 pub use tree::MAX_DEPTH;
 pub use types::{Bounds, DataType, Element, MAX_PRECISION, power_of_ten};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, ColumnId, Expr, FragmentId, TableId, Value, Window};
+use crate::{Column, ColumnId, Expr, FragmentId, Site, TableId, Value, Window};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Operator {
@@ -31,6 +31,9 @@ pub enum Operator {
         columns: Vec<Column>,
         inputs: Vec<Vec<ColumnId>>,
     },
+    /// Marks its input as one use of a WITH query that mentions no outer column. Lowered by the
+    /// optimizer.
+    Cte(Cte),
     /// Moves rows between nodes. Cutting a plan into fragments replaces it with `Receive`.
     Exchange(Exchange),
     /// The rows that another fragment sends here. With an `order`, each sender's rows are sorted
@@ -40,6 +43,18 @@ pub enum Operator {
         columns: Vec<Column>,
         order: Vec<SortKey>,
     },
+}
+
+/// Identifies a WITH query within one statement. The column with this number has its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CteId(pub u32);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cte {
+    pub id: CteId,
+    pub name: String,
+    /// Whether its uses must share one evaluation, whatever that costs.
+    pub materialized: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,8 +67,8 @@ pub struct Scan {
     pub columns: Vec<(Column, usize)>,
     /// Terms that rows must pass, the most selective first.
     pub filter: Vec<Expr>,
-    /// Filters from joins of this fragment, the most selective first. The scan starts when they
-    /// are built, and is free to ignore them.
+    /// Filters from joins above, the most selective first. The scan starts when they are built,
+    /// and is free to ignore them.
     pub join_filters: Vec<JoinFilter>,
 }
 
@@ -76,6 +91,12 @@ pub enum Source {
         table: String,
         scale: Value,
     },
+    /// The rows of a WITH query that is computed once, on the node where they were made. Until
+    /// the plan is cut, one of its scans has that query's plan as an input.
+    Shared {
+        id: CteId,
+        site: Site,
+    },
 }
 
 /// Identifies a join filter within one statement.
@@ -87,6 +108,9 @@ pub struct JoinFilterId(pub u32);
 pub struct JoinFilter {
     pub id: JoinFilterId,
     pub column: ColumnId,
+    /// Whether each instance of the join has all the keys. If not, a scan in another fragment
+    /// needs those of all instances.
+    pub is_whole: bool,
 }
 
 /// Two rows *match* when all keys are equal and all terms of the condition are true.
@@ -251,9 +275,22 @@ pub struct Limit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Exchange {
     /// To the coordinator. With an `order`, the input is sorted by it on each node and stays so.
-    Gather { order: Vec<SortKey> },
+    Gather {
+        order: Vec<SortKey>,
+    },
     /// To the node that owns the placement hash of these columns. With none, to any node.
     Redistribute(Vec<ColumnId>),
     /// To every node.
     Broadcast,
+    Skewed(Skewed),
+}
+
+/// A redistribution on one key, some of whose values are too common for one node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skewed {
+    pub key: ColumnId,
+    /// Literals of a type alike to the key's. If one is NULL, rows without a key go to any node.
+    pub hot: Vec<Expr>,
+    /// Whether the rows with the other values go to every node, or else to any one.
+    pub are_copied: bool,
 }

@@ -1,5 +1,7 @@
 //! A plan is a tree of operators.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::tree::{Tree, sent_flat};
@@ -10,6 +12,18 @@ pub struct Plan {
     pub operator: Operator,
     pub inputs: Vec<Plan>,
     pub estimate: Estimate,
+    pub notes: Notes,
+}
+
+/// What is said about an operator without changing its rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Notes {
+    /// Its line in EXPLAIN ANALYZE. Only operators that have one count their rows.
+    pub line: Option<u32>,
+    /// Of a scan: the placement hash of all the rows that pass its filter.
+    pub shard: Option<u64>,
+    /// Of an aggregate: whether it has two phases because a key is too common for one node.
+    pub is_skewed: bool,
 }
 
 /// The optimizer's guesses, over all nodes. They steer choices and never remove a check.
@@ -22,9 +36,20 @@ pub struct Estimate {
     pub cost: f64,
 }
 
+/// What the operator on one line of EXPLAIN ANALYZE did on one node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Actual {
+    pub line: u32,
+    pub rows: u64,
+    pub time: Duration,
+    /// Waiting for rows or for room, summed over the drivers of its pipeline.
+    pub blocked: Duration,
+    pub peak_memory: u64,
+}
+
 impl Plan {
     pub fn new(operator: Operator, inputs: Vec<Plan>) -> Self {
-        Self { operator, inputs, estimate: Estimate::default() }
+        Self { operator, inputs, estimate: Estimate::default(), notes: Notes::default() }
     }
 
     /// Puts `operator` on top of this plan.
@@ -72,6 +97,7 @@ impl Plan {
             Operator::Filter(_)
             | Operator::Sort(_)
             | Operator::Limit(_)
+            | Operator::Cte(_)
             | Operator::Exchange(_) => {
                 self.inputs[0].for_each_output(visit);
             }
@@ -120,6 +146,7 @@ macro_rules! expression_visitor {
                 | Self::Sort(_)
                 | Self::Limit(_)
                 | Self::UnionAll { .. }
+                | Self::Cte(_)
                 | Self::Exchange(_)
                 | Self::Receive { .. } => {}
             }
@@ -133,18 +160,18 @@ impl Operator {
 }
 
 impl Tree for Plan {
-    type Label = (Operator, Estimate);
+    type Label = (Operator, Estimate, Notes);
 
     fn label(&self) -> Self::Label {
-        (self.operator.clone(), self.estimate)
+        (self.operator.clone(), self.estimate, self.notes)
     }
 
     fn children(&self) -> &[Self] {
         &self.inputs
     }
 
-    fn assemble((operator, estimate): Self::Label, inputs: Vec<Self>) -> Self {
-        Self { operator, inputs, estimate }
+    fn assemble((operator, estimate, notes): Self::Label, inputs: Vec<Self>) -> Self {
+        Self { operator, inputs, estimate, notes }
     }
 }
 

@@ -11,6 +11,10 @@ use crate::DEFAULT_SCHEMA;
 pub struct Settings {
     pub join_distribution: JoinDistribution,
     pub aggregate_phases: AggregatePhases,
+    pub schedule: Schedule,
+    /// How long a scan waits for the join filters of other fragments before it does without.
+    pub join_filter_wait: Duration,
+    pub explain_perf_mode: ExplainMode,
     /// Whether kernels are kept for later statements and taken from earlier ones.
     pub code_cache: bool,
     /// Bytes that may wait at one receiver for each sender.
@@ -33,6 +37,9 @@ impl Default for Settings {
         Self {
             join_distribution: JoinDistribution::Auto,
             aggregate_phases: AggregatePhases::Auto,
+            schedule: Schedule::AllAtOnce,
+            join_filter_wait: Duration::from_secs(10),
+            explain_perf_mode: ExplainMode::Pretty,
             code_cache: true,
             exchange_buffer: 4 << 20,
             statement_timeout: None,
@@ -61,4 +68,21 @@ pub enum AggregatePhases {
     Two,
     /// Aggregate, gather, aggregate.
     Gather,
+}
+
+/// When a query's fragments start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Schedule {
+    AllAtOnce,
+    /// Each when its rows are asked for, and build sides first.
+    Phased,
+}
+
+/// How EXPLAIN lays out its text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExplainMode {
+    /// A table, with the details below it.
+    Pretty,
+    /// An indented tree.
+    Normal,
 }

@@ -11,7 +11,7 @@ use shardlift_sql::{Catalog, File, Relation, View};
 use shardlift_storage::tpch::{self, TpchTable};
 use shardlift_storage::{self as storage, ParquetFile, Snapshot};
 
-use crate::Result;
+use crate::{Error, Result};
 
 pub(crate) struct Scope {
     pub snapshot: Arc<Snapshot>,
@@ -71,6 +71,7 @@ impl Statistics for Scope {
                 return Ok((table.table().distribution.clone(), table.stats()?));
             }
             Source::Parquet { path } => self.open(path)?.stats(),
+            Source::Shared { .. } => return Err(Error::internal("a WITH query is not stored")),
             Source::Tpch { table, scale } => TpchTable::named(table)?.stats(tpch::scale(scale)?),
         };
         Ok((Distribution::Random, Arc::new(stats)))

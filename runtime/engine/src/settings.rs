@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use shardlift_plan::{AggregatePhases, JoinDistribution, Settings};
+use shardlift_plan::{AggregatePhases, ExplainMode, JoinDistribution, Schedule, Settings};
 
 use crate::units::{BYTES, MILLISECONDS};
 use crate::{Error, Result, SqlState};
@@ -13,9 +13,9 @@ pub(crate) struct Setting {
     read: fn(&mut Settings, &str) -> Result<(), Refusal>,
 }
 
-enum Refusal {
-    Invalid { hint: String },
-    Unsupported,
+/// Says which values would have been taken.
+struct Refusal {
+    hint: String,
 }
 
 /// A setting whose values are words.
@@ -26,20 +26,6 @@ macro_rules! choice {
             show: |settings| word_for(settings.$field, &[$(($word, $value)),+]),
             read: |settings, text| {
                 choose(text, &[$(($word, $value)),+]).map(|value| settings.$field = value)
-            },
-        }
-    };
-}
-
-/// A setting of which only the first value is implemented.
-macro_rules! fixed {
-    ($name:literal: $value:literal, $other:literal) => {
-        Setting {
-            name: $name,
-            show: |_| $value.to_owned(),
-            read: |_, text| {
-                let supported = choose(text, &[($value, true), ($other, false)])?;
-                supported.then_some(()).ok_or(Refusal::Unsupported)
             },
         }
     };
@@ -71,11 +57,20 @@ pub(crate) const ALL: &[Setting] = &[
             Ok(())
         },
     },
-    fixed!("explain_perf_mode": "pretty", "normal"),
+    choice!(explain_perf_mode: "pretty" => ExplainMode::Pretty, "normal" => ExplainMode::Normal),
     choice!(join_distribution:
         "auto" => JoinDistribution::Auto, "broadcast" => JoinDistribution::Broadcast,
         "redistribute" => JoinDistribution::Redistribute),
-    fixed!("schedule": "all_at_once", "phased"),
+    Setting {
+        name: "join_filter_wait",
+        show: |settings| MILLISECONDS.print(settings.join_filter_wait.as_millis() as u64),
+        read: |settings, text| {
+            let millis = MILLISECONDS.parse(text).ok_or_else(|| invalid(MILLISECONDS.hint()))?;
+            settings.join_filter_wait = Duration::from_millis(millis);
+            Ok(())
+        },
+    },
+    choice!(schedule: "all_at_once" => Schedule::AllAtOnce, "phased" => Schedule::Phased),
     Setting {
         name: "statement_timeout",
         show: |settings| {
@@ -100,18 +95,15 @@ impl Setting {
     /// `None` stands for the default.
     pub fn set(&self, settings: &mut Settings, value: Option<String>) -> Result<()> {
         let (name, value) = (self.name, value.unwrap_or_else(|| (self.show)(&Settings::default())));
-        (self.read)(settings, &value).map_err(|refusal| match refusal {
-            Refusal::Unsupported => Error::unsupported(format_args!("{name} = {value}")),
-            Refusal::Invalid { hint } => {
-                let message = format!("invalid value for parameter \"{name}\": \"{value}\"");
-                Error::new(SqlState::INVALID_PARAMETER, message).with_hint(hint)
-            }
+        (self.read)(settings, &value).map_err(|Refusal { hint }| {
+            let message = format!("invalid value for parameter \"{name}\": \"{value}\"");
+            Error::new(SqlState::INVALID_PARAMETER, message).with_hint(hint)
         })
     }
 }
 
 fn invalid(hint: String) -> Refusal {
-    Refusal::Invalid { hint }
+    Refusal { hint }
 }
 
 fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, Refusal> {

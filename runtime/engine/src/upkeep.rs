@@ -104,5 +104,6 @@ fn rewrite(table: &StoredTable) -> Fragment {
         plan: scan(table.table(), with_id, &mut ColumnIds::default()),
         site: if table.is_replicated() { Site::Coordinator } else { Site::AllNodes },
         destination: Destination::Table(table.id()),
+        facts: Vec::new(),
     }
 }

@@ -13,6 +13,7 @@ use shardlift_storage::{Piece, Unpinned};
 
 use crate::exchange::Receiver;
 use crate::execute::{BatchReader, BatchSource, Executor};
+use crate::filters;
 use crate::message::{
     COORDINATOR, Cargo, Deployment, Message, Purpose, QueryId, Report, Request, Route,
 };
@@ -66,7 +67,12 @@ impl Cluster {
         let routes = self.routes(&fragments, &purpose);
         let root = fragments.first().ok_or_else(|| Error::internal("there is no fragment"))?;
         let columns = root.plan.columns();
-        let deployment = Deployment { routes, settings: settings.clone(), purpose };
+        let deployment = Deployment {
+            filters: filters::routes(&fragments, &routes),
+            routes,
+            settings: settings.clone(),
+            purpose,
+        };
         let (deployment, remote) = (Arc::new(deployment), |site| site != Site::Coordinator);
         let nodes = remote_nodes(&deployment);
         nodes.clone().try_for_each(|member| self.node.check_reachable(member))?;
@@ -120,12 +126,16 @@ impl Cluster {
                 Site::Coordinator => COORDINATOR..COORDINATOR + 1,
                 Site::AllNodes if !listing => all.clone(),
                 Site::AllNodes | Site::AnyNode => any..any + 1,
+                Site::Owner(hash) => {
+                    let owner = all.start + self.node.shards().node_of(hash);
+                    owner..owner + 1
+                }
             }
         };
         let route = |fragment: &Fragment| {
             let (receivers, consumer) = match fragment.destination {
                 _ if listing => (0..0, None),
-                Destination::Table(_) => (0..0, None),
+                Destination::Table(_) | Destination::Shared(_) => (0..0, None),
                 Destination::Client => (members(Site::Coordinator), None),
                 Destination::Exchange { to, .. } => {
                     (members(fragments[to.0 as usize].site), Some(to))

@@ -6,46 +6,75 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use futures_util::future::{BoxFuture, Either, select};
 use shardlift_builtins::column::TableData;
-use shardlift_plan::{Destination, Error, Fragment, Operator, Result, TableId};
+use shardlift_builtins::key_set::KeySet;
+use shardlift_plan::{
+    Destination, Error, Fragment, FragmentId, JoinFilterId, Operator, Result, Scan, Schedule,
+    Source, TableId,
+};
 use shardlift_storage::{Feed, FeedReader, Share, Write};
 
 use crate::exchange::{Outbox, Receiver, Routing, Sender};
-use crate::execute::{BatchReader, BatchSource, BatchWriter, FragmentIo};
+use crate::execute::{BatchReader, BatchSource, BatchWriter, FragmentIo, Watch};
 use crate::message::{Purpose, Report};
 use crate::query::Query;
+use crate::spool::{Spool, Spools};
 use crate::write::Writer;
 
 pub(crate) struct Instance {
     query: Arc<Query>,
+    id: FragmentId,
     share: Share,
+    spools: Arc<Spools>,
     output: Option<Output>,
+    watch: Watch,
 }
 
 enum Output {
     Exchange(Arc<Outbox>, Routing),
+    Shared(Arc<Spool>),
     Table(Arc<Write>),
 }
 
 impl Instance {
-    pub async fn run(query: Arc<Query>, share: Share, fragment: Fragment) -> Result<Report> {
-        let (executor, plan) = (query.node.executor(), &fragment.plan);
-        let output = Output::of(&query, &fragment)?;
-        let instance = Arc::new(Self { query: query.clone(), share, output });
+    pub async fn run(
+        query: Arc<Query>,
+        share: Share,
+        spools: Arc<Spools>,
+        fragment: Fragment,
+    ) -> Result<Report> {
+        let (executor, id) = (query.node.executor(), fragment.id);
+        let output = Output::of(&query, &spools, share, &fragment)?;
+        let instance = Arc::new(Self {
+            query: query.clone(),
+            id,
+            share,
+            spools,
+            output,
+            watch: Watch::default(),
+        });
         let mut report = Report::default();
-        let running = executor.run(plan, &query.deployment.settings, instance.clone());
+        let running = executor.run(&fragment, &query.deployment.settings, instance.clone());
         match (&instance.output, &query.deployment.purpose) {
             (_, Purpose::List(listing)) => {
-                report.listings.push((fragment.id, executor.list(plan, *listing, &*instance)?));
+                report.listings.push((id, executor.list(&fragment.plan, *listing, &*instance)?));
             }
             (Some(Output::Exchange(outbox, _)), _) => {
-                // A fragment that is far from writing a row must stop too when none is wanted.
-                if let Either::Left((usage, _)) =
-                    select(pin!(running), pin!(outbox.unwanted())).await
+                if let Some(usage) =
+                    instance.while_wanted(outbox.wanted(), running, outbox.unwanted()).await
                 {
                     report.usage = usage?;
                     outbox.end();
                 }
                 report.bytes_sent = outbox.bytes_sent();
+            }
+            (Some(Output::Shared(spool)), _) => {
+                if let Some(usage) =
+                    instance.while_wanted(spool.wanted(), running, spool.unwanted()).await
+                {
+                    report.usage = usage?;
+                    spool.end();
+                }
+                report.usage.peak_memory += spool.peak_memory();
             }
             (Some(Output::Table(write)), _) => {
                 report.usage = running.await?;
@@ -53,22 +82,63 @@ impl Instance {
             }
             (None, _) => return Err(Error::internal("a fragment's rows have nowhere to go")),
         }
-        query.close_inboxes(fragment.id);
+        instance.leave();
+        report.actuals = instance.watch.read();
+        report.sent_by.extend(report.actuals.first().map(|_| (id, report.bytes_sent)));
         Ok(report)
+    }
+
+    /// Runs the fragment when the schedule says so. One that is far from writing a row must stop
+    /// too when none is wanted, and then gives `None`.
+    async fn while_wanted<T>(
+        &self,
+        wanted: impl Future<Output = ()>,
+        running: impl Future<Output = T>,
+        unwanted: impl Future<Output = ()>,
+    ) -> Option<T> {
+        let scheduled = async {
+            if self.query.deployment.settings.schedule == Schedule::Phased {
+                wanted.await;
+            }
+            running.await
+        };
+        match select(pin!(scheduled), pin!(unwanted)).await {
+            Either::Left((outcome, _)) => Some(outcome),
+            Either::Right(_) => None,
+        }
+    }
+
+    /// Releases all who might still be working or waiting for this instance.
+    fn leave(&self) {
+        self.query.close_inboxes(self.id);
+        self.spools.values().for_each(|spool| spool.leave(self.id));
+        let own = self.query.filters.iter().filter(|filter| filter.builder() == self.id);
+        own.for_each(|filter| filter.send(&self.query, None));
     }
 }
 
 impl Output {
     fn of(
         query: &Query,
+        spools: &Spools,
+        share: Share,
         Fragment { id, plan, destination, .. }: &Fragment,
     ) -> Result<Option<Self>> {
         if let Destination::Table(_) = destination {
             return Ok(query.write().cloned().map(Self::Table));
         }
+        if let Destination::Shared(id) = destination {
+            return Ok(spools.get(id).cloned().map(Self::Shared));
+        }
         let Some(outbox) = query.outbox(*id) else { return Ok(None) };
         let turn = query.id.0 as usize + query.node.me();
-        let routing = Routing::new(destination, &plan.columns(), query.node.shards(), turn)?;
+        let routing = Routing::new(
+            destination,
+            &plan.columns(),
+            query.node.shards(),
+            turn,
+            share.nodes == outbox.streams(),
+        )?;
         Ok(Some(Self::Exchange(outbox.clone(), routing)))
     }
 }
@@ -80,6 +150,9 @@ impl FragmentIo for Instance {
 
     fn batches(&self, source: &Operator) -> Result<Arc<dyn BatchSource>> {
         match source {
+            Operator::Scan(scan @ Scan { source: Source::Shared { id, .. }, .. }) => {
+                self.spools[id].open(self.id, scan)
+            }
             Operator::Scan(scan) => Ok(Arc::new(Feed::open(scan, self.share)?)),
             Operator::Receive { from, columns, order } => {
                 let inbox = self.query.inbox(*from);
@@ -98,8 +171,28 @@ impl FragmentIo for Instance {
             Some(Output::Table(write)) => {
                 Box::new(Writer::new(write.clone(), self.query.node.disk().clone()))
             }
+            Some(Output::Shared(spool)) => Box::new(spool.clone()),
             None => unreachable!("a fragment without an output is only listed"),
         }
+    }
+
+    fn filter(&self, id: JoinFilterId, probes: u64) -> BoxFuture<'_, Result<Option<KeySet>>> {
+        Box::pin(async move {
+            match self.query.filter(id).filter(|filter| filter.builder() != self.id) {
+                Some(filter) => filter.receive(&self.query, probes).await,
+                None => Ok(None),
+            }
+        })
+    }
+
+    fn publish(&self, id: JoinFilterId, keys: &KeySet) {
+        if let Some(filter) = self.query.filter(id) {
+            filter.send(&self.query, Some(keys));
+        }
+    }
+
+    fn watch(&self) -> &Watch {
+        &self.watch
     }
 }
 

@@ -5,6 +5,7 @@
 mod cluster;
 mod exchange;
 pub mod execute;
+mod filters;
 mod instance;
 mod message;
 mod monitor;
@@ -12,6 +13,7 @@ mod node;
 pub mod pool;
 mod progress;
 mod query;
+mod spool;
 mod tables;
 mod write;
 

@@ -2,15 +2,17 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use shardlift_net::{Frame, Lane};
-use shardlift_plan::{Fragment, FragmentId, Result, Settings};
+use shardlift_plan::{Actual, Fragment, FragmentId, Result, Settings};
 use shardlift_storage::{self as storage, PieceId, Unpinned, WritePlan, Written};
 
 use crate::exchange::Signal;
 use crate::execute::{Listing, Usage};
+use crate::filters::FilterRoute;
 use crate::tables::Parts;
 
 /// Members of one cluster must agree on this. The number after the `+` rises whenever a message,
@@ -60,6 +62,7 @@ pub(crate) enum Cargo<T> {
 pub(crate) struct Deployment {
     /// By fragment.
     pub routes: Vec<Route>,
+    pub filters: Vec<FilterRoute>,
     pub settings: Settings,
     pub purpose: Purpose,
 }
@@ -89,8 +92,15 @@ pub(crate) struct Route {
 pub struct Report {
     /// Summed over the node's fragments.
     pub usage: Usage,
-    /// Of rows, to other processes.
+    /// Of rows and join filters, to other processes.
     pub bytes_sent: u64,
+    /// From exchanges, the node's own rows included.
+    pub rows_received: u64,
+    /// Of a data node's whole process, while it had the query. Zero for the coordinator.
+    pub cpu_time: Duration,
+    /// For EXPLAIN ANALYZE: the operators' figures, and the bytes of rows that each fragment sent.
+    pub actuals: Vec<Actual>,
+    pub sent_by: Vec<(FragmentId, u64)>,
     pub written: Option<Written>,
     pub listings: Vec<(FragmentId, String)>,
 }
@@ -101,6 +111,8 @@ impl Report {
         self.usage.peak_memory += other.usage.peak_memory;
         self.bytes_sent += other.bytes_sent;
         self.written = self.written.or(other.written);
+        self.actuals.extend(other.actuals);
+        self.sent_by.extend(other.sent_by);
         self.listings.extend(other.listings);
         self
     }
@@ -146,6 +158,7 @@ impl Message {
         match self {
             Self::Request(Request::Deploy(_, _, _, Cargo::Encoded(body))) => Some(body),
             Self::Signal(_, _, Signal::Rows(parcel)) => parcel.body(),
+            Self::Signal(_, _, Signal::Keys(_, Cargo::Encoded(body))) => Some(body),
             _ => None,
         }
     }

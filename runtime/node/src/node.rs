@@ -114,6 +114,14 @@ impl Node {
         }
     }
 
+    /// Never ends on a node without a network, which has nothing to give up on.
+    pub(crate) async fn sleep(&self, duration: std::time::Duration) {
+        match &self.0.links {
+            Some(links) => links.sleep(duration).await,
+            None => std::future::pending().await,
+        }
+    }
+
     pub(crate) fn report(&self, query: QueryId, outcome: Result<Report>) {
         self.send(COORDINATOR, Message::Report(query, outcome));
     }
@@ -141,6 +149,8 @@ impl Node {
     fn obey(&self, request: Request) {
         match request {
             Request::Hold(_, id, bytes) => self.store().hold(id, bytes),
+            // Sent again. It runs, or has run.
+            Request::Deploy(id, ..) if id <= self.0.queries.lock().last_deployed => {}
             Request::Deploy(id, deployment, parts, fragments) => {
                 self.launch(&self.admit(id, deployment, parts), fragments);
             }

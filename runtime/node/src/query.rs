@@ -2,18 +2,22 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use shardlift_net::codec;
-use shardlift_plan::{Error, Fragment, FragmentId, Result};
+use shardlift_plan::{Error, Fragment, FragmentId, JoinFilterId, Result};
 use shardlift_storage::{Share, Write};
 
 use crate::exchange::{Inbox, Outbox, Post, Signal};
+use crate::filters::Filter;
 use crate::instance::Instance;
 use crate::message::{COORDINATOR, Cargo, Deployment, Message, Purpose, QueryId, Report, Request};
 use crate::node::Node;
 use crate::progress::Progress;
+use crate::spool::spools;
 use crate::tables::{LocalTables, Parts};
 
 pub(crate) struct Query {
@@ -22,6 +26,9 @@ pub(crate) struct Query {
     pub deployment: Arc<Deployment>,
     /// By sending fragment.
     exchanges: Vec<Ends>,
+    pub filters: Vec<Filter>,
+    /// Of join filters, to other processes.
+    bytes_sent: AtomicU64,
     tables: Result<LocalTables>,
     /// Used on the coordinator only.
     pub progress: Progress,
@@ -49,7 +56,8 @@ impl Query {
         let exchanges = exchanges.collect();
         let tables = LocalTables::find(node.store(), parts, &deployment.purpose);
         let progress = Progress::new(1 + remote_nodes(&deployment).len());
-        Self { id, node, deployment, exchanges, tables, progress }
+        let filters = deployment.filters.iter().map(Filter::new).collect();
+        Self { id, node, deployment, exchanges, filters, bytes_sent: 0.into(), tables, progress }
     }
 
     pub fn tables(&self) -> Result<&LocalTables> {
@@ -81,6 +89,15 @@ impl Query {
         self.exchanges.get(exchange.0 as usize)?.inbox.as_ref()
     }
 
+    /// A join filter that crosses from one fragment to another.
+    pub fn filter(&self, id: JoinFilterId) -> Option<&Filter> {
+        self.filters.iter().find(|filter| filter.id() == id)
+    }
+
+    pub fn count_sent(&self, bytes: u64) {
+        self.bytes_sent.fetch_add(bytes, Relaxed);
+    }
+
     /// Tells all who send to `consumer` on this node to stop.
     pub fn close_inboxes(&self, consumer: FragmentId) {
         let exchanges = self.exchanges.iter().zip(&self.deployment.routes);
@@ -90,6 +107,11 @@ impl Query {
 
     pub fn deliver(&self, from: usize, exchange: FragmentId, signal: Signal) {
         match (signal, self.outbox(exchange), self.inbox(exchange)) {
+            (Signal::Keys(id, keys), ..) => {
+                if let Some(filter) = self.filter(id) {
+                    filter.deliver(keys);
+                }
+            }
             (Signal::Reply(reply), Some(outbox), _) => outbox.deliver(from, reply),
             (signal, _, Some(inbox)) => inbox.deliver(from, signal),
             _ => {}
@@ -110,16 +132,28 @@ impl Query {
     async fn run_fragments(self: &Arc<Self>, fragments: Cargo<Vec<Fragment>>) -> Result<Report> {
         self.check_reachable()?;
         self.tables()?;
+        let started = (self.node.me() != COORDINATOR).then(cpu_time);
         let fragments = match fragments {
             Cargo::Local(fragments) => fragments,
             Cargo::Encoded(bytes) => codec::decode(&bytes).map_err(Error::internal)?,
         };
+        let own = fragments.iter().filter(|fragment| self.share(fragment.id).is_some());
+        let spools = Arc::new(spools(own, self.node.executor()));
         let instances = fragments.into_iter().filter_map(|fragment| {
-            let work = Instance::run(self.clone(), self.share(fragment.id)?, fragment);
+            let work =
+                Instance::run(self.clone(), self.share(fragment.id)?, spools.clone(), fragment);
             Some(self.node.executor().pool().spawn(work))
         });
         let instances: FuturesUnordered<_> = instances.collect();
-        instances.try_fold(Report::default(), |all, one| async { Ok(all.and(one)) }).await
+        let mut report =
+            instances.try_fold(Report::default(), |all, one| async { Ok(all.and(one)) }).await?;
+        report.bytes_sent += self.bytes_sent.load(Relaxed);
+        if let Some(started) = started {
+            report.rows_received =
+                self.exchanges.iter().flat_map(|ends| &ends.inbox).map(|inbox| inbox.rows()).sum();
+            report.cpu_time = cpu_time().saturating_sub(started);
+        }
+        Ok(report)
     }
 
     /// Which of the fragment's instances runs on this node, if any.
@@ -144,8 +178,17 @@ impl Query {
     }
 }
 
-/// The members besides the coordinator that run fragments: none, one, or all data nodes.
+/// The members besides the coordinator from the first that runs a fragment to the last.
 pub(crate) fn remote_nodes(deployment: &Deployment) -> Range<usize> {
     let senders = deployment.routes.iter().map(|route| route.senders.clone());
-    senders.filter(|senders| !senders.contains(&COORDINATOR)).max_by_key(Range::len).unwrap_or(0..0)
+    let remote = senders.filter(|senders| !senders.contains(&COORDINATOR));
+    remote.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
+}
+
+/// What all threads of this process have used.
+fn cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only writes to `time`, and leaves it alone if it fails.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

@@ -56,7 +56,7 @@ fn deploy(cluster: &Cluster, source: &Operator, purpose: Purpose) -> Run {
         let from = FragmentId(id + 1);
         let plan =
             Plan::new(Operator::Receive { from, columns: vec![COLUMN], order: vec![] }, vec![]);
-        Fragment { id: FragmentId(id), plan, site, destination }
+        Fragment { id: FragmentId(id), plan, site, destination, facts: Vec::new() }
     });
     let mut fragments: Vec<_> = fragments.collect();
     fragments.last_mut().unwrap().plan.operator = source.clone();

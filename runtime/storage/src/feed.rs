@@ -59,7 +59,9 @@ impl Feed {
         let pieces: Arc<dyn Pieces> = match source {
             Source::Parquet { path } => Arc::new(ParquetScan::new(path, columns)?),
             Source::Tpch { table, scale } => Arc::new(TpchScan::new(table, scale, columns)?),
-            Source::Table(_) => return Err(Error::internal("a table was read as a feed")),
+            Source::Table(_) | Source::Shared { .. } => {
+                return Err(Error::internal("a table was read as a feed"));
+            }
         };
         Ok(Self { pieces, schema, next_piece: Arc::new(share.node.into()), stride: share.nodes })
     }

@@ -4,6 +4,9 @@
 //! group that comes back gets a second row. Rows are made in the partition that their hash names,
 //! and each partition is merged by one worker at the end. If a sketch shows that groups keep coming
 //! back, the directory grows instead.
+//!
+//! A first phase in which nearly every row is a new group stops looking, and passes its rows on
+//! unmerged.
 
 use std::hash::BuildHasher;
 
@@ -20,6 +23,8 @@ use crate::simd::{CACHED_BYTES, prefetch};
 const FIRST_SLOTS: usize = 1 << 10;
 const CACHED_SLOTS: usize = 1 << 15;
 const SKETCH_REGISTERS: usize = 64;
+/// How many rows a first phase sees before it is judged.
+const TRIAL_ROWS: usize = 1 << 17;
 
 /// One driver's groups.
 pub struct HashedGroups {
@@ -31,6 +36,9 @@ pub struct HashedGroups {
     rows: usize,
     /// HyperLogLog registers over the hashes of the rows made.
     sketch: [u8; SKETCH_REGISTERS],
+    /// How many keys it has been given.
+    seen: usize,
+    passes_through: bool,
 }
 
 #[derive(Clone, Default)]
@@ -74,6 +82,8 @@ impl HashedGroups {
             arena: Arena::new(memory),
             rows: 0,
             sketch: [0; SKETCH_REGISTERS],
+            seen: 0,
+            passes_through: false,
         })
     }
 
@@ -97,7 +107,8 @@ impl HashedGroups {
         groups: &mut [Address],
         texts: &mut TextArena,
     ) -> Result<()> {
-        while 2 * (self.used + groups.len()) > self.slots.len() {
+        self.judge(spec, groups.len());
+        while !self.passes_through && 2 * (self.used + groups.len()) > self.slots.len() {
             self.make_room(spec)?;
         }
         // SAFETY: the caller's promise.
@@ -108,6 +119,23 @@ impl HashedGroups {
                 self.find_all::<false>(spec, keys, groups, texts)
             }
         }
+    }
+
+    /// Decides after each trial's worth of rows whether finding groups pays. The sketch sees all
+    /// rows, so groups that begin to repeat turn it on again.
+    fn judge(&mut self, spec: &GroupSpec, more: usize) {
+        if spec.is_partial && self.seen / TRIAL_ROWS != (self.seen + more) / TRIAL_ROWS {
+            let groups = self.different().min(self.rows as f64);
+            self.passes_through = groups > 0.75 * self.seen as f64;
+        }
+        self.seen += more;
+    }
+
+    /// About how many groups there are.
+    fn different(&self) -> f64 {
+        let registers = SKETCH_REGISTERS as f64;
+        let inverse: f64 = self.sketch.iter().map(|&rank| 0.5_f64.powi(rank.into())).sum();
+        0.709 * registers * registers / inverse
     }
 
     /// With `EXACT`, a key is just its word.
@@ -121,10 +149,10 @@ impl HashedGroups {
         let (key_bytes, stride) = (if EXACT { 8 } else { spec.key_bytes }, spec.stride());
         let (slots, mask) = (self.slots.as_ptr(), self.slots.len() - 1);
         let partition_bits = self.partitions.len().ilog2();
-        let mut made = 0;
+        let (mut made, searches) = (0, !self.passes_through);
         // SAFETY: the caller's promise for keys; slots are masked, and hold rows of `spec`.
         unsafe {
-            if self.slots.len() * 8 + self.used * stride > CACHED_BYTES {
+            if searches && self.slots.len() * 8 + self.used * stride > CACHED_BYTES {
                 let home = |i| slots.add(hash::slot(hash::mix(read(keys + i * key_bytes)), mask));
                 (0..groups.len()).for_each(|i| prefetch(home(i) as Address));
                 (0..groups.len()).for_each(|i| prefetch(*home(i)));
@@ -132,7 +160,12 @@ impl HashedGroups {
             for (i, group) in groups.iter_mut().enumerate() {
                 let key = keys + i * key_bytes;
                 let hash = hash::mix(read(key));
-                let slot = search::<EXACT>(slots, mask, hash, key, spec);
+                let mut unlisted = 0;
+                let slot = if searches {
+                    search::<EXACT>(slots, mask, hash, key, spec)
+                } else {
+                    &raw mut unlisted
+                };
                 if *slot == 0 {
                     let partition = &mut self.partitions[hash::partition(hash, partition_bits)];
                     if partition.next == partition.end {
@@ -154,15 +187,13 @@ impl HashedGroups {
                 *group = *slot;
             }
         }
-        self.used += made;
+        self.used += if searches { made } else { 0 };
         self.rows += made;
         Ok(())
     }
 
     fn make_room(&mut self, spec: &GroupSpec) -> Result<()> {
-        let registers = SKETCH_REGISTERS as f64;
-        let inverse: f64 = self.sketch.iter().map(|&rank| 0.5_f64.powi(rank.into())).sum();
-        let different = 0.709 * registers * registers / inverse;
+        let different = self.different();
         if self.slots.len() >= CACHED_SLOTS && (self.rows as f64) < 1.6 * different {
             self.slots.fill(0);
             self.used = 0;
@@ -195,7 +226,9 @@ impl HashedGroups {
         let rows: usize = parts().map(|part| part.len(stride)).sum();
         groups.rows.clear();
         groups.rows.reserve(rows);
-        if matches!(tables, [only] if only.used == only.rows) {
+        if matches!(tables, [only] if only.used == only.rows)
+            || tables.iter().all(|table| table.passes_through)
+        {
             parts().for_each(|part| groups.rows.extend(part.rows(stride)));
         } else {
             let len = (3 * rows).next_power_of_two();

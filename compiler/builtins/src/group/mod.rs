@@ -35,6 +35,8 @@ pub struct GroupSpec {
     /// In a direct table, a field that is zero until the group has had a row. Without one, every
     /// group exists.
     pub occupied: Option<Field>,
+    /// Whether a group may come out more than once.
+    pub is_partial: bool,
 }
 
 impl GroupSpec {

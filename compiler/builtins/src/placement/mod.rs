@@ -23,9 +23,9 @@ mod tests;
 
 use arrow_array::{Array, UInt32Array};
 use serde::{Deserialize, Serialize};
-use shardlift_plan::DataType;
+use shardlift_plan::{DataType, Value};
 
-use crate::arrow::{Values, interval};
+use crate::arrow::{Values, array_of, interval};
 
 const START: u64 = 0x9e37_79b9_7f4a_7c15;
 const NULL_WORD: u64 = 0x6a09_e667_f3bc_c908;
@@ -115,6 +115,16 @@ pub fn hash_rows(keys: &[(&dyn Array, DataType)], rows: usize, hashes: &mut Vec<
             }
         }
     }
+}
+
+/// The hash of one row with these keys.
+pub fn hash_values(keys: &[(&Value, DataType)]) -> u64 {
+    let arrays: Vec<_> =
+        keys.iter().map(|&(key, ty)| (array_of([key].into_iter(), ty), ty)).collect();
+    let keys: Vec<_> = arrays.iter().map(|(array, ty)| (array.as_ref(), *ty)).collect();
+    let mut hashes = Vec::new();
+    hash_rows(&keys, 1, &mut hashes);
+    hashes[0]
 }
 
 fn absorb_all(hashes: &mut [u64], key: &dyn Array, words: impl Iterator<Item = u64>) {

@@ -30,6 +30,7 @@ pub fn sink<'a>(
     let keys: Vec<Val> = aggregate.keys.iter().map(|(_, key)| row.evaluate(e, key)).collect();
     let (mut stored, mut spec, mut writer) =
         (Stored::default(), GroupSpec::default(), RowWriter::default());
+    spec.is_partial = aggregate.phase == shardlift_plan::AggregatePhase::Partial;
     let columns = aggregate.keys.iter().map(|(column, _)| column.id);
     let mut table = GroupTable::Hashed;
     if let Some(packed) = Packed::fitting(&keys) {

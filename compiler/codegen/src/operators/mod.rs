@@ -10,7 +10,7 @@ mod scan;
 mod sort;
 mod window;
 
-use shardlift_builtins::row::{Field, Packing, RowLayout};
+use shardlift_builtins::row::{Domain, Field, Packing, RowLayout};
 use shardlift_plan::{Column, ColumnId, Expr, ExprKind};
 
 use crate::emitter::{Emitter, Word};
@@ -77,7 +77,14 @@ fn batches<'a>(
 ) -> (Feed, Resume<'a>) {
     g.volume = volume;
     let mut vector = |column: &Column| {
-        Vector::new(frame, Packing::arrow(column.ty), true, |frame, _| frame.variable())
+        let (facts, mut packing) = (g.inputs.facts(column.id), Packing::arrow(column.ty));
+        if let (Domain::Int(bounds), Some(known)) =
+            (&mut packing.domain, facts.and_then(|it| it.bounds))
+        {
+            *bounds = bounds.intersection(known).unwrap_or(*bounds);
+        }
+        let nullable = facts.is_none_or(|facts| facts.nullable);
+        Vector::new(frame, packing, nullable, |frame, _| frame.variable())
     };
     let vectors: Vec<_> =
         columns.iter().map(|column| g.live.contains(&column.id).then(|| vector(column))).collect();
@@ -126,6 +133,13 @@ pub(crate) fn step<'a>(
         Step::Project(outputs) => project(e, row, outputs),
         Step::Probe { build, join, rows } => probe::probe(g, e, row, *build, join, *rows),
         Step::Limit(limit) => Flow::cut(Some(Stage::Limit(*limit)), row.carry(e, g.live)),
+        Step::Count(_) => {
+            let slot = e.frame.variable();
+            e.frame.counters.push(slot);
+            let (counter, one) = (e.slot_address(slot), e.int(1));
+            e.add_in_place(counter, 0, one, 8);
+            Flow::On(row)
+        }
     }
 }
 

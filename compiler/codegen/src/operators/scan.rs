@@ -27,14 +27,15 @@ pub fn source<'a>(
     };
     let mut facts: Vec<(ColumnId, Facts)> = scan.columns.iter().map(facts).collect();
     let (mut predicates, residual) = stage(&scan.filter, &mut facts);
-    for &(id, build, set) in filters {
+    let own = filters.iter().filter_map(|&(column, build, set)| {
+        Some((column, g.inputs.join_table(build)?.filters[set].clone()))
+    });
+    let foreign = scan.join_filters.iter();
+    let foreign = foreign.filter_map(|it| Some((it.column, g.inputs.foreign_filter(it.id)?)));
+    for (id, set) in own.chain(foreign) {
         let column = facts.iter().position(|(own, facts)| *own == id && facts.is_offset_coded);
-        if let Some((column, table)) = column.zip(g.inputs.join_table(build)) {
-            predicates.push(Predicate {
-                column,
-                test: Test::Member { set: table.filters[set].clone(), optional: true },
-            });
-        }
+        let test = Test::Member { set, optional: true };
+        predicates.extend(column.map(|column| Predicate { column, test }));
     }
     if data.null_if_deleted.is_some() {
         predicates.push(Predicate { column: facts.len(), test: Test::Null { wanted: false } });

@@ -6,6 +6,7 @@
 mod groups;
 mod sample;
 mod selectivity;
+mod skew;
 
 use std::sync::Arc;
 
@@ -61,6 +62,11 @@ impl Profile {
             origin: None,
             determines: 0,
         }
+    }
+
+    /// Without what ties it to the scans of its own query.
+    pub fn detached(self) -> Self {
+        Self { origin: None, determines: 0, ..self }
     }
 
     /// The bit of its scan in `determines`, or none.
@@ -183,6 +189,12 @@ impl Estimator {
             self.set(column.id, profile);
         }
         self.scans.push(stats.clone());
+    }
+
+    /// Describes a scanned column by what the query that made it knew.
+    pub fn adopt(&mut self, column: Column, known: Profile) {
+        let is_carried = self.column(column).width > 0.0;
+        self.set(column.id, Profile { width: if is_carried { known.width } else { 0.0 }, ..known });
     }
 
     /// Describes a column of which only the number of rows is known.

@@ -5,7 +5,7 @@ mod operator;
 
 use std::fmt::Write;
 
-use shardlift_plan::{ColumnIds, Destination, Estimate, Fragment, Operator, Plan, Site};
+use shardlift_plan::{ColumnId, ColumnIds, Destination, Estimate, Fragment, Operator, Plan, Site};
 
 use self::expr::Printer;
 
@@ -71,10 +71,14 @@ pub fn print_fragments(fragments: &[Fragment], ids: &ColumnIds) -> String {
             Site::Coordinator => "the coordinator",
             Site::AllNodes => "all nodes",
             Site::AnyNode => "any one node",
+            Site::Owner(_) => "the node of one shard",
         };
         let destination = match &fragment.destination {
             Destination::Client => "to the client".to_owned(),
             Destination::Table(_) => "into the table".to_owned(),
+            Destination::Shared(id) => {
+                format!("MULTICAST to the scans of {}", ids.name(ColumnId(id.0)))
+            }
             Destination::Exchange { exchange, to } => {
                 let details = Printer::by_id(ids).details(&Operator::Exchange(exchange.clone()));
                 let details: String = details.iter().map(|detail| format!(" ({detail})")).collect();

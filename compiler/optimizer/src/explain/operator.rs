@@ -13,6 +13,10 @@ pub(super) fn title(operator: &Operator) -> String {
         Operator::Scan(Scan { source: Source::Table(_), name, .. }) => {
             format!("Seq Scan on {name}")
         }
+        Operator::Scan(Scan { source: Source::Shared { .. }, name, .. }) => {
+            format!("CTE Scan on {name}")
+        }
+        Operator::Cte(cte) => format!("CTE {}", cte.name),
         Operator::Scan(scan) => format!("Foreign Scan on {}", scan.name),
         Operator::Values { .. } => "Values Scan".into(),
         Operator::Filter(_) => "Filter".into(),
@@ -34,6 +38,8 @@ pub(super) fn stream(exchange: &Exchange) -> &'static str {
         Exchange::Gather { .. } => "GATHER",
         Exchange::Redistribute(_) => "REDISTRIBUTE",
         Exchange::Broadcast => "BROADCAST",
+        Exchange::Skewed(skewed) if skewed.are_copied => "PART REDISTRIBUTE PART BROADCAST",
+        Exchange::Skewed(_) => "PART REDISTRIBUTE PART LOCAL",
     }
 }
 
@@ -99,6 +105,13 @@ impl Printer<'_> {
             Operator::Exchange(Exchange::Redistribute(keys)) => {
                 labelled([("Distribute Key", commas(keys.iter().map(|&key| self.column(key))))])
             }
+            Operator::Exchange(Exchange::Skewed(skewed)) => labelled([
+                ("Distribute Key", self.column(skewed.key)),
+                (
+                    "Skew Join Optimized by Statistic",
+                    format!("most common values {}", self.list(&skewed.hot, ", ")),
+                ),
+            ]),
             _ => Vec::new(),
         }
     }

@@ -40,6 +40,7 @@ impl Planner<'_, '_> {
         let groups = estimator.groups(&aggregate.keys, rows);
         let partial_groups = rows.min(groups * self.cluster.nodes);
 
+        let mut is_skewed = false;
         let phases = match self.statement.context.settings.aggregate_phases {
             _ if !input.is_partitioned() => return Ok(self.group(input, aggregate, groups)),
             _ if aggregate.keys.is_empty() => AggregatePhases::Gather,
@@ -47,7 +48,12 @@ impl Planner<'_, '_> {
                 if placement::keeps_together(&input.placement, &key_columns(&aggregate)) {
                     return Ok(self.group(input, aggregate, groups));
                 }
-                self.cheapest_phases(&input, groups, partial_groups)
+                let cheapest = self.cheapest_phases(&input, groups, partial_groups);
+                let hashed = aggregate.leading_keys.unwrap_or(aggregate.keys.len());
+                let hashed = aggregate.keys[..hashed].iter().map(|(_, key)| key);
+                is_skewed = cheapest != AggregatePhases::Gather
+                    && estimator.is_skewed(hashed, self.cluster.nodes);
+                if is_skewed { AggregatePhases::Two } else { cheapest }
             }
             forced => forced,
         };
@@ -63,7 +69,9 @@ impl Planner<'_, '_> {
             let keys = keys.map(|(_, key)| self.as_column(&mut input, key)).collect();
             self.exchange(input, Exchange::Redistribute(keys))
         };
-        Ok(self.group(input, aggregate, groups))
+        let mut grouped = self.group(input, aggregate, groups);
+        grouped.plan.notes.is_skewed = is_skewed;
+        Ok(grouped)
     }
 
     fn cheapest_phases(&self, input: &Placed, groups: f64, partial_groups: f64) -> AggregatePhases {

@@ -4,9 +4,10 @@ use std::mem;
 
 use shardlift_plan::{
     ColumnId, Exchange, Expr, ExprKind, Join, JoinFilterId, JoinKey, JoinKind, Operator, Placement,
-    Plan,
+    Plan, Skewed,
 };
 
+use super::join_filters::Offer;
 use super::movement::{Input, Move, Reduction, Shape, drops_unmatched_left};
 use super::{Placed, Planner, placement};
 use crate::columns::ColumnSet;
@@ -77,9 +78,10 @@ impl Planner<'_, '_> {
             .find_map(|(keys, step)| keys.filter(|_| step == Move::Stay));
         let by = settled.unwrap_or_else(|| self.spreading_keys(&join.keys, inputs[0].rows()));
         let [left, right] = inputs;
-        let left = self.moved(left, way.moves[0], &mut join.keys, &by, 0);
-        let right = self.moved(right, way.moves[1], &mut join.keys, &by, 1);
-        self.offer_filters(&mut join, left.rows(), right.rows());
+        let [on_left, on_right] = self.skew(&join, &by, &shape, way.moves);
+        let left = self.moved(left, way.moves[0], on_left, &mut join.keys, &by, 0);
+        let right = self.moved(right, way.moves[1], on_right, &mut join.keys, &by, 1);
+        self.offer_filters(&mut join, left.rows(), &right);
 
         let placement =
             placement::of_join(join.kind, &left.placement, &right.placement, &join.keys);
@@ -102,11 +104,17 @@ impl Planner<'_, '_> {
         &mut self,
         mut input: Placed,
         step: Move,
+        (hot, are_copied): (Vec<Expr>, bool),
         keys: &mut [JoinKey],
         by: &[usize],
         side: usize,
     ) -> Placed {
         match step {
+            _ if !hot.is_empty() => {
+                let JoinKey { left, right, .. } = &mut keys[by[0]];
+                let key = self.as_column(&mut input, if side == 0 { left } else { right });
+                self.exchange(input, Exchange::Skewed(Skewed { key, hot, are_copied }))
+            }
             Move::Stay => input,
             Move::Gather => self.gathered(input),
             // Literal rows travel with the plan.
@@ -138,14 +146,18 @@ impl Planner<'_, '_> {
     }
 
     /// Gives a filter to each key that may have one. The next pass keeps those that are of use.
-    fn offer_filters(&mut self, join: &mut Join, left_rows: f64, right_rows: f64) {
+    fn offer_filters(&mut self, join: &mut Join, left_rows: f64, build: &Placed) {
         let statement = &mut *self.statement;
         for key in join.keys.iter_mut().filter(|_| drops_unmatched_left(join.kind)) {
             if !key.null_safe && key.left.ty.bounds().is_some() && key.left.as_column().is_some() {
                 let left = statement.estimator.expr(&key.left, left_rows);
-                let right = statement.estimator.expr(&key.right, right_rows);
-                key.filter = Some(JoinFilterId(statement.filter_shares.len() as u32));
-                statement.filter_shares.push(right.distinct / left.domain.max(right.domain));
+                let right = statement.estimator.expr(&key.right, build.rows());
+                key.filter = Some(JoinFilterId(statement.filters.len() as u32));
+                statement.filters.push(Offer {
+                    share: right.distinct / left.domain.max(right.domain),
+                    merging: crate::cost::merging_filter(right.distinct, self.cluster.nodes),
+                    is_replicated: build.placement == Placement::Replicated,
+                });
             }
         }
     }

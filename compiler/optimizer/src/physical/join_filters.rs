@@ -4,43 +4,72 @@
 //! them first, as long as that changes no row with another value of the key.
 
 use shardlift_plan::{
-    ColumnId, Expr, Join, JoinFilter, JoinKind, Operator, Plan, Result, Scan, Sort,
+    ColumnId, Expr, Join, JoinFilter, JoinKind, Operator, Plan, Result, Scan, Sort, Source,
 };
 
-use crate::cost::USEFUL_FILTER_SHARE;
+use crate::cost::{self, USEFUL_FILTER_SHARE};
 use crate::expr::can_fail;
 use crate::passes::Statement;
 use crate::tree::{any_expr, any_operator, pads};
 
+/// A filter that a join could build.
+pub(crate) struct Offer {
+    /// Of the rows thought to pass it.
+    pub share: f64,
+    /// The cost of bringing its keys together.
+    pub merging: f64,
+    /// Whether every node has all the build's rows.
+    pub is_replicated: bool,
+}
+
+/// The way from a join down to an operator.
+#[derive(Clone, Copy)]
+struct Path {
+    /// Dropping a join's partners may make it output rows that are wrong until they are dropped
+    /// above. This says that nothing on the way there can fail on them.
+    may_invent: bool,
+    /// The cost of the exchanges on the way, if there are any.
+    sending: Option<f64>,
+}
+
+const START: Path = Path { may_invent: true, sending: None };
+
 pub(crate) fn run(mut plan: Plan, statement: &mut Statement) -> Result<Plan> {
-    push(&mut plan, &statement.filter_shares);
+    push(&mut plan, &statement.filters);
     Ok(plan)
 }
 
 /// Goes down, because a filter from above can make a lower build selective.
-fn push(plan: &mut Plan, shares: &[f64]) {
+fn push(plan: &mut Plan, offers: &[Offer]) {
     match (&mut plan.operator, &mut plan.inputs[..]) {
         (Operator::Join(join), [left, right]) => {
             for key in &mut join.keys {
                 let Some((id, column)) = key.filter.take().zip(key.left.as_column()) else {
                     continue;
                 };
-                if shares[id.0 as usize] < USEFUL_FILTER_SHARE || is_reduced(right, &key.right) {
-                    trace(left, column.id, true, &mut |scan, column| {
-                        scan.join_filters.push(JoinFilter { id, column });
+                let Offer { share, merging, is_replicated } = offers[id.0 as usize];
+                let share = match is_reduced(right, &key.right) {
+                    true => share / 2.0,
+                    false if share < USEFUL_FILTER_SHARE => share,
+                    false => continue,
+                };
+                let is_whole = is_replicated && !differs_between_nodes(right);
+                trace(left, column.id, START, &mut |scan, column, sending| {
+                    if is_whole || sending.is_none_or(|sending| sending * (1.0 - share) > merging) {
+                        scan.join_filters.push(JoinFilter { id, column, is_whole });
                         key.filter = Some(id);
-                    });
-                }
+                    }
+                });
             }
         }
         (Operator::Scan(scan), _) => {
-            let share = |filter: &JoinFilter| shares[filter.id.0 as usize];
+            let share = |filter: &JoinFilter| offers[filter.id.0 as usize].share;
             scan.join_filters.sort_by(|a, b| share(a).total_cmp(&share(b)));
             scan.join_filters.dedup();
         }
         _ => {}
     }
-    plan.inputs.iter_mut().for_each(|input| push(input, shares));
+    plan.inputs.iter_mut().for_each(|input| push(input, offers));
 }
 
 /// Whether a filter from above thins out `build`. One on the key itself reaches the other input too.
@@ -52,16 +81,25 @@ fn is_reduced(build: &Plan, key: &Expr) -> bool {
     })
 }
 
+/// Whether a filter from above has left each node only its own part of a replicated `build`.
+fn differs_between_nodes(build: &Plan) -> bool {
+    match &build.operator {
+        Operator::Exchange(_) => false,
+        Operator::Scan(scan) => scan.join_filters.iter().any(|filter| !filter.is_whole),
+        _ => build.inputs.iter().any(differs_between_nodes),
+    }
+}
+
 pub(super) fn reaches_a_scan(plan: &mut Plan, column: ColumnId) -> bool {
     let mut reached = false;
-    trace(plan, column, true, &mut |_, _| reached = true);
+    trace(plan, column, START, &mut |_, _, _| reached = true);
     reached
 }
 
 /// The cost of `plan` that shrinks with the rows that its streaming scan passes on.
 pub(super) fn reducible_work(plan: &Plan) -> f64 {
     match plan.operator {
-        Operator::Scan(_) | Operator::Values { .. } | Operator::Exchange(_) => 0.0,
+        Operator::Scan(_) | Operator::Values { .. } => 0.0,
         _ => {
             let below: f64 = plan.inputs.iter().map(|input| input.estimate.cost).sum();
             plan.estimate.cost - below + reducible_work(&plan.inputs[0])
@@ -69,19 +107,23 @@ pub(super) fn reducible_work(plan: &Plan) -> f64 {
     }
 }
 
-/// Visits the scans of this fragment that may drop rows for their value of `column`.
-///
-/// Dropping a join's partners may make it output rows that are wrong until they are dropped above.
-/// `may_invent` says that nothing on the way there can fail on them.
+/// Visits the scans that may drop rows for their value of `column`, with their paths' `sending`.
 fn trace(
     plan: &mut Plan,
     column: ColumnId,
-    may_invent: bool,
-    visit: &mut impl FnMut(&mut Scan, ColumnId),
+    mut path: Path,
+    visit: &mut impl FnMut(&mut Scan, ColumnId, Option<f64>),
 ) {
-    let may_invent = may_invent && (plan.inputs.is_empty() || !any_expr(&plan.operator, can_fail));
+    path.may_invent &= plan.inputs.is_empty() || !any_expr(&plan.operator, can_fail);
     let sources = match &mut plan.operator {
-        Operator::Scan(scan) => return visit(scan, column),
+        Operator::Scan(scan @ Scan { source: Source::Table(_), .. }) => {
+            return visit(scan, column, path.sending);
+        }
+        Operator::Exchange(_) => {
+            *path.sending.get_or_insert(0.0) +=
+                plan.estimate.rows * cost::sending(plan.estimate.width);
+            vec![(0, column)]
+        }
         Operator::Project(outputs)
         | Operator::Aggregate(shardlift_plan::Aggregate { keys: outputs, .. }) => {
             let output = outputs.iter().find(|(output, _)| output.id == column);
@@ -97,11 +139,11 @@ fn trace(
             let Some(position) = columns.iter().position(|own| own.id == column) else { return };
             inputs.iter().map(|ids| ids[position]).enumerate().collect()
         }
-        Operator::Join(join) => through_join(join, &plan.inputs, column, may_invent),
+        Operator::Join(join) => through_join(join, &plan.inputs, column, path.may_invent),
         _ => return,
     };
     for (input, source) in sources {
-        trace(&mut plan.inputs[input], source, may_invent, visit);
+        trace(&mut plan.inputs[input], source, path, visit);
     }
 }
 

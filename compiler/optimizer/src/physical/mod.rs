@@ -9,10 +9,11 @@ mod movement;
 mod placement;
 mod region;
 mod search;
+mod skew;
 
 use shardlift_plan::{
     Column, ColumnId, Distribution, Estimate, Exchange, Expr, Limit, Operator, Placement, Plan,
-    Result, Scan, Sort, Window,
+    Result, Scan, Site, Sort, Source, Window,
 };
 
 use self::movement::Cluster;
@@ -33,7 +34,10 @@ pub(crate) fn run(plan: Plan, statement: &mut Statement) -> Result<Plan> {
     };
     let mut planner = Planner { statement, cluster, carried };
     let placed = planner.place(plan)?;
-    Ok(planner.deliver(placed).plan)
+    Ok(match planner.statement.target {
+        Some(target) => planner.deliver(placed, target).plan,
+        None => planner.share(placed).plan,
+    })
 }
 
 /// Adds the columns that are read after their scan's filter.
@@ -138,6 +142,7 @@ impl Planner<'_, '_> {
             Exchange::Gather { .. } => (Placement::Single, 1.0),
             Exchange::Broadcast => (Placement::Replicated, self.cluster.nodes),
             Exchange::Redistribute(keys) => (placement::hashed(keys.iter().copied()), 1.0),
+            Exchange::Skewed(skewed) => (placement::of_skewed(skewed), 1.0),
         };
         let Estimate { rows, width, .. } = input.plan.estimate;
         let work = cost::exchange(rows * copies, width);
@@ -163,8 +168,16 @@ impl Planner<'_, '_> {
         }
     }
 
-    fn deliver(&self, input: Placed) -> Placed {
-        let table = match self.statement.target {
+    /// The rows of a shared WITH query stay where they are, in one copy.
+    fn share(&mut self, input: Placed) -> Placed {
+        let input = self.once(input);
+        let distribution = || placement::as_distribution(&input.placement, &self.statement.output);
+        self.statement.delivered = input.is_partitioned().then(distribution);
+        input
+    }
+
+    fn deliver(&self, input: Placed, target: Target) -> Placed {
+        let table = match target {
             _ if self.statement.context.coordinator_is_the_node => return input,
             Target::Client => return self.gathered(input),
             Target::Table(table) => table,
@@ -185,16 +198,27 @@ impl Planner<'_, '_> {
 
     fn scan(&mut self, mut scan: Scan) -> Result<Placed> {
         let (distribution, stats) = self.statement.describe(&scan.source)?.clone();
-        let placement = match self.statement.context.coordinator_is_the_node {
-            true => Placement::Single,
-            false => placement::of_scan(&scan, &distribution),
-        };
+        let mut is_single = self.statement.context.coordinator_is_the_node;
         let estimator = &mut self.statement.estimator;
         estimator.scan(&scan, &stats, &self.carried);
+        if let Source::Shared { id, site } = &mut scan.source {
+            let shared = &self.statement.shared[id];
+            (*site, is_single) = (shared.site, shared.site == Site::Coordinator);
+            scan.columns
+                .iter()
+                .for_each(|(column, at)| estimator.adopt(*column, shared.columns[at]));
+        }
+        let (placement, shard) = match is_single {
+            true => (Placement::Single, None),
+            false => {
+                (placement::of_scan(&scan, &distribution), placement::shard(&scan, &distribution))
+            }
+        };
         let all = sane(stats.rows as f64);
         let rows = sane(all * estimator.filter_scan(&mut scan, &stats));
         let work = all * cost::SCAN_TERM * (1 + scan.filter.len()) as f64;
-        let plan = Plan::new(Operator::Scan(scan), Vec::new());
+        let mut plan = Plan::new(Operator::Scan(scan), Vec::new());
+        plan.notes.shard = shard;
         estimator.thin_out(&plan, all, rows);
         Ok(Placed { plan: self.estimated(plan, rows, work), placement })
     }

@@ -60,7 +60,7 @@ const WAYS: [[Move; 2]; 9] = {
 
 /// Whether each node may join the rows that it has. A replicated input may meet a partitioned one
 /// only if none of its rows comes out for having, or lacking, a match: no node could tell.
-fn is_legal(kind: JoinKind, inputs: [Spread; 2], colocated: bool) -> bool {
+pub(super) fn is_legal(kind: JoinKind, inputs: [Spread; 2], colocated: bool) -> bool {
     use JoinKind::*;
     match inputs {
         [Spread::Single, Spread::Single] | [Spread::Replicated, Spread::Replicated] => true,
@@ -116,6 +116,8 @@ pub(super) struct Way {
     pub cost: f64,
     /// The part of its cost that is spent on streaming rows.
     pub streaming: f64,
+    /// The part that is spent on moving left rows.
+    pub sending: f64,
     /// The share of left rows that reach it.
     pub share: f64,
 }
@@ -161,11 +163,21 @@ impl Cluster {
         });
 
         let Reduction { share, work } = shape.reduction;
-        let filters = moves[0] == Move::Stay
-            && drops_unmatched_left(shape.kind)
-            && share < cost::USEFUL_FILTER_SHARE;
+        let (sending, merging) = match moves[0] {
+            Move::Stay => (0.0, 0.0),
+            step => (
+                left.rows
+                    * cost::sending(left.width)
+                    * if step == Move::Broadcast { self.nodes } else { 1.0 },
+                cost::merging_filter(right.rows, self.nodes),
+            ),
+        };
+        let saved = (work + sending) * (1.0 - share);
+        let filters = drops_unmatched_left(shape.kind)
+            && share < cost::USEFUL_FILTER_SHARE
+            && merging <= saved;
         let (share, filtering) = match filters {
-            true => (share, left.rows * cost::JOIN_FILTER - work * (1.0 - share)),
+            true => (share, left.rows * cost::JOIN_FILTER + merging - saved),
             false => (1.0, 0.0),
         };
         let probing = match shape.has_keys {
@@ -183,12 +195,13 @@ impl Cluster {
             moves,
             cost: moving.sum::<f64>() + filtering + building + streaming,
             streaming,
+            sending: sending * share,
             share,
         }
     }
 }
 
-fn spreads(shape: &Shape, moves: [Move; 2]) -> [Spread; 2] {
+pub(super) fn spreads(shape: &Shape, moves: [Move; 2]) -> [Spread; 2] {
     [0, 1].map(|side| moves[side].leaves(shape.inputs[side].spread))
 }
 

@@ -1,6 +1,10 @@
 //! How operators change the placement property, and what a placement allows.
 
-use shardlift_plan::{Column, ColumnId, Distribution, Expr, JoinKey, JoinKind, Placement, Scan};
+use shardlift_builtins::placement::hash_values;
+use shardlift_plan::{
+    Column, ColumnId, Comparison, Distribution, Expr, ExprKind, JoinKey, JoinKind, Placement, Scan,
+    Skewed, Source, Value,
+};
 
 type Classes = Vec<Vec<ColumnId>>;
 
@@ -18,6 +22,38 @@ pub(super) fn of_scan(scan: &Scan, distribution: &Distribution) -> Placement {
             hashed(positions.iter().filter_map(read))
         }
         _ => Placement::Arbitrary,
+    }
+}
+
+/// The placement hash of a scan's rows, if its filter fixes each column of the distribution key.
+pub(super) fn shard(scan: &Scan, distribution: &Distribution) -> Option<u64> {
+    let (Distribution::Hash(positions), Source::Table(_)) = (distribution, &scan.source) else {
+        return None;
+    };
+    let fixed = |position: &usize| {
+        let (key, _) = scan.columns.iter().find(|(_, at)| at == position)?;
+        scan.filter.iter().find_map(|term| match (&term.kind, &term.args[..]) {
+            (ExprKind::Compare(Comparison::Equal), [a, b]) if a.as_column() == Some(*key) => {
+                Some((b.as_literal()?, b.ty))
+            }
+            _ => None,
+        })
+    };
+    Some(hash_values(&positions.iter().map(fixed).collect::<Option<Vec<_>>>()?))
+}
+
+/// Partitioned rows as a table with these columns would describe them.
+pub(super) fn as_distribution(placement: &Placement, columns: &[Column]) -> Distribution {
+    let Placement::Hashed(classes) = placement else { return Distribution::Random };
+    let position = |class: &Vec<_>| columns.iter().position(|column| class.contains(&column.id));
+    let positions: Option<_> = classes.iter().map(position).collect();
+    positions.map_or(Distribution::Random, Distribution::Hash)
+}
+
+pub(super) fn of_skewed(skewed: &Skewed) -> Placement {
+    match skewed.hot.iter().all(|hot| hot.as_literal() == Some(&Value::Null)) {
+        true => Placement::HashedExceptNulls(vec![vec![skewed.key]]),
+        false => Placement::Arbitrary,
     }
 }
 

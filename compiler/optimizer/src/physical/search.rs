@@ -29,7 +29,7 @@ pub(super) struct Tree {
     pub rows: f64,
     width: f64,
     cost: f64,
-    /// The relation whose rows stream through it within one fragment, or none.
+    /// The relation whose rows stream through it, or none.
     driver: Set,
     /// The part of the cost that shrinks with the driver's rows.
     streaming: f64,
@@ -185,7 +185,6 @@ impl Search<'_> {
             moves if moves.contains(&Move::Redistribute) => keys,
             _ => 0,
         };
-        let streams_on = way.moves[0] == Move::Stay;
         let width = |tree: &Tree, outputs: bool| if outputs { tree.width } else { 0.0 };
         Some(Tree {
             set: left.set | right.set,
@@ -193,8 +192,8 @@ impl Search<'_> {
             rows,
             width: width(left, kind.outputs_left()) + width(right, kind.outputs_right()),
             cost: left.cost + right.cost + way.cost,
-            driver: if streams_on && kind.outputs_left() { left.driver } else { 0 },
-            streaming: way.streaming + if streams_on { left.streaming * way.share } else { 0.0 },
+            driver: if kind.outputs_left() { left.driver } else { 0 },
+            streaming: way.streaming + way.sending + left.streaming * way.share,
             spread: if spreads[0] == Spread::Replicated { spreads[1] } else { spreads[0] },
             hash,
             join: Some(Step { inputs: [left_index, right_index], kind, reduction }),

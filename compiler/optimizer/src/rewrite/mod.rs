@@ -10,4 +10,4 @@ pub(crate) mod outer_joins;
 pub(crate) mod projections;
 pub(crate) mod prune;
 pub(crate) mod raise;
-mod simplify;
+pub(crate) mod simplify;

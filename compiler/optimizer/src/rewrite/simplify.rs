@@ -100,7 +100,7 @@ fn conjunction(terms: Vec<Expr>) -> Expr {
     Expr::all(flatten(terms, &ExprKind::And, false))
 }
 
-pub(super) fn disjunction(branches: Vec<Expr>) -> Expr {
+pub(crate) fn disjunction(branches: Vec<Expr>) -> Expr {
     let branches = flatten(branches, &ExprKind::Or, true);
     if branches.len() < 2 {
         return any_of(branches);

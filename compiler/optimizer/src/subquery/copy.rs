@@ -15,7 +15,7 @@ const MOST_COPIED_OPERATORS: usize = 10_000;
 
 /// Which column stands for which.
 #[derive(Default)]
-pub(super) struct Renaming(pub FxHashMap<ColumnId, Column>);
+pub(crate) struct Renaming(pub FxHashMap<ColumnId, Column>);
 
 impl Renaming {
     pub fn apply(&self, expr: &mut Expr) {
@@ -35,9 +35,14 @@ pub(super) fn copy(plan: &mut Plan, statement: &mut Statement) -> Result<(Plan, 
         return Err(Error::new(SqlState::TOO_COMPLEX, "subqueries are nested too deeply to plan"));
     }
     make_repeatable(plan)?;
+    Ok(renamed(plan, statement))
+}
+
+/// A copy with new columns, which may choose other rows than `plan` does.
+pub(crate) fn renamed(plan: &Plan, statement: &mut Statement) -> (Plan, Renaming) {
     let (mut copy, mut renaming) = (plan.clone(), Renaming::default());
     give_new_columns(&mut copy, &mut renaming, statement);
-    Ok((copy, renaming))
+    (copy, renaming)
 }
 
 fn give_new_columns(plan: &mut Plan, renaming: &mut Renaming, statement: &mut Statement) {

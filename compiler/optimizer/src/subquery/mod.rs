@@ -2,7 +2,7 @@
 //! second row where there can be none.
 
 mod any;
-mod copy;
+pub(crate) mod copy;
 mod domain;
 mod unnest;
 

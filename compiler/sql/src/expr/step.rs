@@ -14,7 +14,7 @@ use crate::typing::{self, Operand};
 const LARGEST_REPEATED: usize = 200;
 
 pub enum Step {
-    Join { kind: JoinKind, subquery: Rows, condition: Vec<Expr> },
+    Join { kind: JoinKind, subquery: Box<Rows>, condition: Vec<Expr> },
     Compute(Column, Expr),
     Window(WindowStep),
 }
@@ -28,7 +28,7 @@ pub struct Guard {
 impl Step {
     pub fn apply(self, rows: Rows) -> Result<Rows> {
         match self {
-            Self::Join { kind, subquery, condition } => rows.join(kind, subquery, condition),
+            Self::Join { kind, subquery, condition } => rows.join(kind, *subquery, condition),
             Self::Compute(column, expr) => rows.extend(vec![(column, expr)]),
             Self::Window(window) => window.apply(rows),
         }

@@ -88,7 +88,7 @@ impl<'t> Binder<'t, '_, '_> {
     }
 
     fn join_subquery(&mut self, kind: JoinKind, subquery: Rows, condition: Vec<Expr>) {
-        self.level().steps.push(Step::Join { kind, subquery, condition });
+        self.level().steps.push(Step::Join { kind, subquery: Box::new(subquery), condition });
     }
 }
 

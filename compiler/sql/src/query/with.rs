@@ -1,7 +1,8 @@
-//! Named queries: those of WITH, and views. Each use stands for a copy.
+//! Named queries: those of WITH, and views. Each use is bound as a copy, and the optimizer
+//! decides which copies of a WITH query become one again.
 
-use shardlift_plan::{Error, Result, SqlState};
-use sqlparser::ast::{self, Ident, TableAlias};
+use shardlift_plan::{self as plan, CteId, DataType, Error, Operator, Result, SqlState};
+use sqlparser::ast::{self, CteAsMaterialized, Ident, TableAlias};
 
 use super::{Bound, Output};
 use crate::View;
@@ -21,6 +22,8 @@ pub struct Cte<'t> {
     /// use takes that copy.
     unused: Option<Bound>,
     volatile: bool,
+    /// What stands above each use, if the uses may share one evaluation.
+    mark: Option<plan::Cte>,
 }
 
 impl<'t> Binder<'t, '_, '_> {
@@ -28,8 +31,7 @@ impl<'t> Binder<'t, '_, '_> {
         let ast::With { with_token, recursive, cte_tables } = with;
         refuse(offset(with_token.0.span), [(*recursive, "WITH RECURSIVE")])?;
         let mut names = rustc_hash::FxHashSet::default();
-        // Whether a query is materialized changes no result.
-        for ast::Cte { alias, query, from, materialized: _, closing_paren_token: _ } in cte_tables {
+        for ast::Cte { alias, query, from, materialized, closing_paren_token: _ } in cte_tables {
             let (name, at) = (simple_name(&alias.name)?, offset(alias.name.span));
             refuse(at, [(from.is_some(), "FROM after a WITH query")])?;
             if !names.insert(name) {
@@ -43,9 +45,26 @@ impl<'t> Binder<'t, '_, '_> {
             let (bound, mut volatile) = (self.cte_copy(alias, query)?, false);
             bound.rows.for_each_expr(|expr| volatile |= expr.is_volatile());
             let levels = self.levels.len();
-            self.ctes.push(Cte { alias, query, levels, unused: Some(bound), volatile });
+            let is_inlined = *materialized == Some(CteAsMaterialized::NotMaterialized) && !volatile;
+            let mark = (!is_inlined && !self.is_correlated(&bound)).then(|| plan::Cte {
+                id: CteId(self.new_column(name, DataType::Boolean).id.0),
+                name: name.to_owned(),
+                materialized: *materialized == Some(CteAsMaterialized::Materialized),
+            });
+            self.ctes.push(Cte { alias, query, levels, unused: Some(bound), volatile, mark });
         }
         Ok(())
+    }
+
+    /// Whether `bound` mentions a column of a query around it.
+    fn is_correlated(&self, bound: &Bound) -> bool {
+        let outer = self.levels.iter().flat_map(|level| level.scope.visible());
+        let outer: rustc_hash::FxHashSet<_> = outer.map(|field| field.column.id).collect();
+        let mut found = false;
+        bound.rows.for_each_expr(|expr| {
+            expr.for_each_column(&mut |column| found |= outer.contains(&column.id));
+        });
+        found
     }
 
     fn cte_copy(&mut self, alias: &TableAlias, query: &'t ast::Query) -> Result<Bound> {
@@ -60,12 +79,20 @@ impl<'t> Binder<'t, '_, '_> {
         else {
             return Ok(None);
         };
-        let Cte { alias, query, levels, volatile, ref mut unused } = self.ctes[index];
-        if unused.is_some() {
-            return Ok(unused.take());
+        let mut bound = self.next_copy(index, name)?;
+        if let Some(mark) = &self.ctes[index].mark {
+            bound.rows = bound.rows.then(Operator::Cte(mark.clone()))?;
         }
-        if volatile {
-            let what = "a second use of a WITH query that calls a volatile function";
+        Ok(Some(bound))
+    }
+
+    fn next_copy(&mut self, index: usize, name: &Ident) -> Result<Bound> {
+        let Cte { alias, query, levels, volatile, ref mut unused, ref mark } = self.ctes[index];
+        if let Some(bound) = unused.take() {
+            return Ok(bound);
+        }
+        if volatile && mark.is_none() {
+            let what = "a second use of a correlated WITH query that calls a volatile function";
             return Err(unsupported(offset(name.span), what));
         }
         // The query sees the names that were in scope where it was defined.
@@ -74,7 +101,7 @@ impl<'t> Binder<'t, '_, '_> {
         let bound = self.cte_copy(alias, query)?;
         self.ctes.extend(later_ctes);
         self.levels.extend(inner_levels);
-        Ok(Some(bound))
+        Ok(bound)
     }
 
     pub(super) fn use_view(&mut self, view: &View) -> Result<Bound> {

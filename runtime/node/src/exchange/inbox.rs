@@ -46,6 +46,11 @@ impl Inbox {
         self.senders.len()
     }
 
+    /// How many rows have come.
+    pub fn rows(&self) -> u64 {
+        self.state.lock().streams.iter().map(|stream| stream.rows).sum()
+    }
+
     /// Posts nothing unless the consumer is running.
     pub fn deliver(&self, from: usize, signal: Signal) {
         let stream = from.wrapping_sub(self.senders.start);

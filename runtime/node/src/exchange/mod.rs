@@ -10,10 +10,12 @@
 
 mod inbox;
 mod merge;
+mod narrow;
 mod outbox;
 mod parcel;
 mod receiver;
 mod sender;
+mod skew;
 
 #[cfg(test)]
 mod tests;
@@ -21,7 +23,9 @@ mod tests;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use shardlift_plan::{Column, ColumnId, Error, Result};
+use shardlift_plan::{Column, ColumnId, Error, JoinFilterId, Result};
+
+use crate::filters::Keys;
 
 pub(crate) use inbox::Inbox;
 pub(crate) use outbox::Outbox;
@@ -39,6 +43,8 @@ pub(crate) enum Signal {
     /// The sender has had to wait, and from now on needs to know who is running.
     Waiting,
     Reply(Reply),
+    /// From an instance of the fragment to the scans that use its join filter.
+    Keys(JoinFilterId, #[serde(skip)] Keys),
 }
 
 /// From a receiver to a sender.

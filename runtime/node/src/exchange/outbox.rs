@@ -45,6 +45,11 @@ impl Outbox {
         self.receivers.len()
     }
 
+    /// The stream to this node, if it is a receiver.
+    pub fn own_stream(&self) -> Option<usize> {
+        self.receivers.clone().position(|member| member == self.me)
+    }
+
     pub fn buffer(&self) -> u64 {
         self.buffer
     }
@@ -102,6 +107,13 @@ impl Outbox {
             self.receivers.clone().for_each(|to| (self.post)(to, Signal::Waiting));
         }
         self.state.wait(|state| state.demand(self.buffer)).await
+    }
+
+    /// Waits until a receiver has begun to read.
+    pub async fn wanted(&self) {
+        self.state.lock().has_waited = true;
+        self.receivers.clone().for_each(|to| (self.post)(to, Signal::Waiting));
+        self.state.wait(|state| state.open().any(|stream| stream.running).then_some(())).await;
     }
 
     /// Waits until every receiver has had enough.

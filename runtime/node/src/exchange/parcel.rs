@@ -1,17 +1,19 @@
 //! A batch on its way: as it is within a process, and as Arrow IPC between processes.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_buffer::Buffer;
 use arrow_ipc::reader::read_record_batch;
 use arrow_ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions};
 use arrow_ipc::{MetadataVersion, root_as_message};
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use shardlift_plan::{Error, Result, SqlState};
 
+use super::narrow::{Offsets, narrow};
 use crate::message::Cargo;
 
 /// What the widest value needs, and what allocators give.
@@ -24,6 +26,8 @@ pub(crate) struct Parcel {
     pub bytes: u64,
     /// The IPC message that describes an encoded body. Both ends know the schema from the plan.
     header: Vec<u8>,
+    /// For each column of an encoded body, if it was narrowed.
+    offsets: Vec<Option<Offsets>>,
     #[serde(skip)]
     cargo: Cargo<RecordBatch>,
 }
@@ -31,11 +35,18 @@ pub(crate) struct Parcel {
 impl Parcel {
     pub fn local(batch: RecordBatch, bytes: u64) -> Self {
         let rows = batch.num_rows() as u64;
-        Self { rows, bytes, header: Vec::new(), cargo: Cargo::Local(batch) }
+        Self { rows, bytes, header: Vec::new(), offsets: Vec::new(), cargo: Cargo::Local(batch) }
     }
 
     pub fn encode(batch: &RecordBatch) -> Result<Self> {
+        let column = |array: &ArrayRef| match narrow(array) {
+            Some((narrowed, offsets)) => (narrowed, Some(offsets)),
+            None => (array.clone(), None),
+        };
+        let (arrays, offsets): (Vec<_>, _) = batch.columns().iter().map(column).unzip();
+        let schema = schema_of(arrays.iter().map(|array| array.data_type().clone()));
         let encode = || {
+            let batch = &assemble(schema, arrays, batch.num_rows())?;
             let options = IpcWriteOptions::try_new(ALIGNMENT, false, MetadataVersion::V5)?;
             let (mut dictionaries, mut scratch) =
                 (DictionaryTracker::new(true), Default::default());
@@ -46,6 +57,7 @@ impl Parcel {
             rows: batch.num_rows() as u64,
             bytes: (encoded.ipc_message.len() + encoded.arrow_data.len()) as u64,
             header: encoded.ipc_message,
+            offsets,
             cargo: Cargo::Encoded(encoded.arrow_data.into()),
         })
     }
@@ -66,10 +78,36 @@ impl Parcel {
         let decode = || {
             let message = root_as_message(&self.header).ok()?;
             let (layout, version) = (message.header_as_record_batch()?, message.version());
-            read_record_batch(&body, layout, schema.clone(), &HashMap::new(), None, &version).ok()
+            let columns = schema.fields().iter().map(|field| field.data_type()).zip(&self.offsets);
+            let sent =
+                columns.clone().map(|(ty, offsets)| offsets.map_or(ty.clone(), Offsets::data_type));
+            let batch =
+                read_record_batch(&body, layout, schema_of(sent), &HashMap::new(), None, &version)
+                    .ok()?;
+            let arrays = columns.zip(batch.columns()).map(|((ty, offsets), array)| match offsets {
+                Some(offsets) => offsets.widen(array, ty),
+                None => Some(array.clone()),
+            });
+            assemble(schema.clone(), arrays.collect::<Option<_>>()?, batch.num_rows()).ok()
         };
         decode().filter(|batch| batch.num_rows() as u64 == self.rows).ok_or_else(|| {
             Error::new(SqlState::PROTOCOL_VIOLATION, "another node sent malformed rows")
         })
     }
+}
+
+fn schema_of(types: impl Iterator<Item = DataType>) -> SchemaRef {
+    Arc::new(Schema::new(types.map(|ty| Field::new("", ty, true)).collect::<Vec<_>>()))
+}
+
+fn assemble(
+    schema: SchemaRef,
+    arrays: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch, arrow_schema::ArrowError> {
+    RecordBatch::try_new_with_options(
+        schema,
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )
 }

@@ -11,6 +11,7 @@ use futures_util::future::BoxFuture;
 use shardlift_builtins::placement::{ShardMap, hash_rows};
 use shardlift_plan::{Column, DataType, Destination, Error, Exchange, Result};
 
+use super::skew::Skew;
 use super::{Outbox, position};
 use crate::execute::{BatchWriter, Demand};
 
@@ -27,6 +28,8 @@ pub(crate) enum Routing {
     Spread(usize),
     /// The one that owns the placement hash of the columns at these positions.
     Hash(Vec<(usize, DataType)>, Arc<ShardMap>),
+    /// The flag says that every receiver is a sender too, so that rows are even where they are.
+    Skewed(Skew, bool),
 }
 
 impl Routing {
@@ -36,9 +39,16 @@ impl Routing {
         columns: &[Column],
         shards: &Arc<ShardMap>,
         turn: usize,
+        is_everywhere: bool,
     ) -> Result<Self> {
         let Destination::Exchange { exchange, .. } = destination else { return Ok(Self::Prompt) };
-        let Exchange::Redistribute(keys) = exchange else { return Ok(Self::All) };
+        let keys = match exchange {
+            Exchange::Redistribute(keys) => keys,
+            Exchange::Skewed(skewed) => {
+                return Ok(Self::Skewed(Skew::new(skewed, columns, shards)?, is_everywhere));
+            }
+            Exchange::Gather { .. } | Exchange::Broadcast => return Ok(Self::All),
+        };
         if keys.is_empty() {
             return Ok(Self::Spread(turn));
         }
@@ -97,7 +107,12 @@ impl Sender {
     /// Gives a part for each of `self.pending`.
     fn divide(&mut self, batch: RecordBatch) -> Result<Vec<RecordBatch>> {
         let (rows, parts) = (batch.num_rows(), self.pending.len());
+        let take = |rows| take_record_batch(&batch, &rows).map_err(Error::internal);
         match &mut self.routing {
+            Routing::Skewed(skew, is_everywhere) => {
+                let home = self.outbox.own_stream().filter(|_| *is_everywhere);
+                skew.split(&batch, home, &mut self.hashes).into_iter().map(take).collect()
+            }
             Routing::Hash(keys, shards) if parts > 1 => {
                 if shards.nodes() != parts {
                     return Err(Error::internal("rows are redistributed to only some nodes"));
@@ -105,7 +120,6 @@ impl Sender {
                 let keys = keys.iter().map(|&(at, ty)| (batch.column(at).as_ref(), ty));
                 self.hashes.clear();
                 hash_rows(&keys.collect::<Vec<_>>(), rows, &mut self.hashes);
-                let take = |rows| take_record_batch(&batch, &rows).map_err(Error::internal);
                 shards.split(&self.hashes).into_iter().map(take).collect()
             }
             Routing::Spread(turn) => {

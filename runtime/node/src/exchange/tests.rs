@@ -6,8 +6,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 use arrow_array::{Int32Array, RecordBatch, RecordBatchOptions};
 use futures_util::FutureExt;
-use shardlift_builtins::arrow::schema;
-use shardlift_plan::{Column, ColumnId, DataType, SqlState};
+use shardlift_builtins::arrow::{array_of, schema};
+use shardlift_plan::{Column, ColumnId, DataType, SqlState, Value};
 
 use super::{Inbox, Outbox, Parcel, Post, Receiver, Routing, Sender, Signal};
 use crate::execute::{BatchReader, BatchSource, BatchWriter, Demand};
@@ -132,5 +132,25 @@ fn rows_of_another_shape_are_refused() {
     for types in [vec![DataType::Text], vec![DataType::BigInt], vec![COLUMN.ty; 2]] {
         let error = parcel.clone().open(&schema(types)).unwrap_err();
         assert_eq!(error.code(), SqlState::PROTOCOL_VIOLATION);
+    }
+}
+
+#[test]
+fn integers_travel_as_offsets_and_arrive_unchanged() {
+    let wide = DataType::Decimal { precision: 38, scale: 2 };
+    let cases = [
+        (DataType::Integer, i128::from(i32::MIN), 0),
+        (DataType::Date, -70, 50),
+        (DataType::BigInt, i128::from(i64::MAX) - (1 << 31), 1 << 20),
+        (wide, -10_i128.pow(37), 3),
+    ];
+    for (ty, first, step) in cases {
+        let values: Vec<_> = (0..1000).map(|n| Value::Int(first + n * step)).collect();
+        let (array, schema) = (array_of(values.iter(), ty), schema([ty]));
+        let batch = RecordBatch::try_new(schema.clone(), vec![array]).unwrap().slice(3, 900);
+        let parcel = Parcel::encode(&batch).unwrap();
+        let plain = 900 * batch.column(0).data_type().primitive_width().unwrap() as u64;
+        assert!(parcel.bytes < plain * 2 / 3, "{ty}: {} bytes", parcel.bytes);
+        assert_eq!(parcel.open(&schema), Ok(batch));
     }
 }

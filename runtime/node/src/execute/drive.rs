@@ -15,6 +15,7 @@ use shardlift_plan::{Error, Result};
 use tokio::sync::SetOnce;
 
 use super::union::{self, UnionReader, UnionWriter};
+use super::watch::{Meter, blocking};
 use super::{BatchReader, BatchSource, BatchWriter, Demand, FragmentIo};
 use crate::pool::{Pool, yield_now};
 
@@ -34,6 +35,15 @@ impl Job {
     pub async fn run(mut self) -> Result<()> {
         let fragment = self.fragment.clone();
         let pipeline = &fragment.pipelines()[self.id];
+        let meter = self.io.watch().meter(self.id);
+        meter.iter().for_each(|meter| meter.start());
+        if let Source::Table { scan, rows, .. } = &pipeline.source {
+            for filter in &scan.join_filters {
+                let keys =
+                    blocking(meter.as_deref(), self.io.filter(filter.id, *rows as u64)).await?;
+                keys.into_iter().for_each(|keys| fragment.accept_filter(filter.id, keys));
+            }
+        }
         if let Some(columns) = pipeline.forwarded() {
             let is_small = matches!(pipeline.source, Source::Values { .. });
             let drivers = if pipeline.is_ordered || is_small { 1 } else { self.pool.threads() };
@@ -46,7 +56,12 @@ impl Job {
             let parts =
                 together(&self.pool, ends.into_iter().map(|ends| drive(run.clone(), ends))).await?;
             fragment.finish(run, parts, &self.pool).await?;
+            fragment
+                .built_filters(self.id)
+                .iter()
+                .for_each(|(id, keys)| self.io.publish(*id, keys));
         }
+        meter.iter().for_each(|meter| meter.end());
         // Only now may the union's reader see its end: a failure must not look like one.
         self.output.into_iter().for_each(UnionWriter::end);
         Ok(())
@@ -71,6 +86,7 @@ impl Job {
             reader: source.clone().map(BatchSource::reader),
             writer: writer(),
             enough: enough.clone(),
+            meter: self.io.watch().meter(self.id),
         };
         Ok((0..drivers).map(ends).collect())
     }
@@ -94,23 +110,23 @@ struct Ends {
     writer: Option<Box<dyn BatchWriter>>,
     /// Set when the pipeline's drivers need no more input, to wake those that wait for some.
     enough: Arc<SetOnce<()>>,
+    meter: Option<Arc<Meter>>,
 }
 
 impl Ends {
     async fn read(&mut self) -> Result<Option<RecordBatch>> {
         let Some(reader) = &mut self.reader else { return Ok(None) };
-        match select(pin!(self.enough.wait()), reader.next()).await {
+        let next = blocking(self.meter.as_deref(), reader.next());
+        match select(pin!(self.enough.wait()), pin!(next)).await {
             Either::Left(_) => Ok(None),
             Either::Right((batch, _)) => batch,
         }
     }
 
     async fn write(&mut self, batch: RecordBatch) -> Result<Demand> {
-        self.writer
-            .as_mut()
-            .ok_or_else(|| Error::internal("rows have nowhere to go"))?
-            .write(batch)
-            .await
+        let writer =
+            self.writer.as_mut().ok_or_else(|| Error::internal("rows have nowhere to go"))?;
+        blocking(self.meter.as_deref(), writer.write(batch)).await
     }
 
     async fn finish(self) -> Result<()> {
@@ -138,7 +154,9 @@ impl TimeSlice {
 async fn drive(run: Arc<PipelineRun>, mut ends: Ends) -> Result<Partial> {
     let (mut driver, mut slice) = (Driver::new(&run)?, TimeSlice::new());
     loop {
-        match driver.run()? {
+        let progress = driver.run()?;
+        ends.meter.iter().for_each(|meter| meter.add_rows(driver.take_counts()));
+        match progress {
             Progress::Paused => {}
             Progress::Output(batch) => {
                 if ends.write(batch).await? == Demand::Enough {

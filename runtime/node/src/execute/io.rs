@@ -6,7 +6,10 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use futures_util::future::BoxFuture;
 use shardlift_builtins::column::TableData;
-use shardlift_plan::{Operator, Result, TableId};
+use shardlift_builtins::key_set::KeySet;
+use shardlift_plan::{JoinFilterId, Operator, Result, TableId};
+
+use super::Watch;
 
 /// The surroundings of one fragment instance.
 pub trait FragmentIo: Send + Sync {
@@ -21,6 +24,16 @@ pub trait FragmentIo: Send + Sync {
 
     /// Where one driver puts the fragment's output.
     fn writer(&self) -> Box<dyn BatchWriter>;
+
+    /// Waits for a filter that another fragment builds, to test about `probes` rows against it.
+    /// Gives `None` for a filter of this fragment, and for one that is not coming.
+    fn filter(&self, id: JoinFilterId, probes: u64) -> BoxFuture<'_, Result<Option<KeySet>>>;
+
+    /// Passes a filter that this fragment has built on to any others that use it.
+    fn publish(&self, id: JoinFilterId, keys: &KeySet);
+
+    /// Where the figures for EXPLAIN ANALYZE go.
+    fn watch(&self) -> &Watch;
 }
 
 /// Batches that any number of drivers share.

@@ -122,16 +122,13 @@ impl QueryMemory {
         self.peak.load(Relaxed)
     }
 
-    fn uncount(&self, bytes: usize) {
-        self.used.fetch_sub(bytes as u64, Relaxed);
-        self.node.used.fetch_sub(bytes as u64, Relaxed);
+    /// Counts memory that comes from elsewhere, for as long as the reservation is held.
+    pub fn reserve(self: &Arc<Self>, bytes: usize) -> Result<Reservation> {
+        self.count(bytes).map(|()| Reservation { account: self.clone(), bytes })
     }
-}
 
-// SAFETY: pieces come from `Heap`, or are whole aligned pages that one borrower has at a time.
-unsafe impl Allocator for QueryMemory {
-    fn allocate(&self, bytes: usize) -> Result<NonNull<u8>> {
-        let (node, bytes) = (&self.node, rounded(bytes));
+    fn count(&self, bytes: usize) -> Result<()> {
+        let node = &self.node;
         let within_limit =
             |used: u64| used.checked_add(bytes as u64).filter(|&used| used <= node.limit);
         if node.used.fetch_update(Relaxed, Relaxed, within_limit).is_err() {
@@ -142,6 +139,31 @@ unsafe impl Allocator for QueryMemory {
             return Err(out_of_memory(bytes).with_hint(hint));
         }
         self.peak.fetch_max(self.used.fetch_add(bytes as u64, Relaxed) + bytes as u64, Relaxed);
+        Ok(())
+    }
+
+    fn uncount(&self, bytes: usize) {
+        self.used.fetch_sub(bytes as u64, Relaxed);
+        self.node.used.fetch_sub(bytes as u64, Relaxed);
+    }
+}
+
+pub struct Reservation {
+    account: Arc<QueryMemory>,
+    bytes: usize,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.account.uncount(self.bytes);
+    }
+}
+
+// SAFETY: pieces come from `Heap`, or are whole aligned pages that one borrower has at a time.
+unsafe impl Allocator for QueryMemory {
+    fn allocate(&self, bytes: usize) -> Result<NonNull<u8>> {
+        let (node, bytes) = (&self.node, rounded(bytes));
+        self.count(bytes)?;
         let start = if bytes < LEAST_POOLED { Heap.allocate(bytes) } else { node.lend(bytes) };
         start.inspect_err(|_| self.uncount(bytes))
     }

@@ -4,21 +4,25 @@ mod drive;
 mod io;
 mod memory;
 mod union;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use shardlift_pipeline::{Compiler, Detail, Environment, FragmentRun};
-use shardlift_plan::{Error, Expr, Plan, Result, Settings, Value};
+use shardlift_builtins::memory::Memory;
+use shardlift_pipeline::{Compiler, Detail, Environment, FragmentRun, Pipeline, Sink, Source};
+use shardlift_plan::{Error, Expr, Fragment, Operator, Plan, Result, Schedule, Settings, Value};
 use tokio::sync::SetOnce;
 
 pub use io::{BatchReader, BatchSource, BatchWriter, Demand, FragmentIo};
+pub(crate) use memory::{QueryMemory, Reservation};
+pub use watch::Watch;
 
 use crate::pool::Pool;
 use drive::Job;
-use memory::{NodeMemory, QueryMemory};
+use memory::NodeMemory;
 
 /// A node's means of running fragments: its workers, its compiler and its memory.
 #[derive(Clone)]
@@ -58,25 +62,42 @@ impl Executor {
         &self.pool
     }
 
+    /// A new account within the node's limit.
+    pub(crate) fn account(&self) -> Arc<QueryMemory> {
+        Arc::new(QueryMemory::new(self.memory.clone()))
+    }
+
+    pub(crate) fn memory(&self) -> Memory {
+        self.account()
+    }
+
     fn environment(&self, settings: &Settings) -> (Environment, Arc<QueryMemory>) {
-        let memory = Arc::new(QueryMemory::new(self.memory.clone()));
+        let memory = self.account();
         let (compiler, drivers) =
             (self.compiler.clone(), self.pool.threads().min(settings.max_drivers));
         (
-            Environment { compiler, memory: memory.clone(), settings: settings.clone(), drivers },
+            Environment {
+                compiler,
+                memory: memory.clone(),
+                settings: settings.clone(),
+                drivers,
+                facts: Default::default(),
+            },
             memory,
         )
     }
 
-    /// Runs `plan` to its end. Await it on the pool; dropping it cancels it.
+    /// Runs a fragment to its end. Await it on the pool; dropping it cancels it.
     pub async fn run(
         &self,
-        plan: &Plan,
+        Fragment { plan, facts, .. }: &Fragment,
         settings: &Settings,
         io: Arc<dyn FragmentIo>,
     ) -> Result<Usage> {
-        let (environment, memory) = self.environment(settings);
+        let (mut environment, memory) = self.environment(settings);
+        environment.facts.extend(facts.iter().copied());
         let fragment = FragmentRun::new(plan, environment, |table| io.table(table))?;
+        io.watch().begin(&fragment, memory.clone());
         let finished: Arc<[SetOnce<()>]> =
             fragment.pipelines().iter().map(|_| SetOnce::new()).collect();
         let mut tasks = Vec::new();
@@ -89,9 +110,10 @@ impl Executor {
                 input,
                 output,
             };
-            let finished = finished.clone();
+            let (finished, earlier) =
+                (finished.clone(), phases_before(fragment.pipelines(), id, settings));
             tasks.push(self.pool.spawn(async move {
-                for &needed in &job.fragment.pipelines()[id].needs {
+                for &needed in job.fragment.pipelines()[id].needs.iter().chain(&earlier) {
                     finished[needed].wait().await;
                 }
                 job.run().await?;
@@ -126,4 +148,16 @@ impl Executor {
     pub fn evaluate(&self, constants: &[Expr], settings: &Settings) -> Result<Vec<Option<Value>>> {
         shardlift_pipeline::evaluate(constants, &self.environment(settings).0)
     }
+}
+
+/// The pipelines that the schedule puts before this one. Under the phased schedule a fragment
+/// receives from one other at a time, after its builds, so that few fragments are in flight.
+fn phases_before(pipelines: &[Pipeline], id: usize, settings: &Settings) -> Vec<usize> {
+    let receives = |id: usize| {
+        matches!(pipelines[id].source, Source::External { operator: Operator::Receive { .. }, .. })
+    };
+    if settings.schedule == Schedule::AllAtOnce || !receives(id) {
+        return Vec::new();
+    }
+    (0..id).filter(|&it| receives(it) || matches!(pipelines[it].sink, Sink::Build { .. })).collect()
 }

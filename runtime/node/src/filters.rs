@@ -1,0 +1,155 @@
+//! Join filters whose scans lie in other fragments than their joins.
+//!
+//! Each instance of the join sends its keys to the nodes of the scans, which merge them. A scan
+//! waits for that, but only so long: a filter saves work, and no result depends on it.
+
+use std::ops::Range;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use futures_util::future::{Either, select};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use shardlift_builtins::key_set::KeySet;
+use shardlift_net::codec;
+use shardlift_plan::{Error, Fragment, FragmentId, JoinFilterId, Operator, Result};
+use tokio::sync::OnceCell;
+
+use crate::exchange::Signal;
+use crate::message::{Cargo, Message, Route};
+use crate::monitor::Monitor;
+use crate::query::Query;
+
+/// An instance with more keys sends none, and the scans go unfiltered.
+const MOST_KEYS: usize = 4 << 20;
+
+/// One instance's keys. An empty encoding says that it will have none to give.
+pub(crate) type Keys = Cargo<KeySet>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct FilterRoute {
+    id: JoinFilterId,
+    builder: FragmentId,
+    /// The members that run the join, and those that run the scans.
+    builders: Range<usize>,
+    readers: Range<usize>,
+    /// Whether each reader has all the keys from its own instance of the join.
+    is_local: bool,
+}
+
+/// One filter on one node.
+pub(crate) struct Filter {
+    pub route: FilterRoute,
+    is_sent: AtomicBool,
+    parts: Monitor<Vec<Keys>>,
+    merged: OnceCell<Option<KeySet>>,
+}
+
+/// The filters that cross from one fragment to another.
+pub(crate) fn routes(fragments: &[Fragment], routes: &[Route]) -> Vec<FilterRoute> {
+    let (mut builders, mut uses) = (FxHashMap::default(), Vec::new());
+    for Fragment { id, plan, .. } in fragments {
+        plan.walk(&mut |plan| match &plan.operator {
+            Operator::Join(join) => {
+                builders.extend(join.keys.iter().filter_map(|key| Some((key.filter?, *id))));
+            }
+            Operator::Scan(scan) => uses.extend(scan.join_filters.iter().map(|it| (*it, *id))),
+            _ => {}
+        });
+    }
+    let members = |fragment: FragmentId| routes[fragment.0 as usize].senders.clone();
+    let mut found: Vec<FilterRoute> = Vec::new();
+    for (filter, reader) in uses {
+        let Some(&builder) = builders.get(&filter.id).filter(|&&it| it != reader) else { continue };
+        let (builders, mut readers) = (members(builder), members(reader));
+        if let Some(earlier) = found.iter().position(|route| route.id == filter.id) {
+            let other = found.swap_remove(earlier).readers;
+            readers = readers.start.min(other.start)..readers.end.max(other.end);
+        }
+        let is_local = filter.is_whole && readers.clone().all(|it| builders.contains(&it));
+        found.push(FilterRoute { id: filter.id, builder, builders, readers, is_local });
+    }
+    found
+}
+
+impl Filter {
+    pub fn new(route: &FilterRoute) -> Self {
+        let (is_sent, parts) = (AtomicBool::new(false), Monitor::new(Vec::new()));
+        Self { route: route.clone(), is_sent, parts, merged: OnceCell::new() }
+    }
+
+    pub fn id(&self) -> JoinFilterId {
+        self.route.id
+    }
+
+    pub fn builder(&self) -> FragmentId {
+        self.route.builder
+    }
+
+    pub fn deliver(&self, keys: Keys) {
+        self.parts.update(|parts| parts.push(keys));
+    }
+
+    /// Sends this node's keys, or says that it has none to give. Only the first call counts.
+    pub fn send(&self, query: &Query, keys: Option<&KeySet>) {
+        if self.is_sent.swap(true, Relaxed) {
+            return;
+        }
+        let (FilterRoute { id, builder, readers, is_local, .. }, me) =
+            (&self.route, query.node.me());
+        if readers.contains(&me) {
+            self.deliver(keys.cloned().map(Cargo::Local).unwrap_or_default());
+        }
+        let mut others = readers.clone().filter(|&member| member != me && !is_local).peekable();
+        let body = keys.filter(|_| others.peek().is_some()).and_then(encode).unwrap_or_default();
+        for member in others {
+            query.count_sent(body.len() as u64);
+            let signal = Signal::Keys(*id, Cargo::Encoded(body.clone()));
+            query.node.send(member, Message::Signal(query.id, *builder, signal));
+        }
+    }
+
+    /// The keys of all instances, unless one has none to give or they take too long.
+    pub async fn receive(&self, query: &Query, probes: u64) -> Result<Option<KeySet>> {
+        let expected = if self.route.is_local { 1 } else { self.route.builders.len() };
+        let merge = || async {
+            let all =
+                self.parts.wait(|parts| (parts.len() >= expected).then(|| std::mem::take(parts)));
+            let patience = query.node.sleep(query.deployment.settings.join_filter_wait);
+            let parts = match select(pin!(all), pin!(patience)).await {
+                Either::Left((parts, _)) => parts,
+                Either::Right(_) => return Ok(None),
+            };
+            if let [Cargo::Local(keys)] = &parts[..] {
+                return Ok(Some(keys.clone()));
+            }
+            let Some(lists) = parts.iter().map(decode).collect::<Result<Option<Vec<_>>>>()? else {
+                return Ok(None);
+            };
+            let executor = query.node.executor();
+            KeySet::of_lists(&lists, probes, &executor.memory(), executor.pool()).await.map(Some)
+        };
+        self.merged.get_or_try_init(merge).await.cloned()
+    }
+}
+
+/// Each key goes as its distance from the last, which for a bitmap's keys is mostly one byte.
+fn encode(keys: &KeySet) -> Option<bytes::Bytes> {
+    let (mut keys, mut last) = (keys.keys(MOST_KEYS)?, 0);
+    keys.iter_mut().for_each(|key| *key = key.wrapping_sub(std::mem::replace(&mut last, *key)));
+    codec::encode(&keys).ok().map(Into::into)
+}
+
+fn decode(part: &Keys) -> Result<Option<Vec<i64>>> {
+    let body = match part {
+        Cargo::Local(keys) => return Ok(keys.keys(MOST_KEYS)),
+        Cargo::Encoded(body) if body.is_empty() => return Ok(None),
+        Cargo::Encoded(body) => body,
+    };
+    let (mut keys, mut last) = (codec::decode::<Vec<i64>>(body).map_err(Error::internal)?, 0_i64);
+    for key in &mut keys {
+        last = last.wrapping_add(*key);
+        *key = last;
+    }
+    Ok(Some(keys))
+}
