@@ -73,6 +73,16 @@ pub struct Timing {
     pub peak_memory_bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exchanged_bytes: Option<u64>,
+    /// The rows that came out of exchanges on the data nodes, and on the one with most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received_rows: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub busiest_received_rows: Option<u64>,
+    /// Of the data nodes' processes, and of the one with most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_ms: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub busiest_cpu_ms: Option<f64>,
     /// All of the engine's processes, with their tables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_resident_bytes: Option<u64>,

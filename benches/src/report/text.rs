@@ -5,11 +5,14 @@ use super::{EngineFacts, Measurement, OURS, Report, Run, Timing, counted, figure
 type Detail = fn(&Timing) -> Option<f64>;
 
 /// shardlift's own figures, by their headings.
-const DETAILS: [(&str, Detail); 4] = [
+const DETAILS: [(&str, Detail); 7] = [
     ("plan ms", |timing| timing.planning_ms),
     ("compile ms", |timing| timing.compile_ms),
     ("peak MB", |timing| timing.peak_memory_bytes.map(megabytes)),
     ("sent MB", |timing| timing.exchanged_bytes.map(megabytes)),
+    ("top rows %", |it| percent(it.busiest_received_rows? as f64, it.received_rows? as f64)),
+    ("top cpu %", |timing| percent(timing.busiest_cpu_ms?, timing.cpu_ms?)),
+    ("top cpu ms", |timing| timing.busiest_cpu_ms.filter(|&ms| ms > 0.0)),
 ];
 
 /// A line for each query, laid out before any is measured.
@@ -81,6 +84,21 @@ pub fn summary(run: &Run) -> String {
         text += &format!("{}\n", line.trim_end());
     }
     let ours = &run.engines[0];
+    let timings = run.queries.iter().filter_map(|query| query.timings.get(OURS));
+    let total = |detail: Detail| timings.clone().filter_map(detail).sum::<f64>();
+    if let Some(share) = percent(total(|it| it.busiest_cpu_ms), total(|it| it.cpu_ms)) {
+        text += &format!(
+            "Over all queries {} MB were sent, and the busiest nodes had {}% of the rows received \
+             and {}% of the CPU time, {} ms.\n",
+            figure(total(|it| it.exchanged_bytes.map(megabytes))),
+            cell(percent(
+                total(|it| Some(it.busiest_received_rows? as f64)),
+                total(|it| Some(it.received_rows? as f64)),
+            )),
+            figure(share),
+            figure(total(|it| it.busiest_cpu_ms)),
+        );
+    }
     let (seconds, resident) =
         (cell(ours.load_seconds), cell(ours.loaded_resident_bytes.map(megabytes)));
     text + &format!("shardlift loaded the tables in {seconds} s, and then held {resident} MB.\n")
@@ -142,6 +160,10 @@ pub fn comparison(report: &Report, earlier: &Report) -> String {
 
 fn cell(value: Option<f64>) -> String {
     value.map_or("-".to_owned(), figure)
+}
+
+fn percent(part: f64, whole: f64) -> Option<f64> {
+    (whole > 0.0).then(|| 100.0 * part / whole)
 }
 
 fn megabytes(bytes: u64) -> f64 {

@@ -1,6 +1,7 @@
 //! The suites. To add one, give it a module that makes a [`Workload`], and a variant of [`Suite`].
 
 pub mod folder;
+pub mod skewed;
 pub mod tpch;
 
 use anyhow::Result;
@@ -14,6 +15,8 @@ pub enum Suite {
     Tpch(tpch::Args),
     /// TPC-H with other parameters, its rows shuffled, and its keys spread over 63 bits
     TpchScrambled(tpch::Args),
+    /// Joins and groups with half of all rows on one key, or on NULL
+    Skewed(tpch::Args),
     /// Your own queries and Parquet files
     Folder(folder::Args),
 }
@@ -24,6 +27,7 @@ impl Suite {
         match self {
             Self::Tpch(args) => tpch::standard(args.scale, cache),
             Self::TpchScrambled(args) => tpch::scrambled(args.scale, cache),
+            Self::Skewed(args) => skewed::workload(args.scale, cache),
             Self::Folder(args) => folder::workload(args),
         }
     }

@@ -76,7 +76,7 @@ pub fn timing(elapsed: Duration, metrics: Option<Metrics>) {
     line(format_args!("Time: {:.3} ms{}", milliseconds(elapsed), figures.unwrap_or_default()));
 }
 
-/// The same figures as [`timing`], for a program to read.
+/// The figures of [`timing`] and the load of the data nodes, for a program to read.
 pub fn timing_as_json(elapsed: Duration, metrics: Option<Metrics>) {
     let figures = metrics.map(|metrics| {
         format!(
@@ -85,6 +85,12 @@ pub fn timing_as_json(elapsed: Duration, metrics: Option<Metrics>) {
             milliseconds(metrics.compile_time),
             metrics.peak_memory,
             metrics.bytes_exchanged,
+        ) + &format!(
+            r#","received_rows":{},"busiest_received_rows":{},"cpu_ms":{:.3},"busiest_cpu_ms":{:.3}"#,
+            metrics.rows_received,
+            metrics.busiest_rows_received,
+            milliseconds(metrics.cpu_time),
+            milliseconds(metrics.busiest_cpu_time),
         )
     });
     let figures = figures.unwrap_or_default();

@@ -38,8 +38,16 @@ pub struct Metrics {
     pub compile_time: Duration,
     /// The peaks of a node's fragments added up, on the node where that is most.
     pub peak_memory: u64,
-    /// Bytes of rows sent between processes.
+    /// Bytes of rows and join filters sent between processes.
     pub bytes_exchanged: u64,
+    /// The rows that came out of exchanges on the data nodes, and on the one with most. Like the
+    /// times below, they are zero if the coordinator is the only node.
+    pub rows_received: u64,
+    pub busiest_rows_received: u64,
+    /// What the data nodes' processes used while they had the statement, whatever else they were
+    /// doing, and the most that one did.
+    pub cpu_time: Duration,
+    pub busiest_cpu_time: Duration,
 }
 
 impl Metrics {
@@ -49,6 +57,12 @@ impl Metrics {
         self.compile_time += usages.clone().map(|used| used.compile_time).max().unwrap_or_default();
         self.peak_memory += usages.map(|used| used.peak_memory).max().unwrap_or_default();
         self.bytes_exchanged += reports.iter().map(|report| report.bytes_sent).sum::<u64>();
+        let rows = reports.iter().map(|report| report.rows_received);
+        self.rows_received += rows.clone().sum::<u64>();
+        self.busiest_rows_received += rows.max().unwrap_or_default();
+        let times = reports.iter().map(|report| report.cpu_time);
+        self.cpu_time += times.clone().sum::<Duration>();
+        self.busiest_cpu_time += times.max().unwrap_or_default();
     }
 }
 

@@ -67,7 +67,7 @@ pub fn tables(
     Ok(tables.into())
 }
 
-fn write(batches: Batches, file: &Path) -> Result<()> {
+pub fn write(batches: Batches, file: &Path) -> Result<()> {
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))

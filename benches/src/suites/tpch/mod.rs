@@ -6,6 +6,7 @@ mod scramble;
 
 use anyhow::Result;
 
+pub use self::data::{Batches, write};
 pub use self::queries::{Parameters, queries};
 use crate::cache::Cache;
 use crate::workload::Workload;
