@@ -39,16 +39,19 @@ pub struct Constraint {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Rule {
-    /// `names` are what the text calls the constraint's columns, which may have been renamed.
+    /// The text calls the table `table` and the constraint's columns `names`, whatever they have
+    /// been renamed to since.
     Check {
         sql: String,
+        table: String,
         names: Vec<String>,
     },
     PrimaryKey,
     Unique,
     /// Neither enforced nor trusted.
     ForeignKey {
-        references: String,
+        table: String,
+        columns: Vec<String>,
     },
 }
 
@@ -65,9 +68,13 @@ pub struct ViewDefinition {
 /// A table or a view that a view reads.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Use {
+    /// With `name`, what the view's text calls it.
+    pub schema: Option<String>,
+    pub name: String,
+    /// What it is called now.
     pub relation: RelationName,
-    /// Whether the view's text calls it without its schema.
-    pub is_bare: bool,
+    /// The columns of a table that the view may read: each one's name in the text, and now.
+    pub columns: Vec<(String, String)>,
 }
 
 impl RelationName {

@@ -10,6 +10,7 @@ use sqlparser::ast::{Ident, NamedWindowDefinition};
 use crate::Catalog;
 use crate::error::too_deep;
 use crate::expr::{Guard, Step};
+use crate::names::Names;
 use crate::query::Cte;
 use crate::scope::{self, Scope};
 use crate::syntax::offset;
@@ -24,8 +25,7 @@ const MAX_EXPANSION: usize = 500_000;
 pub struct Shared<'a> {
     pub catalog: &'a dyn Catalog,
     pub ids: ColumnIds,
-    /// The views being bound, the outermost first.
-    pub views: Vec<String>,
+    pub names: Names<'a>,
     depth: usize,
     allowance: usize,
 }
@@ -64,7 +64,7 @@ pub struct Level {
 impl<'a> Shared<'a> {
     pub fn new(catalog: &'a dyn Catalog, text: &str) -> Self {
         let allowance = MAX_EXPANSION + 4 * text.len();
-        Self { catalog, ids: ColumnIds::default(), views: Vec::new(), depth: 0, allowance }
+        Self { catalog, ids: ColumnIds::default(), names: Names::new(catalog), depth: 0, allowance }
     }
 }
 

@@ -2,15 +2,22 @@
 
 use std::sync::Arc;
 
-use shardlift_plan::{ColumnDef, Result, Source, Table};
+use shardlift_plan::{
+    ColumnDef, DEFAULT_SCHEMA, RelationName, Result, Source, TableDefinition, ViewDefinition,
+};
 
 /// One snapshot of a database's names.
 pub trait Catalog {
     /// The table or view of exactly this name.
-    fn relation(&self, name: &str) -> Option<Relation>;
+    fn relation(&self, name: &RelationName) -> Option<Relation>;
 
     /// The names of all tables and views. Asked only to suggest one after a misspelling.
     fn relation_names(&self) -> Vec<String>;
+
+    /// Those schemas of the session's `search_path` that exist.
+    fn search_path(&self) -> Vec<&str> {
+        vec![DEFAULT_SCHEMA]
+    }
 
     /// What `FROM 'path'` reads.
     fn file(&self, path: &str) -> Result<File>;
@@ -18,21 +25,21 @@ pub trait Catalog {
 
 #[derive(Clone, Debug)]
 pub enum Relation {
-    Table(Arc<Table>),
-    View(Arc<View>),
-}
-
-/// A named query, which is bound anew wherever it is used.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct View {
-    pub name: String,
-    /// The text of the query.
-    pub query: String,
-    pub columns: Vec<String>,
+    Table(Arc<TableDefinition>),
+    View(Arc<ViewDefinition>),
 }
 
 #[derive(Clone, Debug)]
 pub struct File {
     pub source: Source,
     pub columns: Vec<ColumnDef>,
+}
+
+impl Relation {
+    pub fn name(&self) -> RelationName {
+        match self {
+            Self::Table(table) => table.name(),
+            Self::View(view) => view.name.clone(),
+        }
+    }
 }

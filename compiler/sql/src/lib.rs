@@ -11,6 +11,7 @@ mod catalog;
 mod command;
 mod error;
 mod expr;
+mod names;
 mod query;
 mod rows;
 mod scope;
@@ -21,10 +22,12 @@ mod syntax;
 mod tests;
 mod typing;
 
-pub use catalog::{Catalog, File, Relation, View};
+pub use catalog::{Catalog, File, Relation};
 use shardlift_plan::Result;
 pub use split::split;
-pub use statement::{CreateTable, ObjectKind, Query, Statement, WhenExists};
+pub use statement::{
+    AlterTable, Control, CreateTable, DropKind, Query, Statement, WhenExists, Write, WriteKind,
+};
 
 /// Parses one statement, with or without its `;`, and resolves its names and types.
 /// An error's position is a byte offset in `text`.

@@ -2,32 +2,46 @@
 
 use std::sync::Arc;
 
-use shardlift_plan::{Column, ColumnDef, ColumnIds, Distribution, Plan, Table};
+use shardlift_plan::{Column, ColumnIds, Plan, RelationName, TableDefinition, ViewDefinition};
 
-use crate::View;
-
-/// The binder resolves the names that a statement reads. Whether those that it creates or drops
-/// exist is for whoever changes the catalog to check.
+/// The binder resolves the names of tables and views. Whether a new name is free, and whether a
+/// schema exists, is for whoever changes the catalog to check.
 #[derive(Clone, Debug)]
 pub enum Statement {
     /// Only blanks and comments.
     Empty,
     Query(Query),
-    /// The query's columns have exactly the types of the table's. NOT NULL is yet to be checked.
-    Insert {
-        table: Arc<Table>,
-        query: Query,
+    /// A statement that has nothing to do but to say so.
+    Skipped {
+        tag: &'static str,
+        notice: String,
     },
+    Write(Write),
     CreateTable(CreateTable),
     CreateView {
-        view: View,
+        view: ViewDefinition,
         when_exists: WhenExists,
     },
+    CreateSchema {
+        name: String,
+        if_not_exists: bool,
+    },
+    AlterTable(Box<AlterTable>),
+    /// Of tables that exist.
+    Truncate(Vec<RelationName>),
+    /// Of relations that exist. The notices tell of the others.
     Drop {
-        kind: ObjectKind,
+        kind: DropKind,
+        names: Vec<RelationName>,
+        cascade: bool,
+        notices: Vec<String>,
+    },
+    DropSchemas {
         names: Vec<String>,
         if_exists: bool,
+        cascade: bool,
     },
+    Control(Control),
     /// The name is in lower case and the value unquoted. `None` stands for `DEFAULT`.
     Set {
         name: String,
@@ -40,9 +54,19 @@ pub enum Statement {
     /// The scale is positive and finite.
     LoadTpch {
         scale: f64,
+        schema: String,
     },
-    /// Of a query, an INSERT, or a CREATE TABLE with a query.
+    /// Of a query, a write, or a CREATE TABLE with a query.
     Explain(Box<Statement>),
+}
+
+impl Statement {
+    pub fn changes_database(&self) -> bool {
+        use Statement::*;
+        matches!(self, Write(_) | Truncate(_) | LoadTpch { .. } | AlterTable(_))
+            || matches!(self, CreateTable(_) | CreateView { .. } | CreateSchema { .. })
+            || matches!(self, Drop { .. } | DropSchemas { .. })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -55,12 +79,53 @@ pub struct Query {
 
 #[derive(Clone, Debug)]
 pub struct CreateTable {
-    pub name: String,
-    pub columns: Vec<ColumnDef>,
-    pub distribution: Distribution,
+    /// Its table's id is yet to be chosen.
+    pub definition: TableDefinition,
     pub when_exists: WhenExists,
-    /// The first rows. Its columns have exactly the types of `columns`.
+    /// The first rows, as for an INSERT.
     pub query: Option<Query>,
+}
+
+/// INSERT, UPDATE or DELETE.
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub kind: WriteKind,
+    pub table: Arc<TableDefinition>,
+    /// Unless it deletes, it gives the new rows with exactly the table's types. If the table has
+    /// CHECKs, an INTEGER follows: the position of one that the row violates, or NULL. Unless it
+    /// inserts, the id of the old row comes last. NOT NULL is yet to be checked.
+    pub query: Query,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WriteKind {
+    Insert,
+    /// `sets_key` says whether it assigns to a column of a PRIMARY KEY or UNIQUE constraint.
+    Update {
+        sets_key: bool,
+    },
+    Delete,
+}
+
+#[derive(Clone, Debug)]
+pub struct AlterTable {
+    pub old: Arc<TableDefinition>,
+    pub new: TableDefinition,
+    /// For each old column its new position, unless it is dropped.
+    pub kept: Vec<Option<usize>>,
+    /// All rows, as for an INSERT, if the stored ones will not do.
+    pub query: Option<Query>,
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Control {
+    Begin { is_read_only: bool },
+    Commit,
+    Rollback,
+    Savepoint(String),
+    Release(String),
+    RollbackTo(String),
 }
 
 /// What CREATE does when the name is taken.
@@ -74,7 +139,7 @@ pub enum WhenExists {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ObjectKind {
-    Table,
-    View,
+pub enum DropKind {
+    Tables,
+    Views,
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use shardlift_plan::{
-    ColumnDef, DataType, Distribution, Error, ExprKind, Operator, Plan, Result, Source, SqlState,
-    Table, TableId,
+    ColumnDef, DataType, Distribution, Error, ExprKind, Operator, Plan, RelationName, Result,
+    Source, SqlState, Table, TableDefinition, TableId,
 };
 
-use crate::{Catalog, File, Relation, Statement, bind, split};
+use crate::{Catalog, File, Relation, Statement, Write, bind, split};
 
 /// A table `t`, and a file at any path.
 struct Sample;
@@ -18,12 +18,13 @@ fn columns(definitions: &[(&str, DataType)]) -> Vec<ColumnDef> {
 }
 
 impl Catalog for Sample {
-    fn relation(&self, name: &str) -> Option<Relation> {
+    fn relation(&self, name: &RelationName) -> Option<Relation> {
         let price = ("price", DataType::Decimal { precision: 15, scale: 2 });
         let columns = columns(&[("a", DataType::Integer), price, ("day", DataType::Date)]);
         let table =
             Table { id: TableId(1), name: "t".into(), columns, distribution: Distribution::Random };
-        (name == "t").then(|| Relation::Table(Arc::new(table)))
+        (name.name == "t")
+            .then(|| Relation::Table(Arc::new(TableDefinition::plain("public", table))))
     }
 
     fn relation_names(&self) -> Vec<String> {
@@ -38,7 +39,7 @@ impl Catalog for Sample {
 
 fn plan(text: &str) -> Plan {
     match bind(text, &Sample) {
-        Ok(Statement::Query(query) | Statement::Insert { query, .. }) => query.plan,
+        Ok(Statement::Query(query) | Statement::Write(Write { query, .. })) => query.plan,
         other => panic!("{text:.200}: {:?}", other.err()),
     }
 }

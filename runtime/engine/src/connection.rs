@@ -5,18 +5,36 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use shardlift_plan::Settings;
-use shardlift_storage::Snapshot;
+use shardlift_sql::Control;
+use shardlift_storage::{Snapshot, Turn};
 
+use crate::block::{Block, Permit};
+use crate::database::Engine;
 use crate::planner::{Listed, Planner};
 use crate::statement::{self, Action};
 use crate::transaction::Transaction;
 use crate::wait::Deadline;
-use crate::{Database, Done, Metrics, Response, Result, Rows};
+use crate::{Database, Done, Error, Metrics, Response, Result, Rows, SqlState};
 
+/// Dropping it rolls back its open transaction.
 pub struct Connection {
     database: Database,
     settings: Settings,
+    block: Option<Block>,
 }
+
+/// Where a session stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionStatus {
+    /// Each statement is a transaction of its own.
+    Idle,
+    InBlock,
+    /// A statement of the block has failed, and it must be rolled back.
+    Failed,
+}
+
+/// Whether a statement that failed did nothing that it could not do again.
+type MayRepeat = bool;
 
 /// How far [`Connection::compile`] takes a statement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,32 +48,124 @@ pub enum Stage {
 
 impl Connection {
     pub(crate) fn new(database: Database) -> Self {
-        Self { database, settings: Settings::default() }
+        Self { database, settings: Settings::default(), block: None }
+    }
+
+    pub fn transaction_status(&self) -> TransactionStatus {
+        match &self.block {
+            None => TransactionStatus::Idle,
+            Some(block) if block.failed.get() => TransactionStatus::Failed,
+            Some(_) => TransactionStatus::InBlock,
+        }
     }
 
     /// Runs one statement. An error's position is a byte offset in `sql`.
     pub fn execute(&mut self, sql: &str) -> Result<Response> {
-        let deadline = Deadline::after(self.settings.statement_timeout);
-        let engine = self.database.engine();
-        let mut transaction = Transaction::begin(engine);
+        let (database, mut may_repeat) = (self.database.clone(), false);
+        let mut outcome = self.attempt(sql, None, &mut may_repeat);
+        if may_repeat {
+            // It has seen nothing that it must stay true to, so it need not fail for having lost a
+            // race. This time nobody can commit in between.
+            outcome = self.attempt(sql, Some(database.engine().catalog.turn()), &mut may_repeat);
+        }
+        outcome.inspect_err(|_| self.block.iter().for_each(|block| block.failed.set()))
+    }
+
+    fn attempt(
+        &mut self,
+        sql: &str,
+        turn: Option<Turn>,
+        may_repeat: &mut MayRepeat,
+    ) -> Result<Response> {
+        let (database, deadline) =
+            (self.database.clone(), Deadline::after(self.settings.statement_timeout));
+        let (engine, mut alone) = (database.engine(), None);
+        let permit = self.block.as_ref().map_or(Permit::All, Block::permit);
+        let transaction = match &mut self.block {
+            Some(block) => block.transaction(engine),
+            None => alone.insert(Transaction::begin(engine)),
+        };
+        let start = move |planner: &Planner, sql: &str| {
+            statement::start(planner, permit.check(planner.bind(sql))?)
+        };
         let (action, metrics) =
-            self.plan(sql, transaction.snapshot(), deadline, statement::start)?;
-        Ok(match action {
+            plan(engine, &self.settings, transaction.snapshot(), sql, deadline, start)?;
+        let (tag, notice) = match action {
             Action::Stream(columns, run) => {
-                let database = self.database.clone();
-                Response::Rows(Rows::streamed(columns, metrics, run, deadline, database, None))
+                let (database, failed) =
+                    (database.clone(), self.block.as_ref().map(|it| it.failed.clone()));
+                return Ok(Response::Rows(Rows::streamed(
+                    columns, metrics, run, deadline, database, failed,
+                )));
             }
-            Action::Print(texts) => Response::Rows(Rows::of_text(texts, metrics)),
+            Action::Print(texts) => return Ok(Response::Rows(Rows::of_text(texts, metrics))),
             Action::Change(work) => {
-                let done = work.finish(engine, &mut transaction, deadline, metrics)?;
-                transaction.commit(engine, &self.settings, deadline)?;
-                Response::Done(done)
+                let has_rows = !work.loads.is_empty();
+                let done = work.finish(engine, transaction, deadline, metrics)?;
+                let committed =
+                    alone.map_or(Ok(()), |it| it.commit(engine, turn, &self.settings, deadline));
+                *may_repeat = committed.as_ref().is_err_and(|error| lost_race(error, has_rows));
+                return committed.map(|()| Response::Done(done));
             }
+            Action::Control(control) => self.control(control, deadline)?,
             Action::Configure(tag, settings) => {
                 self.settings = settings;
-                Response::Done(Done { tag: tag.to_owned(), notices: Vec::new(), metrics })
+                (tag, None)
             }
-        })
+        };
+        let notices = notice.into_iter().map(String::from).collect();
+        Ok(Response::Done(Done { tag: tag.to_owned(), notices, metrics }))
+    }
+
+    /// Gives the command tag, and a notice.
+    fn control(
+        &mut self,
+        control: Control,
+        deadline: Deadline,
+    ) -> Result<(&'static str, Option<&'static str>)> {
+        const NO_BLOCK: Option<&str> = Some("there is no transaction in progress");
+        let tag = match (control, &mut self.block) {
+            (Control::Begin { is_read_only }, None) => {
+                self.block = Some(Block::new(&self.settings, is_read_only));
+                "BEGIN"
+            }
+            (Control::Begin { .. }, _) => {
+                return Ok(("BEGIN", Some("there is already a transaction in progress")));
+            }
+            (Control::Commit, None) => return Ok(("COMMIT", NO_BLOCK)),
+            (Control::Rollback, None) => return Ok(("ROLLBACK", NO_BLOCK)),
+            (_, None) => {
+                let message = "savepoints can only be used in transaction blocks";
+                return Err(Error::new(SqlState::NO_TRANSACTION, message));
+            }
+            (Control::Commit, Some(block)) if !block.failed.get() => {
+                self.end(true, deadline).map(|()| "COMMIT")?
+            }
+            (Control::Commit | Control::Rollback, _) => {
+                self.end(false, deadline).map(|()| "ROLLBACK")?
+            }
+            (Control::Savepoint(name), Some(block)) => {
+                block.save(self.database.engine(), name, &self.settings);
+                "SAVEPOINT"
+            }
+            (Control::Release(name), Some(block)) => block.release(&name).map(|()| "RELEASE")?,
+            (Control::RollbackTo(name), Some(block)) => {
+                self.settings = block.roll_back_to(&name)?;
+                "ROLLBACK"
+            }
+        };
+        Ok((tag, None))
+    }
+
+    /// The block is over even if its commit fails.
+    fn end(&mut self, commits: bool, deadline: Deadline) -> Result<()> {
+        let Some(block) = self.block.take() else { return Ok(()) };
+        let settings = std::mem::replace(&mut self.settings, block.first_settings.clone());
+        if let Some(transaction) = block.into_transaction().filter(|_| commits) {
+            transaction.commit(self.database.engine(), None, &settings, deadline)?;
+            self.settings = settings;
+        }
+        Ok(())
     }
 
     /// Runs one statement for its rows. One that returns none gives a result without columns.
@@ -70,11 +180,13 @@ impl Connection {
     pub fn compile(&mut self, sql: &str, stage: Stage) -> Result<String> {
         let deadline = Deadline::after(self.settings.statement_timeout);
         let list = move |planner: &Planner, sql: &str| planner.list(planner.bind(sql)?, stage);
-        let reports =
-            match self.plan(sql, &self.database.engine().catalog.snapshot(), deadline, list)?.0 {
-                Listed::Here(text) => return Ok(text),
-                Listed::OnNodes(run) => deadline.wait(run.finish())?,
-            };
+        let engine = self.database.engine();
+        let own = self.block.as_mut().map(|block| block.transaction(engine).snapshot().clone());
+        let snapshot = own.unwrap_or_else(|| engine.catalog.snapshot());
+        let reports = match plan(engine, &self.settings, &snapshot, sql, deadline, list)?.0 {
+            Listed::Here(text) => return Ok(text),
+            Listed::OnNodes(run) => deadline.wait(run.finish())?,
+        };
         let mut listings: Vec<_> = reports.into_iter().flat_map(|report| report.listings).collect();
         listings.sort();
         let mut text = String::new();
@@ -84,19 +196,28 @@ impl Connection {
         }
         Ok(text)
     }
+}
 
-    fn plan<T: Send + 'static>(
-        &self,
-        sql: &str,
-        snapshot: &Arc<Snapshot>,
-        deadline: Deadline,
-        work: impl FnOnce(&Planner, &str) -> Result<T> + Send + 'static,
-    ) -> Result<(T, Metrics)> {
-        let (snapshot, settings, sql) = (snapshot.clone(), self.settings.clone(), sql.to_owned());
-        self.database.engine().on_worker(deadline, move |engine| {
-            let start = Instant::now();
-            let outcome = work(&Planner::new(engine, &settings, snapshot), &sql)?;
-            Ok((outcome, Metrics { planning_time: start.elapsed(), ..Metrics::default() }))
-        })
-    }
+fn plan<T: Send + 'static>(
+    engine: &Arc<Engine>,
+    settings: &Settings,
+    snapshot: &Arc<Snapshot>,
+    sql: &str,
+    deadline: Deadline,
+    work: impl FnOnce(&Planner, &str) -> Result<T> + Send + 'static,
+) -> Result<(T, Metrics)> {
+    let (snapshot, settings, sql) = (snapshot.clone(), settings.clone(), sql.to_owned());
+    engine.on_worker(deadline, move |engine| {
+        let start = Instant::now();
+        let outcome = work(&Planner::new(engine, &settings, snapshot), &sql)?;
+        Ok((outcome, Metrics { planning_time: start.elapsed(), ..Metrics::default() }))
+    })
+}
+
+/// Whether a commit failed only because another changed the catalog first. A statement that wrote
+/// rows is repeated only if it will then be skipped or refused before it writes them again.
+fn lost_race(error: &Error, has_rows: bool) -> bool {
+    let others =
+        [SqlState::SERIALIZATION_FAILURE, SqlState::DUPLICATE_SCHEMA, SqlState::DEPENDENT_OBJECTS];
+    error.code() == SqlState::DUPLICATE_TABLE || !has_rows && others.contains(&error.code())
 }

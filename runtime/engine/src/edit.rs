@@ -1,21 +1,41 @@
-//! CREATE and DROP: which changes of the catalog they come to.
+//! Which changes of the catalog and which writes a statement comes to.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use shardlift_plan::{RelationName, TableDefinition, ViewDefinition};
-use shardlift_sql::{ObjectKind, Query, WhenExists};
-use shardlift_storage::{Change, Draft, Relation, StoredTable, WritePlan};
+use shardlift_plan::{Distribution, RelationName, Table, TableDefinition, TableId, ViewDefinition};
+use shardlift_sql::{AlterTable, CreateTable, Query, WhenExists, Write, WriteKind};
+use shardlift_storage::{Change, Draft, Origins, Relation, StoredTable, WritePlan};
 
 use crate::planner::Planner;
 use crate::work::{Load, Tag, Work};
 use crate::{Error, Result, SqlState};
 
-/// Gathers one statement's changes.
+/// Gathers one statement's work.
 pub(crate) struct Editor<'a> {
     planner: &'a Planner<'a>,
     /// Shows each change what the earlier ones have done.
     trial: Draft,
     pub work: Work,
+}
+
+/// What nodes are to do with the rows of a [`Write`]'s query.
+pub(crate) fn write_plan(definition: &TableDefinition, kind: WriteKind) -> WritePlan {
+    let table = &definition.table;
+    let origins = (kind != WriteKind::Insert).then_some(Origins::Deleted);
+    if kind == WriteKind::Delete {
+        // Any node can note an id.
+        let (id, name, distribution) = (table.id, table.name.clone(), Distribution::Random);
+        let table = Arc::new(Table { id, name, columns: Vec::new(), distribution });
+        return WritePlan { table, checks: Vec::new(), origins };
+    }
+    let checks = definition.checks().map(|check| check.name.clone()).collect();
+    WritePlan { table: table.clone(), checks, origins }
+}
+
+pub(crate) fn with_id(definition: &TableDefinition, id: TableId) -> TableDefinition {
+    let table = Arc::new(Table { id, ..Table::clone(&definition.table) });
+    TableDefinition { table, ..definition.clone() }
 }
 
 impl<'a> Editor<'a> {
@@ -29,74 +49,179 @@ impl<'a> Editor<'a> {
         Ok(())
     }
 
-    /// Gives the table, unless an existing one stays.
-    pub fn create_table(
-        &mut self,
-        definition: TableDefinition,
-        when_exists: WhenExists,
-    ) -> Result<Option<Arc<StoredTable>>> {
-        let (engine, id) = (self.planner.engine, definition.table.id);
-        if !self.make_way(ObjectKind::Table, &definition.name(), when_exists)? {
-            return Ok(None);
-        }
-        self.change(engine.catalog.create_table(definition, engine.cluster.data_nodes()))?;
-        Ok(Some(self.trial.snapshot().table(id)?.clone()))
-    }
-
-    pub fn fill(&mut self, table: Arc<StoredTable>, query: Query) -> Result<()> {
-        let (id, plan) = (table.id(), WritePlan::of(table.table()));
-        let run = self.planner.load(query, plan, table)?;
-        self.work.loads.push(Load { table: id, run, may_repeat_keys: true });
+    pub fn notice(&mut self, notice: String) -> Result<()> {
+        self.work.notices.push(notice);
         Ok(())
     }
 
+    /// One that the binder has found.
+    fn relation(&self, name: &RelationName) -> Result<Relation<'_>> {
+        let relation = self.trial.snapshot().relation(name);
+        relation.ok_or_else(|| Error::internal("a bound relation is missing"))
+    }
+
+    fn table(&self, id: TableId) -> Result<Arc<StoredTable>> {
+        self.trial.snapshot().table(id).cloned()
+    }
+
+    pub fn write(&mut self, Write { kind, table, query }: Write) -> Result<()> {
+        let id = table.table.id;
+        let run = self.planner.load(query, write_plan(&table, kind), self.table(id)?)?;
+        let may_repeat_keys = kind != WriteKind::Update { sets_key: false };
+        self.work.loads.push(Load { table: id, run, may_repeat_keys });
+        Ok(())
+    }
+
+    pub fn create_table(&mut self, create: CreateTable) -> Result<()> {
+        let CreateTable { definition, when_exists, query } = create;
+        if self.make_way("table", &definition.name(), when_exists)? {
+            return self.add_table(&definition, query);
+        } else if query.is_some() {
+            self.work.tag = Tag::Plain("CREATE TABLE AS");
+        }
+        Ok(())
+    }
+
+    /// Under a new id, which no writer of an earlier table of that name has.
+    fn add_table(&mut self, definition: &TableDefinition, rows: Option<Query>) -> Result<()> {
+        let engine = self.planner.engine;
+        let id = engine.catalog.new_table_id();
+        let nodes = engine.cluster.data_nodes();
+        self.change(engine.catalog.create_table(with_id(definition, id), nodes))?;
+        let table = self.table(id)?.definition().clone();
+        rows.map_or(Ok(()), |query| self.write(Write { kind: WriteKind::Insert, table, query }))
+    }
+
     pub fn create_view(&mut self, view: ViewDefinition, when_exists: WhenExists) -> Result<()> {
-        if self.make_way(ObjectKind::View, &view.name, when_exists)? {
+        if self.make_way("view", &view.name, when_exists)? {
             self.change(Change::create_view(view))?;
         }
         Ok(())
     }
 
     /// Says whether the CREATE is to go ahead.
-    fn make_way(
-        &mut self,
-        kind: ObjectKind,
-        name: &RelationName,
-        when: WhenExists,
-    ) -> Result<bool> {
+    fn make_way(&mut self, noun: &str, name: &RelationName, when: WhenExists) -> Result<bool> {
         match (self.trial.snapshot().relation(name), when) {
             (None, _) | (_, WhenExists::Fail) => Ok(true),
             (Some(_), WhenExists::Skip) => {
-                self.work.notices.push(format!("relation \"{name}\" already exists, skipping"));
-                Ok(false)
+                self.notice(format!("relation \"{name}\" already exists, skipping")).map(|()| false)
             }
-            (Some(old), WhenExists::Replace) => {
-                self.change(Change::make_way(of_kind(old, kind)?)).map(|()| true)
+            (Some(old), _) if old.noun() == noun => self.change(Change::drop(old)).map(|()| true),
+            (Some(_), _) => {
+                Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("\"{name}\" is not a {noun}")))
             }
         }
     }
 
-    pub fn drop(&mut self, kind: ObjectKind, name: &RelationName, if_exists: bool) -> Result<()> {
-        if let Some(relation) = self.trial.snapshot().relation(name) {
-            return self.change(Change::drop(of_kind(relation, kind)?));
+    pub fn create_schema(&mut self, name: &str, if_not_exists: bool) -> Result<()> {
+        if if_not_exists && self.trial.snapshot().has_schema(name) {
+            return self.notice(format!("schema \"{name}\" already exists, skipping"));
         }
-        let message = format!("{} \"{name}\" does not exist", noun(kind));
-        if !if_exists {
-            return Err(Error::new(SqlState::UNDEFINED_TABLE, message));
+        self.change(Change::create_schema(name))
+    }
+
+    pub fn truncate(&mut self, names: Vec<RelationName>) -> Result<()> {
+        for name in BTreeSet::from_iter(names) {
+            if let relation @ Relation::Table(table) = self.relation(&name)? {
+                let definition = table.definition().clone();
+                self.change(Change::drop(relation))?;
+                self.add_table(&definition, None)?;
+            }
         }
-        self.work.notices.push(message + ", skipping");
+        Ok(())
+    }
+
+    pub fn alter(
+        &mut self,
+        AlterTable { old, new, kept, query, notices }: AlterTable,
+    ) -> Result<()> {
+        self.work.notices.extend(notices);
+        let (name, table) = (old.name(), self.table(old.table.id)?);
+        let views = self.trial.snapshot().dependents(&name);
+        let views =
+            views.map(|view| follow(view, &old, &new, &kept)).collect::<Result<Vec<_>>>()?;
+        if query.is_some() {
+            self.change(Change::drop(Relation::Table(&table)))?;
+            self.add_table(&new, query)?;
+        } else {
+            self.change(Change::redefine(&table, new.clone()))?;
+        }
+        for view in views {
+            self.create_view(view, WhenExists::Replace)?;
+        }
+        if name != new.name() {
+            self.change(Change::confirm_unused(name))?;
+        }
+        Ok(())
+    }
+
+    pub fn drop(&mut self, names: Vec<RelationName>, cascade: bool) -> Result<()> {
+        let mut all = BTreeSet::from_iter(names);
+        let mut unvisited = Vec::from_iter(all.iter().cloned());
+        while let Some(name) = unvisited.pop().filter(|_| cascade) {
+            for view in self.trial.snapshot().dependents(&name) {
+                if all.insert(view.name.clone()) {
+                    self.work.notices.push(format!("drop cascades to view \"{}\"", view.name));
+                    unvisited.push(view.name.clone());
+                }
+            }
+        }
+        for name in &all {
+            self.change(Change::drop(self.relation(name)?))?;
+        }
+        all.into_iter().try_for_each(|name| self.change(Change::confirm_unused(name)))
+    }
+
+    pub fn drop_schemas(
+        &mut self,
+        names: Vec<String>,
+        if_exists: bool,
+        cascade: bool,
+    ) -> Result<()> {
+        for name in BTreeSet::from_iter(names) {
+            if if_exists && !self.trial.snapshot().has_schema(&name) {
+                self.notice(format!("schema \"{name}\" does not exist, skipping"))?;
+                continue;
+            }
+            let mut held = Vec::new();
+            for (own, relation) in self.trial.snapshot().relations() {
+                if cascade && own.schema == name {
+                    self.work
+                        .notices
+                        .push(format!("drop cascades to {} \"{own}\"", relation.noun()));
+                    held.push(own.clone());
+                }
+            }
+            self.drop(held, cascade)?;
+            self.change(Change::drop_schema(&name))?;
+        }
         Ok(())
     }
 }
 
-fn noun(kind: ObjectKind) -> &'static str {
-    if kind == ObjectKind::Table { "table" } else { "view" }
-}
-
-fn of_kind(relation: Relation, kind: ObjectKind) -> Result<Relation> {
-    if relation.noun() == noun(kind) {
-        return Ok(relation);
+/// The view that reads from `new` what `view` reads from `old`.
+fn follow(
+    view: &ViewDefinition,
+    old: &TableDefinition,
+    new: &TableDefinition,
+    kept: &[Option<usize>],
+) -> Result<ViewDefinition> {
+    let (name, mut followed) = (old.name(), view.clone());
+    for used in followed.uses.iter_mut().filter(|used| used.relation == name) {
+        used.relation = new.name();
+        for (_, now) in &mut used.columns {
+            // A table that has replaced the view's own may lack the column already.
+            let Some(position) = old.table.columns.iter().position(|it| it.name == *now) else {
+                continue;
+            };
+            let position = kept[position].ok_or_else(|| {
+                let view = &view.name;
+                let message =
+                    format!("cannot drop column \"{now}\" because view \"{view}\" uses it");
+                Error::new(SqlState::DEPENDENT_OBJECTS, message).with_hint("Drop the view first.")
+            })?;
+            now.clone_from(&new.table.columns[position].name);
+        }
     }
-    let message = format!("\"{}\" is not a {}", relation.name(), noun(kind));
-    Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message))
+    Ok(followed)
 }

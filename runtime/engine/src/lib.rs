@@ -17,6 +17,7 @@
 //! hands its fragments to the nodes. It must not know how a fragment runs, or how a result is
 //! laid out for a person.
 
+mod block;
 mod connection;
 mod database;
 mod edit;
@@ -27,6 +28,7 @@ mod planner;
 mod reshard;
 mod response;
 mod scope;
+mod search_path;
 mod settings;
 mod statement;
 mod transaction;
@@ -35,7 +37,7 @@ mod upkeep;
 mod wait;
 mod work;
 
-pub use connection::{Connection, Stage};
+pub use connection::{Connection, Stage, TransactionStatus};
 pub use database::Database;
 pub use local_nodes::serve_if_local_node;
 pub use options::Options;

@@ -9,10 +9,11 @@ use shardlift_optimizer::{self as optimizer, Context, Evaluator, Target};
 use shardlift_plan::{
     ColumnIds, DataType, Expr, Fragment, Operator, Plan, Scan, Settings, Source, Table, Value,
 };
-use shardlift_sql::{CreateTable, Query, Statement};
+use shardlift_sql::{Query, Statement, Write};
 use shardlift_storage::{Snapshot, StoredTable, WritePlan};
 
 use crate::database::Engine;
+use crate::edit::write_plan;
 use crate::scope::Scope;
 use crate::{Error, Result, Stage};
 
@@ -37,7 +38,7 @@ pub(crate) enum Listed {
 
 impl<'a> Planner<'a> {
     pub fn new(engine: &'a Engine, settings: &'a Settings, snapshot: Arc<Snapshot>) -> Self {
-        Self { engine, settings, scope: Scope::new(snapshot) }
+        Self { engine, settings, scope: Scope::new(snapshot, settings.search_path.clone()) }
     }
 
     pub fn snapshot(&self) -> &Arc<Snapshot> {
@@ -46,13 +47,6 @@ impl<'a> Planner<'a> {
 
     pub fn bind(&self, sql: &str) -> Result<Statement> {
         shardlift_sql::bind(sql, &self.scope)
-    }
-
-    /// The table that `create` asks for, with an id of its own, and its first rows.
-    pub fn define(&self, create: CreateTable) -> (Arc<Table>, Option<Query>) {
-        let CreateTable { name, columns, distribution, query, .. } = create;
-        let id = self.engine.catalog.new_table_id();
-        (Arc::new(Table { id, name, columns, distribution }), query)
     }
 
     /// Runs `query` on the nodes, for its rows.
@@ -82,11 +76,10 @@ impl<'a> Planner<'a> {
         let (table, query) = match statement {
             Statement::Explain(statement) => return self.preview(*statement),
             Statement::Query(query) => (None, Some(query)),
-            Statement::Insert { table, query } => (Some(table), Some(query)),
-            Statement::CreateTable(create) => {
-                let (table, query) = self.define(create);
-                (Some(table), query)
+            Statement::Write(Write { kind, table, query }) => {
+                (Some(write_plan(&table, kind).table), Some(query))
             }
+            Statement::CreateTable(create) => (Some(create.definition.table), create.query),
             _ => (None, None),
         };
         let unplanned = || Error::unsupported("showing the plan of a statement without a query");

@@ -5,10 +5,11 @@
 
 use std::sync::Arc;
 
-use shardlift_plan::{ColumnIds, Settings, Table, TableDefinition, TableId};
+use shardlift_plan::{ColumnIds, Settings, TableId};
 use shardlift_storage::{Change, Relation, StoredTable, WritePlan};
 
 use crate::database::Engine;
+use crate::edit::with_id;
 use crate::planner::{Planner, query, scan};
 use crate::transaction::Transaction;
 use crate::wait::Deadline;
@@ -35,9 +36,8 @@ pub(crate) fn all(engine: &Arc<Engine>) -> Result<()> {
 fn reshard(engine: &Arc<Engine>, old: Arc<StoredTable>) -> Result<()> {
     let (mut transaction, never) = (Transaction::begin(engine), Deadline::after(None));
     let id = engine.catalog.new_table_id();
-    let table = Arc::new(Table { id, ..Table::clone(old.table()) });
-    let definition = TableDefinition { table, ..TableDefinition::clone(old.definition()) };
-    transaction.apply(engine, Change::make_way(Relation::Table(&old)))?;
+    let definition = with_id(old.definition(), id);
+    transaction.apply(engine, Change::drop(Relation::Table(&old)))?;
     transaction
         .apply(engine, engine.catalog.create_table(definition, engine.cluster.data_nodes()))?;
     // One at a time, because each shard has dictionaries of its own.
@@ -46,7 +46,7 @@ fn reshard(engine: &Arc<Engine>, old: Arc<StoredTable>) -> Result<()> {
         load.finish(engine, &mut transaction, never, &mut Metrics::default())?;
     }
     drop(old);
-    transaction.commit(engine, &Settings::default(), never)
+    transaction.commit(engine, None, &Settings::default(), never)
 }
 
 fn copy(

@@ -9,7 +9,7 @@ use shardlift_builtins::arrow::{arrow_type, value_at};
 use shardlift_builtins::text_form;
 use shardlift_node::{Report, Run};
 
-use crate::transaction::Failed;
+use crate::block::Failed;
 use crate::wait::Deadline;
 use crate::{DataType, Database, Error, Result};
 
@@ -182,6 +182,6 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.fetch().inspect_err(|_| self.failed.iter().for_each(|it| it.set(true))).transpose()
+        self.fetch().inspect_err(|_| self.failed.iter().for_each(Failed::set)).transpose()
     }
 }

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use shardlift_optimizer::Statistics;
-use shardlift_plan::{ColumnDef, DEFAULT_SCHEMA, Distribution, RelationName, Source, TableStats};
-use shardlift_sql::{Catalog, File, Relation, View};
+use shardlift_plan::{ColumnDef, Distribution, RelationName, Source, TableStats};
+use shardlift_sql::{Catalog, File, Relation};
 use shardlift_storage::tpch::{self, TpchTable};
 use shardlift_storage::{self as storage, ParquetFile, Snapshot};
 
@@ -15,13 +15,14 @@ use crate::{Error, Result};
 
 pub(crate) struct Scope {
     pub snapshot: Arc<Snapshot>,
+    search_path: Arc<[String]>,
     /// So that the binder and the optimizer read each footer once, and see the same one.
     files: RefCell<HashMap<String, Rc<ParquetFile>>>,
 }
 
 impl Scope {
-    pub fn new(snapshot: Arc<Snapshot>) -> Self {
-        Self { snapshot, files: RefCell::default() }
+    pub fn new(snapshot: Arc<Snapshot>, search_path: Arc<[String]>) -> Self {
+        Self { snapshot, search_path, files: RefCell::default() }
     }
 
     fn open(&self, path: &str) -> Result<Rc<ParquetFile>> {
@@ -35,15 +36,15 @@ impl Scope {
 }
 
 impl Catalog for Scope {
-    fn relation(&self, name: &str) -> Option<Relation> {
-        Some(match self.snapshot.relation(&RelationName::new(DEFAULT_SCHEMA, name))? {
-            storage::Relation::Table(table) => Relation::Table(table.table().clone()),
-            storage::Relation::View(view) => Relation::View(Arc::new(View {
-                name: view.name.name.clone(),
-                query: view.sql.clone(),
-                columns: view.columns.clone(),
-            })),
+    fn relation(&self, name: &RelationName) -> Option<Relation> {
+        Some(match self.snapshot.relation(name)? {
+            storage::Relation::Table(table) => Relation::Table(table.definition().clone()),
+            storage::Relation::View(view) => Relation::View(view.clone()),
         })
+    }
+
+    fn search_path(&self) -> Vec<&str> {
+        self.search_path.iter().map(|it| &**it).filter(|it| self.snapshot.has_schema(it)).collect()
     }
 
     fn relation_names(&self) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use shardlift_plan::{AggregatePhases, ExplainMode, JoinDistribution, Schedule, Settings};
 
 use crate::units::{BYTES, MILLISECONDS};
-use crate::{Error, Result, SqlState};
+use crate::{Error, Result, SqlState, search_path};
 
 pub(crate) struct Setting {
     pub name: &'static str,
@@ -71,6 +71,14 @@ pub(crate) const ALL: &[Setting] = &[
         },
     },
     choice!(schedule: "all_at_once" => Schedule::AllAtOnce, "phased" => Schedule::Phased),
+    Setting {
+        name: "search_path",
+        show: |settings| search_path::print(&settings.search_path),
+        read: |settings, text| {
+            settings.search_path = search_path::parse(text);
+            Ok(())
+        },
+    },
     Setting {
         name: "statement_timeout",
         show: |settings| {

@@ -1,17 +1,14 @@
 //! What each kind of statement does. This part runs on a worker, and never waits.
 
-use std::sync::Arc;
-
 use shardlift_node::Run;
 use shardlift_plan::{
-    ColumnIds, DEFAULT_SCHEMA, Operator, Plan, RelationName, Scan, Settings, Source, Table,
-    TableDefinition, Value, ViewDefinition,
+    ColumnIds, Operator, Plan, Scan, Settings, Source, Table, TableDefinition, TableId, Value,
 };
-use shardlift_sql::{CreateTable, ObjectKind, Query, Statement, WhenExists};
+use shardlift_sql::{Control, CreateTable, DropKind, Query, Statement, WhenExists, WriteKind};
 use shardlift_storage::tpch;
 
 use crate::edit::Editor;
-use crate::planner::Planner;
+use crate::planner::{Planner, query};
 use crate::settings::{self, Setting};
 use crate::work::{Tag, Work};
 use crate::{Column, Result};
@@ -22,34 +19,53 @@ pub(crate) enum Action {
     /// Named columns of text.
     Print(Vec<(&'static str, Vec<String>)>),
     Change(Work),
+    Control(Control),
     /// A command tag, and the session's settings from now on.
     Configure(&'static str, Settings),
 }
 
-pub(crate) fn start(planner: &Planner, sql: &str) -> Result<Action> {
+pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
     let settings = planner.settings;
-    match planner.bind(sql)? {
+    let plain = |tag| Editor::new(planner, Tag::Plain(tag));
+    match statement {
         Statement::Empty => Ok(Action::Configure("", settings.clone())),
         Statement::Query(query) => select(planner, query),
         Statement::Explain(statement) => explain(planner, *statement),
-        Statement::Insert { table, query } => insert(planner, table, query),
-        Statement::CreateTable(create) if create.query.is_some() => {
-            create_tables(planner, Tag::Counted("SELECT"), [create])
+        Statement::Control(control) => Ok(Action::Control(control)),
+        Statement::Skipped { tag, notice } => edit(plain(tag), |editor| editor.notice(notice)),
+        Statement::Write(write) => {
+            edit(Editor::new(planner, tag_of(write.kind)), |editor| editor.write(write))
         }
         Statement::CreateTable(create) => {
-            create_tables(planner, Tag::Plain("CREATE TABLE"), [create])
+            let tag = if create.query.is_some() {
+                Tag::Counted("SELECT")
+            } else {
+                Tag::Plain("CREATE TABLE")
+            };
+            edit(Editor::new(planner, tag), |editor| editor.create_table(create))
         }
-        Statement::LoadTpch { scale } => {
-            create_tables(planner, Tag::Plain("CALL"), tpch_tables(scale))
-        }
+        Statement::LoadTpch { scale, schema } => edit(plain("CALL"), |editor| {
+            tpch_tables(scale, &schema).try_for_each(|create| editor.create_table(create))
+        }),
         Statement::CreateView { view, when_exists } => {
-            let name = RelationName::new(DEFAULT_SCHEMA, view.name);
-            let view =
-                ViewDefinition { name, columns: view.columns, sql: view.query, uses: Vec::new() };
-            let mut editor = Editor::new(planner, Tag::Plain("CREATE VIEW"));
-            editor.create_view(view, when_exists).map(|()| Action::Change(editor.work))
+            edit(plain("CREATE VIEW"), |editor| editor.create_view(view, when_exists))
         }
-        Statement::Drop { kind, names, if_exists } => drop(planner, kind, names, if_exists),
+        Statement::CreateSchema { name, if_not_exists } => {
+            edit(plain("CREATE SCHEMA"), |editor| editor.create_schema(&name, if_not_exists))
+        }
+        Statement::AlterTable(alter) => edit(plain("ALTER TABLE"), |editor| editor.alter(*alter)),
+        Statement::Truncate(names) => {
+            edit(plain("TRUNCATE TABLE"), |editor| editor.truncate(names))
+        }
+        Statement::Drop { kind, names, cascade, notices } => {
+            let mut editor =
+                plain(if kind == DropKind::Tables { "DROP TABLE" } else { "DROP VIEW" });
+            editor.work.notices = notices;
+            edit(editor, |editor| editor.drop(names, cascade))
+        }
+        Statement::DropSchemas { names, if_exists, cascade } => {
+            edit(plain("DROP SCHEMA"), |editor| editor.drop_schemas(names, if_exists, cascade))
+        }
         Statement::Set { name, value } => set("SET", settings, &name, value),
         Statement::Reset(Some(name)) => set("RESET", settings, &name, None),
         Statement::Reset(None) => Ok(Action::Configure("RESET", Settings::default())),
@@ -70,66 +86,35 @@ fn explain(planner: &Planner, statement: Statement) -> Result<Action> {
     Ok(Action::Print(vec![("QUERY PLAN", lines)]))
 }
 
-fn insert(planner: &Planner, table: Arc<Table>, query: Query) -> Result<Action> {
-    let mut editor = Editor::new(planner, Tag::Counted("INSERT 0"));
-    editor.fill(planner.snapshot().table(table.id)?.clone(), query)?;
-    Ok(Action::Change(editor.work))
+fn edit(mut editor: Editor, fill: impl FnOnce(&mut Editor) -> Result<()>) -> Result<Action> {
+    fill(&mut editor).map(|()| Action::Change(editor.work))
 }
 
-fn create_tables(
-    planner: &Planner,
-    tag: Tag,
-    tables: impl IntoIterator<Item = CreateTable>,
-) -> Result<Action> {
-    let mut editor = Editor::new(planner, tag);
-    for create in tables {
-        let when_exists = create.when_exists;
-        let (table, query) = planner.define(create);
-        let definition = TableDefinition::plain(DEFAULT_SCHEMA, Arc::unwrap_or_clone(table));
-        match (editor.create_table(definition, when_exists)?, query) {
-            (Some(table), Some(query)) => editor.fill(table, query)?,
-            (None, Some(_)) => editor.work.tag = Tag::Plain("CREATE TABLE AS"),
-            (_, None) => {}
-        }
-    }
-    Ok(Action::Change(editor.work))
-}
-
-/// A `CREATE TABLE ... AS` for each table, from the generator.
-fn tpch_tables(scale: f64) -> impl Iterator<Item = CreateTable> {
-    tpch::tables().map(move |table| {
-        let (name, columns, mut ids) = (table.name(), table.columns(), ColumnIds::default());
-        let output = columns.iter().map(|def| (def.name.clone(), ids.add(&*def.name, def.ty)));
-        let output: Vec<_> = output.collect();
-        let scan = Scan {
-            source: Source::Tpch { table: name.to_owned(), scale: Value::Float(scale) },
-            name: name.to_owned(),
-            columns: output.iter().map(|(_, column)| *column).zip(0..).collect(),
-            filter: Vec::new(),
-            join_filters: Vec::new(),
-        };
-        CreateTable {
-            name: name.to_owned(),
-            columns,
-            distribution: table.distribution(),
-            when_exists: WhenExists::Fail,
-            query: Some(Query { plan: Plan::new(Operator::Scan(scan), Vec::new()), ids, output }),
-        }
+fn tag_of(kind: WriteKind) -> Tag {
+    Tag::Counted(match kind {
+        WriteKind::Insert => "INSERT 0",
+        WriteKind::Update { .. } => "UPDATE",
+        WriteKind::Delete => "DELETE",
     })
 }
 
-fn drop(
-    planner: &Planner,
-    kind: ObjectKind,
-    names: Vec<String>,
-    if_exists: bool,
-) -> Result<Action> {
-    let tag = if kind == ObjectKind::Table { "DROP TABLE" } else { "DROP VIEW" };
-    let mut editor = Editor::new(planner, Tag::Plain(tag));
-    for name in names {
-        editor.drop(kind, &RelationName::new(DEFAULT_SCHEMA, name), if_exists)?;
-    }
-    Ok(Action::Change(editor.work))
+/// A `CREATE TABLE ... AS` for each table, from the generator.
+fn tpch_tables(scale: f64, schema: &str) -> impl Iterator<Item = CreateTable> {
+    tpch::tables().map(move |table| {
+        let (name, columns, mut ids) = (table.name(), table.columns(), ColumnIds::default());
+        let source = Source::Tpch { table: name.to_owned(), scale: Value::Float(scale) };
+        let read = columns.iter().map(|column| ids.add(&*column.name, column.ty)).zip(0..);
+        let scan = Plan::new(Operator::Scan(Scan::new(source, name, read.collect())), Vec::new());
+        let (name, distribution) = (name.to_owned(), table.distribution());
+        CreateTable {
+            definition: TableDefinition::plain(
+                schema,
+                Table { id: TableId(0), name, columns, distribution },
+            ),
+            when_exists: WhenExists::Fail,
+            query: Some(query(scan, ids)),
+        }
+    })
 }
 
 fn set(tag: &'static str, old: &Settings, name: &str, value: Option<String>) -> Result<Action> {

@@ -5,10 +5,9 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use shardlift_plan::{Settings, TableId};
-use shardlift_storage::{Change, Draft, Snapshot};
+use shardlift_storage::{Change, Draft, Mark, Snapshot, Turn};
 
 use crate::database::Engine;
 use crate::wait::Deadline;
@@ -19,11 +18,6 @@ pub(crate) struct Transaction {
     /// The tables in which it may have repeated a key.
     keyed: BTreeSet<TableId>,
 }
-
-/// Whether a statement of a transaction block has failed. A query's rows fail after their statement
-/// has returned, so they share it.
-#[derive(Clone, Default)]
-pub(crate) struct Failed(Arc<AtomicBool>);
 
 impl Transaction {
     pub fn begin(engine: &Engine) -> Self {
@@ -44,16 +38,26 @@ impl Transaction {
         self.keyed.insert(table);
     }
 
+    pub fn mark(&self) -> Mark {
+        self.draft.mark()
+    }
+
+    pub fn revert(&mut self, mark: &Mark) {
+        self.draft.revert(mark);
+    }
+
+    /// Waits for its `turn`, unless it has that already.
     pub fn commit(
         self,
         engine: &Arc<Engine>,
+        turn: Option<Turn>,
         settings: &Settings,
         deadline: Deadline,
     ) -> Result<()> {
         if self.draft.is_empty() {
             return Ok(());
         }
-        let turn = engine.catalog.turn();
+        let turn = turn.unwrap_or_else(|| engine.catalog.turn());
         let draft = turn.rebase(self.draft)?;
         for table in self.keyed {
             keys::check(engine, &draft, table, settings, deadline)?;
@@ -64,11 +68,5 @@ impl Transaction {
         engine.collect_garbage();
         engine.upkeep.look_at(written);
         Ok(())
-    }
-}
-
-impl Failed {
-    pub fn set(&self, has_failed: bool) {
-        self.0.store(has_failed, Relaxed);
     }
 }

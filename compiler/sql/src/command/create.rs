@@ -1,19 +1,23 @@
-//! CREATE TABLE and CREATE VIEW.
+//! CREATE TABLE, VIEW and SCHEMA.
 
 use rustc_hash::FxHashSet;
-use shardlift_plan::{ColumnDef, Distribution, Error, Result, SqlState};
-use sqlparser::ast::{self, ColumnOption, Ident};
+use shardlift_plan::{ColumnDef, Error, RelationName, Result, SqlState, ViewDefinition};
+use sqlparser::ast::Ident;
 use sqlparser::tokenizer::Token;
 
-use super::{duplicate_column, finished, positions};
+use super::definition::{Builder, starts_constraint};
+use super::{duplicate_column, finished};
 use crate::binder::{Binder, Shared};
 use crate::error::{error, unsupported};
 use crate::query::{Bound, Output, check_width};
-use crate::syntax::{DistributionClause, Syntax, offset, simple_name};
-use crate::typing::data_type;
-use crate::{CreateTable, Query, Statement, View, WhenExists};
+use crate::syntax::{Syntax, offset, simple_name};
+use crate::{CreateTable, Query, Statement, WhenExists};
 
-pub(super) fn create(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
+pub(super) fn create(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
+    if syntax.eat("schema") {
+        let (if_not_exists, name) = (syntax.eat("if not exists"), syntax.name()?.value);
+        return syntax.finish().map(|()| Statement::CreateSchema { name, if_not_exists });
+    }
     let replace = syntax.eat("or replace");
     let is_view = syntax.eat("view");
     let distribution = if is_view { None } else { syntax.take_distribution()? };
@@ -28,27 +32,24 @@ pub(super) fn create(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
             return Err(error(SqlState::SYNTAX_ERROR, at, "OR REPLACE contradicts IF NOT EXISTS"));
         }
     };
-    let name = syntax.relation_name()?.value;
+    let name = shared.names.new_name(&syntax.object_name()?)?;
     if is_view {
         return Ok(Statement::CreateView { view: view(syntax, shared, name)?, when_exists });
     }
     let has_types =
         *syntax.peek(0) == Token::LParen && !matches!(syntax.peek(2), Token::Comma | Token::RParen);
-    let (columns, query) = match has_types {
-        true => (column_definitions(syntax)?, None),
-        false => table_query(syntax, shared)?,
+    let (mut builder, query) = if has_types {
+        (elements(syntax, &mut shared, name)?, None)
+    } else {
+        let (columns, query) = table_query(syntax, shared)?;
+        check_names(columns.iter().map(|column| &*column.name))?;
+        (Builder::new(name, columns), query)
     };
-    if columns.is_empty() {
+    if builder.table().columns.is_empty() {
         return Err(Error::unsupported("a table without columns"));
     }
-    let names = columns.iter().map(|column| &*column.name);
-    check_names(names.clone())?;
-    let distribution = match distribution {
-        Some(DistributionClause::Hash(keys)) => Distribution::Hash(positions(&keys, names)?),
-        Some(DistributionClause::Replicated) => Distribution::Replicated,
-        Some(DistributionClause::Random) | None => Distribution::Random,
-    };
-    Ok(Statement::CreateTable(CreateTable { name, columns, distribution, when_exists, query }))
+    builder.distribute(distribution)?;
+    Ok(Statement::CreateTable(CreateTable { definition: builder.definition, when_exists, query }))
 }
 
 fn check_names<'a>(mut names: impl ExactSizeIterator<Item = &'a str>) -> Result<()> {
@@ -57,43 +58,24 @@ fn check_names<'a>(mut names: impl ExactSizeIterator<Item = &'a str>) -> Result<
     names.find(|name| !seen.insert(*name)).map_or(Ok(()), |name| Err(duplicate_column(name)))
 }
 
-fn column_definitions(syntax: &mut Syntax) -> Result<Vec<ColumnDef>> {
-    let at = syntax.at();
-    if syntax.peek_word(1) == Some("like") {
-        return Err(unsupported(at, "CREATE TABLE with LIKE"));
-    }
-    let (columns, constraints) = syntax.parse(|parser| parser.parse_columns())?;
-    syntax.finish()?;
-    if let Some(constraint) = constraints.first() {
-        return Err(unsupported(at, format_args!("the constraint {:.60}", constraint.to_string())));
-    }
-    columns
-        .iter()
-        .map(|it| column_definition(it).map_err(|error| error.at(offset(it.name.span))))
-        .collect()
-}
-
-fn column_definition(
-    ast::ColumnDef { name, data_type: ty, options }: &ast::ColumnDef,
-) -> Result<ColumnDef> {
-    let (mut null, mut not_null) = (false, false);
-    for ast::ColumnOptionDef { option, name: _ } in options {
-        match option {
-            ColumnOption::Null => null = true,
-            ColumnOption::NotNull => not_null = true,
-            _ => {
-                return Err(Error::unsupported(format_args!(
-                    "{:.60} on a column",
-                    option.to_string()
-                )));
+/// `(column or constraint, ...)`
+fn elements(syntax: &mut Syntax, shared: &mut Shared, name: RelationName) -> Result<Builder> {
+    let mut builder = Builder::new(name, Vec::new());
+    syntax.expect_token(Token::LParen)?;
+    if syntax.peek_word(0) == Some("like") {
+        return Err(unsupported(syntax.at(), "CREATE TABLE with LIKE"));
+    } else if *syntax.peek(0) != Token::RParen {
+        syntax.list(|syntax| {
+            if starts_constraint(syntax) {
+                return builder.constraint(syntax, None);
             }
-        }
+            let name = syntax.name()?;
+            builder.column(syntax, shared, name)
+        })?;
     }
-    if null && not_null {
-        let message = format!("column \"{}\" is declared both NULL and NOT NULL", name.value);
-        return Err(Error::new(SqlState::SYNTAX_ERROR, message));
-    }
-    Ok(ColumnDef { name: simple_name(name)?.into(), ty: data_type(ty)?, not_null })
+    syntax.expect_token(Token::RParen)?;
+    syntax.finish()?;
+    builder.settle(shared).map(|_| builder)
 }
 
 /// `[(names)] AS query`: the bound query, and its text.
@@ -101,11 +83,7 @@ fn named_query<'a>(syntax: &mut Syntax<'a>, shared: &mut Shared) -> Result<(Boun
     let names: Vec<Ident> =
         if *syntax.peek(0) == Token::LParen { syntax.names()? } else { Vec::new() };
     syntax.expect("as")?;
-    let (start, query) = (syntax.at(), syntax.query()?);
-    let text = syntax
-        .text
-        .get(start..syntax.end())
-        .ok_or_else(|| Error::internal("a query has no text"))?;
+    let (query, text) = syntax.with_text(Syntax::query)?;
     syntax.finish()?;
     let mut bound = Binder::new(shared).query(&query)?;
     if let Some(extra) = names.get(bound.outputs.len()) {
@@ -134,11 +112,11 @@ fn table_query(syntax: &mut Syntax, mut shared: Shared) -> Result<(Vec<ColumnDef
     Ok((bound.outputs.iter().map(column).collect(), Some(finished(bound, shared))))
 }
 
-fn view(syntax: &mut Syntax, mut shared: Shared, name: String) -> Result<View> {
-    // A view that replaces another must not reach its own name.
-    shared.views.push(name.clone());
+fn view(syntax: &mut Syntax, mut shared: Shared, name: RelationName) -> Result<ViewDefinition> {
+    let words = syntax.words();
+    shared.names.defining = Some(name.clone());
     let (bound, text) = named_query(syntax, &mut shared)?;
     check_names(bound.outputs.iter().map(|output| &*output.name))?;
     let columns = bound.outputs.iter().map(|output| output.name.to_string()).collect();
-    Ok(View { name, query: text.into(), columns })
+    Ok(ViewDefinition { name, columns, sql: text.into(), uses: shared.names.into_uses(&words) })
 }

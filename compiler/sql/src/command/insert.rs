@@ -1,34 +1,34 @@
 //! INSERT.
 
-use shardlift_plan::{ColumnDef, Expr, Result, SqlState};
-use sqlparser::ast::SetExpr;
+use shardlift_plan::{ColumnDef, Result, SqlState, TableDefinition};
+use sqlparser::ast::{self, SetExpr};
 use sqlparser::tokenizer::Token;
 
-use super::{finished, positions, starts_query};
+use super::write::table_of;
+use super::{finished, positions, rules, starts_query};
 use crate::binder::{Binder, Shared};
-use crate::error::{error, unsupported};
-use crate::query::{Bound, bare_body, find_relation};
+use crate::error::error;
+use crate::query::{Bound, bare_body};
 use crate::rows::Rows;
-use crate::syntax::{Syntax, offset};
-use crate::typing::{assign, null};
-use crate::{Relation, Statement};
+use crate::syntax::Syntax;
+use crate::typing::assign;
+use crate::{Statement, Write, WriteKind};
 
 pub(super) fn insert(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
     syntax.expect("into")?;
-    let name = syntax.relation_name()?;
+    let name = syntax.object_name()?;
     let has_list = *syntax.peek(0) == Token::LParen && !starts_query(syntax, 1);
     let listed = if has_list { syntax.names()? } else { Vec::new() };
     let at = syntax.at();
-    let query = match () {
+    let mut query = match () {
         _ if starts_query(syntax, 0) => Some(syntax.query()?),
         _ if !has_list && syntax.eat("default values") => None,
         _ => return Err(syntax.unexpected()),
     };
     syntax.finish()?;
 
-    let Relation::Table(table) = find_relation(shared.catalog, &name)? else {
-        return Err(unsupported(offset(name.span), "INSERT into a view"));
-    };
+    let definition = table_of(&mut shared, &name, "INSERT into")?;
+    let table = &definition.table;
     let positions = match has_list {
         true => positions(&listed, table.columns.iter().map(|column| &*column.name))?,
         false => (0..table.columns.len()).collect(),
@@ -46,6 +46,9 @@ pub(super) fn insert(syntax: &mut Syntax, mut shared: Shared) -> Result<Statemen
         Err(error(SqlState::SYNTAX_ERROR, at, message))
     };
 
+    if let Some(SetExpr::Values(values)) = query.as_mut().map(|query| &mut *query.body) {
+        fill_defaults(values, &definition, &positions)?;
+    }
     let mut binder = Binder::new(&mut shared);
     let Bound { rows, outputs } = match query.as_deref().map(|query| (query, bare_body(query))) {
         Some((_, Some(SetExpr::Values(values)))) => {
@@ -56,12 +59,33 @@ pub(super) fn insert(syntax: &mut Syntax, mut shared: Shared) -> Result<Statemen
         None => Bound { rows: Rows::values(Vec::new(), vec![Vec::new()]), outputs: Vec::new() },
     };
     check_width(outputs.len())?;
-    let mut exprs: Vec<Expr> = table.columns.iter().map(|column| null(column.ty)).collect();
+    let mut exprs = vec![None; table.columns.len()];
     for ((output, target), position) in outputs.iter().zip(&targets).zip(&positions) {
-        exprs[*position] =
-            assign(output.operand(), &target.name, target.ty).map_err(|it| it.at(at))?;
+        let value = assign(output.operand(), &target.name, target.ty).map_err(|it| it.at(at))?;
+        exprs[*position] = Some(value);
     }
-    let names = table.columns.iter().map(|column| column.name.as_str().into());
-    let bound = binder.projected(rows, names.zip(exprs).collect())?;
-    Ok(Statement::Insert { query: finished(bound, shared), table })
+    let exprs = exprs.into_iter().enumerate().map(|(position, given)| {
+        given.map_or_else(|| rules::default(&mut shared, &definition, position), Ok)
+    });
+    let exprs = exprs.collect::<Result<_>>()?;
+    let bound = rules::checked(&mut shared, &definition, rows, exprs, None)?;
+    let query = finished(bound, shared);
+    Ok(Statement::Write(Write { kind: WriteKind::Insert, table: definition, query }))
+}
+
+/// Replaces the word DEFAULT in columns that have one. In the others it stands for NULL.
+fn fill_defaults(
+    values: &mut ast::Values,
+    of: &TableDefinition,
+    positions: &[usize],
+) -> Result<()> {
+    for (index, &position) in positions.iter().enumerate() {
+        let cells = values.rows.iter_mut().filter_map(|row| row.content.get_mut(index));
+        let mut cells = cells.filter(|cell| rules::is_default(cell)).peekable();
+        if of.defaults[position].is_some() && cells.peek().is_some() {
+            let default = rules::written_default(of, position)?;
+            cells.for_each(|cell| *cell = default.clone());
+        }
+    }
+    Ok(())
 }

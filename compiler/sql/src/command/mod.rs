@@ -1,12 +1,18 @@
 //! The outline of each statement.
 //!
-//! Outlines are read here word by word, and sqlparser reads the queries, types and column
-//! definitions inside them. So a clause that nothing here asks for is refused, and cannot be
+//! Outlines are read here word by word, and sqlparser reads the queries, types and
+//! expressions inside them. So a clause that nothing here asks for is refused, and cannot be
 //! overlooked among the many that sqlparser accepts.
 
+mod alter;
+mod control;
 mod create;
+mod definition;
+mod drop;
 mod insert;
+mod rules;
 mod setting;
+mod write;
 
 use shardlift_plan::{Error, Result, SqlState};
 use sqlparser::ast::Ident;
@@ -16,7 +22,7 @@ use crate::binder::{Binder, Shared};
 use crate::error::{error, unknown_name, unsupported};
 use crate::query::Bound;
 use crate::syntax::{Syntax, offset};
-use crate::{Catalog, CreateTable, ObjectKind, Query, Statement};
+use crate::{Catalog, CreateTable, Query, Statement};
 
 /// Statements of other databases that sqlparser does not know.
 const LACKING: [&str; 5] = ["backup", "restore", "summarize", "from", "table"];
@@ -37,14 +43,21 @@ fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
         let bound = Binder::new(&mut shared).query(&query)?;
         return Ok(Statement::Query(finished(bound, shared)));
     }
+    if let Some(control) = control::control(syntax)? {
+        return Ok(Statement::Control(control));
+    }
     match () {
         _ if syntax.eat("insert") => insert::insert(syntax, shared),
+        _ if syntax.eat("update") => write::update(syntax, shared),
+        _ if syntax.eat("delete") => write::delete(syntax, shared),
+        _ if syntax.eat("truncate") => drop::truncate(syntax, shared),
+        _ if syntax.eat("alter") => alter::alter(syntax, shared),
         _ if syntax.eat("create") => create::create(syntax, shared),
-        _ if syntax.eat("drop") => drop(syntax),
+        _ if syntax.eat("drop") => drop::drop(syntax, shared),
         _ if syntax.eat("set") => setting::set(syntax),
         _ if syntax.eat("reset") => setting::name_or_all(syntax).map(Statement::Reset),
         _ if syntax.eat("show") => setting::name_or_all(syntax).map(Statement::Show),
-        _ if syntax.eat("call") => call(syntax),
+        _ if syntax.eat("call") => call(syntax, shared),
         _ => Err(match syntax.peek_word(0).filter(|word| LACKING.contains(word)) {
             Some(word) => unsupported(
                 syntax.at(),
@@ -98,7 +111,7 @@ fn explain(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
     }
     match statement(syntax, shared)? {
         planned @ (Statement::Query(_)
-        | Statement::Insert { .. }
+        | Statement::Write(_)
         | Statement::CreateTable(CreateTable { query: Some(_), .. })) => {
             Ok(Statement::Explain(Box::new(planned)))
         }
@@ -108,25 +121,8 @@ fn explain(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
     }
 }
 
-fn drop(syntax: &mut Syntax) -> Result<Statement> {
-    let kind = match () {
-        _ if syntax.eat("table") => ObjectKind::Table,
-        _ if syntax.eat("view") => ObjectKind::View,
-        _ => return Err(syntax.unexpected()),
-    };
-    let if_exists = syntax.eat("if exists");
-    let mut names = vec![syntax.relation_name()?.value];
-    while syntax.eat_token(Token::Comma) {
-        names.push(syntax.relation_name()?.value);
-    }
-    syntax.finish()?;
-    let mut seen = rustc_hash::FxHashSet::default();
-    names.retain(|name| seen.insert(name.clone()));
-    Ok(Statement::Drop { kind, names, if_exists })
-}
-
-fn call(syntax: &mut Syntax) -> Result<Statement> {
-    let name = syntax.relation_name()?;
+fn call(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
+    let name = syntax.name()?;
     if name.value != "load_tpch" {
         let unknown =
             unknown_name(SqlState::UNDEFINED_FUNCTION, "procedure", &name.value, ["load_tpch"]);
@@ -145,5 +141,5 @@ fn call(syntax: &mut Syntax) -> Result<Statement> {
         )
     })?;
     syntax.finish()?;
-    Ok(Statement::LoadTpch { scale })
+    Ok(Statement::LoadTpch { scale, schema: shared.names.current_schema()?.to_owned() })
 }

@@ -15,7 +15,11 @@ pub(super) fn set(syntax: &mut Syntax) -> Result<Statement> {
     if !syntax.eat_token(Token::Eq) {
         syntax.expect("to")?;
     }
-    let value = if syntax.eat("default") { None } else { Some(value(syntax)?) };
+    let value = match () {
+        _ if syntax.eat("default") => None,
+        _ if name == "search_path" => Some(syntax.list(quoted)?.join(", ")),
+        _ => Some(value(syntax)?),
+    };
     syntax.finish()?;
     Ok(Statement::Set { name, value })
 }
@@ -28,6 +32,11 @@ pub(super) fn name_or_all(syntax: &mut Syntax) -> Result<Option<String>> {
 
 fn name(syntax: &mut Syntax) -> Result<String> {
     Ok(syntax.parse(|parser| parser.parse_identifier())?.value.to_ascii_lowercase())
+}
+
+/// An item of a list, in the quotes that keep it one.
+fn quoted(syntax: &mut Syntax) -> Result<String> {
+    Ok(format!("\"{}\"", value(syntax)?.replace('"', "\"\"")))
 }
 
 fn value(syntax: &mut Syntax) -> Result<String> {

@@ -106,10 +106,11 @@ impl<'t> Binder<'t, '_, '_> {
     fn qualified_column(&mut self, names: &[ast::Ident]) -> Result<Expr> {
         match names {
             [table, name] => self.resolve(Some(table), name).map(Expr::from),
-            [schema, table, name] if schema.value == "public" => {
-                self.resolve(Some(table), name).map(Expr::from)
+            [schema, table, name] => {
+                let column = self.resolve(Some(table), name)?;
+                self.shared.names.confirm_owner(schema, table, column).map(Expr::from)
             }
-            _ => Err(Error::unsupported("a schema other than \"public\"")),
+            _ => Err(Error::unsupported("a name that includes a database")),
         }
     }
 }

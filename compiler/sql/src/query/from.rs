@@ -2,33 +2,19 @@
 
 use std::sync::Arc;
 
-use shardlift_plan::{ColumnDef, Error, JoinKind, Operator, Result, Scan, Source, SqlState};
+use shardlift_plan::{DataType, Error, JoinKind, Operator, Result, Scan, Source, SqlState};
 use sqlparser::ast::{self, Ident, ObjectName, TableAlias, TableFactor};
 
 use super::with::rename;
 use super::{Bound, Output, RELATION_SIZE};
 use crate::binder::Binder;
-use crate::error::{error, refuse, unknown_name};
+use crate::error::{error, refuse};
 use crate::rows::Rows;
 use crate::scope::Field;
 use crate::syntax::{name_position, offset, relation_name, simple_name};
-use crate::{Catalog, Relation};
-
-pub fn find_relation(catalog: &dyn Catalog, name: &Ident) -> Result<Relation> {
-    catalog.relation(&name.value).ok_or_else(|| {
-        let known = catalog.relation_names();
-        unknown_name(
-            SqlState::UNDEFINED_TABLE,
-            "relation",
-            &name.value,
-            known.iter().map(|it| &**it),
-        )
-        .at(offset(name.span))
-    })
-}
 
 impl<'t> Binder<'t, '_, '_> {
-    pub(super) fn from(&mut self, items: &'t [ast::TableWithJoins]) -> Result<Rows> {
+    pub fn from(&mut self, items: &'t [ast::TableWithJoins]) -> Result<Rows> {
         let Some((first, rest)) = items.split_first() else {
             return Ok(Rows::values(Vec::new(), vec![Vec::new()]));
         };
@@ -96,7 +82,12 @@ impl<'t> Binder<'t, '_, '_> {
         let name = relation_name(full_name)?;
         if name.quote_style == Some('\'') {
             let file = self.shared.catalog.file(&name.value)?;
-            let mut bound = self.scan(file.source, &name.value, &file.columns, alias)?;
+            let mut bound = self.scan(
+                file.source,
+                &name.value,
+                file.columns.iter().map(|it| (&*it.name, it.ty)).zip(0..),
+                alias,
+            )?;
             bound.outputs.iter_mut().for_each(|output| output.any_case = true);
             return Ok(bound);
         }
@@ -105,37 +96,26 @@ impl<'t> Binder<'t, '_, '_> {
         {
             return Ok(bound);
         }
-        match find_relation(self.shared.catalog, name)? {
-            Relation::Table(table) => {
-                self.scan(Source::Table(table.id), &table.name, &table.columns, alias)
-            }
-            Relation::View(view) => self.use_view(&view),
-        }
+        self.stored(full_name, alias)
     }
 
-    fn scan(
+    pub(super) fn scan<'n>(
         &mut self,
         source: Source,
         name: &str,
-        definitions: &[ColumnDef],
+        columns: impl Iterator<Item = ((&'n str, DataType), usize)>,
         alias: Option<&TableAlias>,
     ) -> Result<Bound> {
-        let output = |definition: &ColumnDef| {
-            let name: Arc<str> = definition.name.as_str().into();
+        let output = |((name, ty), position): ((&str, _), usize)| {
+            let name: Arc<str> = name.into();
             // An alias tells two scans of one table apart in EXPLAIN.
             let label = alias
                 .map_or_else(|| name.clone(), |it| [&it.name.value, ".", &name].concat().into());
-            Output::new(name, self.new_column(label, definition.ty))
+            (Output::new(name, self.new_column(label, ty)), position)
         };
-        let outputs: Vec<Output> = definitions.iter().map(output).collect();
-        let columns = outputs.iter().map(|output| output.column).zip(0..).collect();
-        let scan = Scan {
-            source,
-            name: name.into(),
-            columns,
-            filter: Vec::new(),
-            join_filters: Vec::new(),
-        };
+        let (outputs, positions): (Vec<Output>, Vec<_>) = columns.map(output).unzip();
+        let scan =
+            Scan::new(source, name, outputs.iter().map(|it| it.column).zip(positions).collect());
         Ok(Bound { rows: Rows::new(Operator::Scan(scan), Vec::new())?, outputs })
     }
 

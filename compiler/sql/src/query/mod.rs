@@ -6,12 +6,12 @@ mod join;
 mod order;
 mod select;
 mod set_operation;
+mod stored;
 mod values;
 mod with;
 
 use std::sync::Arc;
 
-pub use from::find_relation;
 use rustc_hash::FxHashSet;
 use shardlift_plan::{Column, ColumnId, Error, Expr, Result, SqlState, Value};
 use sqlparser::ast::{self, SetExpr};

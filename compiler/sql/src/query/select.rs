@@ -210,6 +210,7 @@ impl<'t> Binder<'t, '_, '_> {
 
     /// Appends the columns of `*` or `table.*`, and tells whether there is such a table.
     fn expand(&mut self, table: Option<&ast::Ident>, at: usize, items: &mut Vec<Item<'t>>) -> bool {
+        self.shared.names.note_unnamed_columns();
         let mut levels = self.levels.iter_mut().rev();
         let Some(level) =
             levels.find(|level| table.is_none_or(|table| level.scope.has_table(table)))

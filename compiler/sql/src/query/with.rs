@@ -1,11 +1,14 @@
 //! Named queries: those of WITH, and views. Each use is bound as a copy, and the optimizer
 //! decides which copies of a WITH query become one again.
 
-use shardlift_plan::{self as plan, CteId, DataType, Error, Operator, Result, SqlState};
+use std::sync::Arc;
+
+use shardlift_plan::{
+    self as plan, CteId, DataType, Error, Operator, Result, SqlState, ViewDefinition,
+};
 use sqlparser::ast::{self, CteAsMaterialized, Ident, TableAlias};
 
 use super::{Bound, Output};
-use crate::View;
 use crate::binder::Binder;
 use crate::error::{error, refuse, unsupported};
 use crate::syntax::{self, offset, simple_name};
@@ -104,17 +107,13 @@ impl<'t> Binder<'t, '_, '_> {
         Ok(bound)
     }
 
-    pub(super) fn use_view(&mut self, view: &View) -> Result<Bound> {
+    pub(super) fn use_view(&mut self, view: &Arc<ViewDefinition>) -> Result<Bound> {
         let name = &view.name;
-        if self.shared.views.contains(name) {
-            let message = format!("view \"{name}\" refers to itself");
-            return Err(Error::new(SqlState::INVALID_DEFINITION, message));
-        }
-        self.spend(view.query.len() / 16)?;
-        self.shared.views.push(name.clone());
+        self.spend(view.sql.len() / 16)?;
+        self.shared.names.enter(view)?;
         let bound =
-            syntax::read(&view.query, |syntax| Binder::new(self.shared).query(&*syntax.query()?));
-        self.shared.views.pop();
+            syntax::read(&view.sql, |syntax| Binder::new(self.shared).query(&*syntax.query()?));
+        self.shared.names.leave();
         let mut bound = bound.map_err(|error| match error.detail() {
             Some(_) => error.without_position(),
             None => error

@@ -93,6 +93,10 @@ impl<'a> Syntax<'a> {
         if self.eat(words) { Ok(()) } else { Err(self.unexpected()) }
     }
 
+    pub fn expect_token(&mut self, token: Token) -> Result<()> {
+        if self.eat_token(token) { Ok(()) } else { Err(self.unexpected()) }
+    }
+
     /// Runs one of sqlparser's productions.
     pub fn parse<T>(
         &mut self,
@@ -105,12 +109,48 @@ impl<'a> Syntax<'a> {
         self.parse(Parser::parse_query)
     }
 
-    /// The name of a table or view.
-    pub fn relation_name(&mut self) -> Result<Ident> {
+    /// The name of a table or view, perhaps with its schema.
+    pub fn object_name(&mut self) -> Result<ast::ObjectName> {
         let name = self.parse(|parser| parser.parse_object_name(false))?;
-        let name = relation_name(&name)?;
-        simple_name(name)?;
-        Ok(name.clone())
+        simple_name(relation_name(&name)?)?;
+        Ok(name)
+    }
+
+    /// A name of one part.
+    pub fn name(&mut self) -> Result<Ident> {
+        let name = self.parse(Parser::parse_identifier)?;
+        simple_name(&name)?;
+        Ok(name)
+    }
+
+    /// Items with commas between them.
+    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat_token(Token::Comma) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    /// What `read` gives, and the text that it has read.
+    pub fn with_text<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, &'a str)> {
+        let (start, value) = (self.at(), read(self)?);
+        let text = self.text.get(start..self.end());
+        Ok((value, text.ok_or_else(|| Error::internal("a clause has no text"))?))
+    }
+
+    /// The words, quoted or not, that are yet to be read.
+    pub fn words(&self) -> Vec<String> {
+        let tokens = (self.parser.index()..).map(|index| &self.parser.token_at(index).token);
+        let words =
+            tokens.take_while(|token| **token != Token::EOF).filter_map(|token| match token {
+                Token::Word(word) => Some(word.value.clone()),
+                _ => None,
+            });
+        words.collect()
     }
 
     /// `(a, b, ...)`

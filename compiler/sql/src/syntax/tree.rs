@@ -85,13 +85,13 @@ pub fn name_position(name: &ObjectName) -> usize {
     name.0.first().and_then(|part| part.as_ident()).map_or(0, |first| offset(first.span))
 }
 
-/// The name without its schema, of which there is only `public`.
+/// The name without its schema.
 pub fn relation_name(name: &ObjectName) -> Result<&Ident> {
     let mut parts = name.0.iter().map(|part| part.as_ident());
     match (parts.next(), parts.next(), parts.next()) {
         (Some(Some(name)), None, _) => Ok(name),
-        (Some(Some(schema)), Some(Some(name)), None) if schema.value == "public" => Ok(name),
-        _ => Err(unsupported(name_position(name), "a schema other than \"public\"")),
+        (Some(Some(_)), Some(Some(name)), None) => Ok(name),
+        _ => Err(unsupported(name_position(name), "a name that includes a database")),
     }
 }
 

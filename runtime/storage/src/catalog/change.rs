@@ -25,11 +25,8 @@ pub(super) enum Step {
     DropSchema(Arc<str>),
     CreateTable(Arc<TableDefinition>, Arc<Lineage>),
     CreateView(Arc<ViewDefinition>),
-    /// If `is_replaced`, the same transaction gives the name to another, which views then read.
-    Drop {
-        seen: Seen,
-        is_replaced: bool,
-    },
+    Drop(Seen),
+    ConfirmUnused(RelationName),
     Redefine(Seen, Arc<TableDefinition>),
     Write(Arc<RowChange>),
 }
@@ -63,14 +60,14 @@ impl Change {
         Self(Step::CreateView(Arc::new(view)))
     }
 
-    /// Fails while a view uses the relation.
+    /// Views that use the relation will read whichever gets its name next.
     pub fn drop(relation: Relation) -> Self {
-        Self(Step::Drop { seen: Seen::of(relation), is_replaced: false })
+        Self(Step::Drop(Seen::of(relation)))
     }
 
-    /// Drops a relation whose name the next change gives to another.
-    pub fn make_way(relation: Relation) -> Self {
-        Self(Step::Drop { seen: Seen::of(relation), is_replaced: true })
+    /// Fails if a view uses a relation of this name.
+    pub fn confirm_unused(name: RelationName) -> Self {
+        Self(Step::ConfirmUnused(name))
     }
 
     /// The new definition must keep the table's id, its columns' types and its distribution.
@@ -158,7 +155,8 @@ impl Snapshot {
             Step::DropSchema(name) => self.drop_schema(name),
             Step::CreateTable(definition, lineage) => self.create_table(definition, lineage),
             Step::CreateView(view) => self.create_view(view),
-            Step::Drop { seen, is_replaced } => self.drop(seen, *is_replaced),
+            Step::Drop(seen) => self.drop(seen),
+            Step::ConfirmUnused(name) => self.confirm_unused(name),
             Step::Redefine(seen, definition) => self.redefine(seen, definition),
             Step::Write(change) => self.write(change, moves),
         }
@@ -174,13 +172,13 @@ impl Snapshot {
     fn drop_schema(&mut self, name: &str) -> Result<()> {
         self.check_schema(name)?;
         if let Some((held, relation)) = self.relations().find(|(held, _)| held.schema == name) {
-            return Err(needed(&format!("drop schema \"{name}\""), relation.noun(), held));
+            return Err(needed(&format!("schema \"{name}\""), relation.noun(), held));
         }
         self.schemas.remove(name);
         Ok(())
     }
 
-    pub fn check_schema(&self, name: &str) -> Result<()> {
+    fn check_schema(&self, name: &str) -> Result<()> {
         if self.has_schema(name) {
             return Ok(());
         }
@@ -211,16 +209,13 @@ impl Snapshot {
         Ok(())
     }
 
-    fn check_unused(&self, verb: &str, name: &RelationName) -> Result<()> {
+    fn confirm_unused(&self, name: &RelationName) -> Result<()> {
         let Some(view) = self.dependents(name).next() else { return Ok(()) };
-        Err(needed(&format!("{verb} \"{name}\""), "view", &view.name))
+        Err(needed(&format!("\"{name}\""), "view", &view.name))
     }
 
-    fn drop(&mut self, seen: &Seen, is_replaced: bool) -> Result<()> {
+    fn drop(&mut self, seen: &Seen) -> Result<()> {
         let name = seen.confirm(self)?;
-        if !is_replaced {
-            self.check_unused("drop", &name)?;
-        }
         if let Some(Named::Table(id)) = self.names.remove(&name) {
             // Older snapshots could not load it afterwards. A damaged table can be dropped too.
             _ = self.tables.remove(&id).map(|table| table.contents());
@@ -231,7 +226,6 @@ impl Snapshot {
     fn redefine(&mut self, seen: &Seen, definition: &Arc<TableDefinition>) -> Result<()> {
         let (name, id) = (seen.confirm(self)?, definition.table.id);
         if name != definition.name() {
-            self.check_unused("rename", &name)?;
             self.name(definition.name(), Named::Table(id))?;
             self.names.remove(&name);
         }
@@ -264,12 +258,8 @@ fn conflict(what: &str, name: &RelationName) -> Error {
     Error::new(SqlState::SERIALIZATION_FAILURE, message).with_hint("Run the transaction again.")
 }
 
-fn needed(action: &str, noun: &str, dependent: &RelationName) -> Error {
-    let message = format!("cannot {action} because {noun} \"{dependent}\" depends on it");
-    let hint = if action.starts_with("drop") {
-        "Use DROP ... CASCADE to drop the dependent objects too."
-    } else {
-        "Drop the view first, and create it again afterwards."
-    };
-    Error::new(SqlState::DEPENDENT_OBJECTS, message).with_hint(hint)
+fn needed(what: &str, noun: &str, dependent: &RelationName) -> Error {
+    let message = format!("cannot drop {what} because {noun} \"{dependent}\" depends on it");
+    Error::new(SqlState::DEPENDENT_OBJECTS, message)
+        .with_hint("Use DROP ... CASCADE to drop the dependent objects too.")
 }

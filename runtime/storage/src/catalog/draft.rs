@@ -70,7 +70,7 @@ impl Draft {
 
     /// Whether it drops something and writes no rows, and so may use the disk's reserve.
     pub(super) fn frees_space(&self) -> bool {
-        let drops = |change: &Change| matches!(change.0, Step::Drop { .. } | Step::DropSchema(_));
+        let drops = |change: &Change| matches!(change.0, Step::Drop(_) | Step::DropSchema(_));
         self.log.iter().any(drops) && self.written().next().is_none()
     }
 }

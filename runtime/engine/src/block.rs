@@ -1,0 +1,119 @@
+//! A transaction block: what lies between BEGIN and COMMIT or ROLLBACK.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use shardlift_plan::Settings;
+use shardlift_sql::Statement;
+use shardlift_storage::Mark;
+
+use crate::database::Engine;
+use crate::transaction::Transaction;
+use crate::{Error, Result, SqlState};
+
+pub(crate) struct Block {
+    /// Begun by the first statement after BEGIN.
+    transaction: Option<Transaction>,
+    /// What a ROLLBACK goes back to.
+    pub first_settings: Settings,
+    savepoints: Vec<(String, Mark, Settings)>,
+    is_read_only: bool,
+    pub failed: Failed,
+}
+
+/// Whether a statement of a block has failed. A query's rows fail after their statement has
+/// returned, so they share it.
+#[derive(Clone, Default)]
+pub(crate) struct Failed(Arc<AtomicBool>);
+
+/// Which statements a session may run.
+#[derive(Clone, Copy)]
+pub(crate) enum Permit {
+    All,
+    Reading,
+    /// Only those that end the failed block or go back to a savepoint.
+    Recovery,
+}
+
+impl Block {
+    pub fn new(settings: &Settings, is_read_only: bool) -> Self {
+        let (first_settings, failed) = (settings.clone(), Failed::default());
+        Self { transaction: None, first_settings, savepoints: Vec::new(), is_read_only, failed }
+    }
+
+    pub fn transaction(&mut self, engine: &Engine) -> &mut Transaction {
+        self.transaction.get_or_insert_with(|| Transaction::begin(engine))
+    }
+
+    pub fn into_transaction(self) -> Option<Transaction> {
+        self.transaction
+    }
+
+    pub fn permit(&self) -> Permit {
+        match (self.failed.get(), self.is_read_only) {
+            (true, _) => Permit::Recovery,
+            (false, true) => Permit::Reading,
+            (false, false) => Permit::All,
+        }
+    }
+
+    pub fn save(&mut self, engine: &Engine, name: String, settings: &Settings) {
+        let mark = self.transaction(engine).mark();
+        self.savepoints.push((name, mark, settings.clone()));
+    }
+
+    pub fn release(&mut self, name: &str) -> Result<()> {
+        self.find(name).map(|position| self.savepoints.truncate(position))
+    }
+
+    /// Gives the settings of that time. The savepoint stays.
+    pub fn roll_back_to(&mut self, name: &str) -> Result<Settings> {
+        let position = self.find(name)?;
+        self.savepoints.truncate(position + 1);
+        let (_, mark, settings) = &self.savepoints[position];
+        self.transaction.iter_mut().for_each(|transaction| transaction.revert(mark));
+        // A query from before that fails later has no say any more.
+        self.failed = Failed::default();
+        Ok(settings.clone())
+    }
+
+    fn find(&self, name: &str) -> Result<usize> {
+        self.savepoints.iter().rposition(|(own, ..)| own == name).ok_or_else(|| {
+            Error::new(
+                SqlState::UNDEFINED_SAVEPOINT,
+                format!("savepoint \"{name}\" does not exist"),
+            )
+        })
+    }
+}
+
+impl Failed {
+    pub fn get(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    pub fn set(&self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+impl Permit {
+    /// Lets the outcome of binding through, or says why the statement must not run.
+    pub fn check(self, bound: Result<Statement>) -> Result<Statement> {
+        use shardlift_sql::Control::{Commit, Rollback, RollbackTo};
+        match (self, bound) {
+            (_, Ok(end @ Statement::Control(Commit | Rollback | RollbackTo(_)))) => Ok(end),
+            (_, Ok(Statement::Empty)) => Ok(Statement::Empty),
+            (_, Err(error)) if error.code() == SqlState::SYNTAX_ERROR => Err(error),
+            (Self::Recovery, _) => {
+                let message = "current transaction is aborted, commands ignored until end of transaction block";
+                Err(Error::new(SqlState::FAILED_TRANSACTION, message).with_hint("Use ROLLBACK."))
+            }
+            (Self::Reading, Ok(statement)) if statement.changes_database() => {
+                let message = "cannot change the database in a read-only transaction";
+                Err(Error::new(SqlState::READ_ONLY_TRANSACTION, message))
+            }
+            (_, bound) => bound,
+        }
+    }
+}
