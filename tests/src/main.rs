@@ -4,6 +4,7 @@
 
 mod cluster;
 mod command_line;
+mod distribution;
 mod harness;
 mod plans;
 mod session;

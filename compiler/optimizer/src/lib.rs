@@ -24,6 +24,6 @@ mod tree;
 mod verify;
 
 pub use context::{Context, Evaluator, Statistics, Target};
-pub use explain::{explain, print_fragments, print_plan};
+pub use explain::{Allowance, Analysis, Explanation, print_fragments, print_plan};
 pub use fragments::cut;
 pub use passes::optimize;

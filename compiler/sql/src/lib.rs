@@ -26,7 +26,8 @@ pub use catalog::{Catalog, File, Relation};
 use shardlift_plan::Result;
 pub use split::split;
 pub use statement::{
-    AlterTable, Control, CreateTable, DropKind, Query, Statement, WhenExists, Write, WriteKind,
+    AlterTable, Control, CreateTable, DropKind, Explain, ExplainFormat, Query, Statement,
+    WhenExists, Write, WriteKind,
 };
 
 /// Parses one statement, with or without its `;`, and resolves its names and types.

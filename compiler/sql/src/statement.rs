@@ -57,13 +57,32 @@ pub enum Statement {
         schema: String,
     },
     /// Of a query, a write, or a CREATE TABLE with a query.
-    Explain(Box<Statement>),
+    Explain(Box<Explain>),
+    /// Renews the estimates of these tables, or of all.
+    Analyze(Option<Vec<RelationName>>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Explain {
+    pub statement: Statement,
+    /// Whether the statement is run, and measured.
+    pub runs: bool,
+    pub format: ExplainFormat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExplainFormat {
+    Text,
+    Json,
 }
 
 impl Statement {
     pub fn changes_database(&self) -> bool {
         use Statement::*;
-        matches!(self, Write(_) | Truncate(_) | LoadTpch { .. } | AlterTable(_))
+        if let Self::Explain(explain) = self {
+            return explain.runs && explain.statement.changes_database();
+        }
+        matches!(self, Write(_) | Analyze(_) | Truncate(_) | LoadTpch { .. } | AlterTable(_))
             || matches!(self, CreateTable(_) | CreateView { .. } | CreateSchema { .. })
             || matches!(self, Drop { .. } | DropSchemas { .. })
     }

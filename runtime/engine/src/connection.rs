@@ -86,15 +86,20 @@ impl Connection {
             None => alone.insert(Transaction::begin(engine)),
         };
         let start = move |planner: &Planner, sql: &str| {
-            statement::start(planner, permit.check(planner.bind(sql))?)
+            let action = statement::start(planner, permit.check(planner.bind(sql))?)?;
+            Ok((action, planner.probe.take()))
         };
-        let (action, metrics) =
+        let ((action, probe), metrics) =
             plan(engine, &self.settings, transaction.snapshot(), sql, deadline, start)?;
+        let explained = |response| match probe {
+            Some(probe) => probe.finish(response, engine, deadline),
+            None => Ok(response),
+        };
         let (tag, notice) = match action {
             Action::Stream(columns, run) => {
                 let (database, failed) =
                     (database.clone(), self.block.as_ref().map(|it| it.failed.clone()));
-                return Ok(Response::Rows(Rows::streamed(
+                return explained(Response::Rows(Rows::streamed(
                     columns, metrics, run, deadline, database, failed,
                 )));
             }
@@ -105,7 +110,7 @@ impl Connection {
                 let committed =
                     alone.map_or(Ok(()), |it| it.commit(engine, turn, &self.settings, deadline));
                 *may_repeat = committed.as_ref().is_err_and(|error| lost_race(error, has_rows));
-                return committed.map(|()| Response::Done(done));
+                return committed.and_then(|()| explained(Response::Done(done)));
             }
             Action::Control(control) => self.control(control, deadline)?,
             Action::Configure(tag, settings) => {

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use shardlift_plan::{Distribution, RelationName, Table, TableDefinition, TableId, ViewDefinition};
+use shardlift_plan::{
+    ColumnIds, Distribution, RelationName, Table, TableDefinition, TableId, ViewDefinition,
+};
 use shardlift_sql::{AlterTable, CreateTable, Query, WhenExists, Write, WriteKind};
 use shardlift_storage::{Change, Draft, Origins, Relation, StoredTable, WritePlan};
 
-use crate::planner::Planner;
+use crate::planner::{Planner, query, scan};
 use crate::work::{Load, Tag, Work};
 use crate::{Error, Result, SqlState};
 
@@ -27,10 +29,10 @@ pub(crate) fn write_plan(definition: &TableDefinition, kind: WriteKind) -> Write
         // Any node can note an id.
         let (id, name, distribution) = (table.id, table.name.clone(), Distribution::Random);
         let table = Arc::new(Table { id, name, columns: Vec::new(), distribution });
-        return WritePlan { table, checks: Vec::new(), origins };
+        return WritePlan { table, checks: Vec::new(), origins, only_measures: false };
     }
     let checks = definition.checks().map(|check| check.name.clone()).collect();
-    WritePlan { table: table.clone(), checks, origins }
+    WritePlan { table: table.clone(), checks, origins, only_measures: false }
 }
 
 pub(crate) fn with_id(definition: &TableDefinition, id: TableId) -> TableDefinition {
@@ -69,6 +71,22 @@ impl<'a> Editor<'a> {
         let run = self.planner.load(query, write_plan(&table, kind), self.table(id)?)?;
         let may_repeat_keys = kind != WriteKind::Update { sets_key: false };
         self.work.loads.push(Load { table: id, run, may_repeat_keys });
+        Ok(())
+    }
+
+    /// Starts measuring these tables, or all.
+    pub fn analyze(&mut self, names: Option<Vec<RelationName>>) -> Result<()> {
+        let relations = self.planner.snapshot().relations();
+        for (_, relation) in
+            relations.filter(|(name, _)| names.as_ref().is_none_or(|it| it.contains(name)))
+        {
+            let Relation::Table(table) = relation else { continue };
+            let mut ids = ColumnIds::default();
+            let rows = scan(table.table(), 0..table.table().columns.len(), &mut ids);
+            let plan = WritePlan { only_measures: true, ..WritePlan::of(table.table()) };
+            let run = self.planner.load(query(rows, ids), plan, table.clone())?;
+            self.work.measurements.push((table.clone(), run));
+        }
         Ok(())
     }
 

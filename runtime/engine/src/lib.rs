@@ -21,6 +21,7 @@ mod block;
 mod connection;
 mod database;
 mod edit;
+mod explain;
 mod keys;
 mod local_nodes;
 mod options;

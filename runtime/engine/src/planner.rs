@@ -1,7 +1,9 @@
 //! Takes one statement through the binder and the optimizer to the nodes, on one snapshot.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use shardlift_node::execute::Listing;
 use shardlift_node::{Purpose, Run, Tables};
@@ -14,6 +16,7 @@ use shardlift_storage::{Snapshot, StoredTable, WritePlan};
 
 use crate::database::Engine;
 use crate::edit::write_plan;
+use crate::explain::Probe;
 use crate::scope::Scope;
 use crate::{Error, Result, Stage};
 
@@ -21,6 +24,8 @@ pub(crate) struct Planner<'a> {
     pub engine: &'a Engine,
     pub settings: &'a Settings,
     scope: Scope,
+    /// Watches the statement's query, under EXPLAIN ANALYZE.
+    pub probe: RefCell<Option<Probe>>,
 }
 
 /// A query, optimized for the client or for the table that gets its rows.
@@ -38,7 +43,12 @@ pub(crate) enum Listed {
 
 impl<'a> Planner<'a> {
     pub fn new(engine: &'a Engine, settings: &'a Settings, snapshot: Arc<Snapshot>) -> Self {
-        Self { engine, settings, scope: Scope::new(snapshot, settings.search_path.clone()) }
+        Self {
+            engine,
+            settings,
+            probe: RefCell::default(),
+            scope: Scope::new(snapshot, settings.search_path.clone()),
+        }
     }
 
     pub fn snapshot(&self) -> &Arc<Snapshot> {
@@ -74,7 +84,7 @@ impl<'a> Planner<'a> {
     /// The plan of a statement that is only to be shown.
     pub fn preview(&self, statement: Statement) -> Result<Optimized> {
         let (table, query) = match statement {
-            Statement::Explain(statement) => return self.preview(*statement),
+            Statement::Explain(explain) => return self.preview(explain.statement),
             Statement::Query(query) => (None, Some(query)),
             Statement::Write(Write { kind, table, query }) => {
                 (Some(write_plan(&table, kind).table), Some(query))
@@ -104,7 +114,9 @@ impl<'a> Planner<'a> {
 
     fn optimize(&self, query: Query, table: Option<Arc<Table>>) -> Result<Optimized> {
         let Query { plan, mut ids, .. } = query;
-        let plan = optimizer::optimize(plan, &mut ids, target(table.as_deref()), &self.context())?;
+        let mut plan =
+            optimizer::optimize(plan, &mut ids, target(table.as_deref()), &self.context())?;
+        self.probe.borrow_mut().iter_mut().for_each(|probe| probe.see_plan(&mut plan, &ids));
         Ok(Optimized { plan, ids, table })
     }
 
@@ -119,7 +131,11 @@ impl<'a> Planner<'a> {
         written: Option<Arc<StoredTable>>,
     ) -> Result<Run> {
         let tables = Tables { read: self.snapshot().clone(), written };
-        self.engine.cluster.deploy(fragments, purpose, tables, self.settings)
+        let (mut probe, started) = (self.probe.borrow_mut(), Instant::now());
+        probe.iter_mut().for_each(|probe| probe.see_fragments(&fragments));
+        let mut run = self.engine.cluster.deploy(fragments, purpose, tables, self.settings)?;
+        probe.iter_mut().for_each(|probe| probe.see_run(&mut run, started));
+        Ok(run)
     }
 
     fn context(&self) -> Context<'_> {

@@ -11,7 +11,7 @@ use crate::edit::Editor;
 use crate::planner::{Planner, query};
 use crate::settings::{self, Setting};
 use crate::work::{Tag, Work};
-use crate::{Column, Result};
+use crate::{Column, Result, explain};
 
 /// What is left for the connection to do.
 pub(crate) enum Action {
@@ -30,7 +30,8 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
     match statement {
         Statement::Empty => Ok(Action::Configure("", settings.clone())),
         Statement::Query(query) => select(planner, query),
-        Statement::Explain(statement) => explain(planner, *statement),
+        Statement::Explain(explain) => explain::start(planner, *explain),
+        Statement::Analyze(names) => edit(plain("ANALYZE"), |editor| editor.analyze(names)),
         Statement::Control(control) => Ok(Action::Control(control)),
         Statement::Skipped { tag, notice } => edit(plain(tag), |editor| editor.notice(notice)),
         Statement::Write(write) => {
@@ -78,12 +79,6 @@ fn select(planner: &Planner, query: Query) -> Result<Action> {
     let columns = columns.map(|(name, column)| Column { name: name.clone(), ty: column.ty });
     let columns = columns.collect();
     Ok(Action::Stream(columns, planner.read(query)?))
-}
-
-fn explain(planner: &Planner, statement: Statement) -> Result<Action> {
-    let preview = planner.preview(statement)?;
-    let lines = shardlift_optimizer::explain(&preview.plan, &preview.ids);
-    Ok(Action::Print(vec![("QUERY PLAN", lines)]))
 }
 
 fn edit(mut editor: Editor, fill: impl FnOnce(&mut Editor) -> Result<()>) -> Result<Action> {

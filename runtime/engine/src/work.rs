@@ -1,8 +1,10 @@
 //! What a statement that changes the database has planned and started.
 
+use std::sync::Arc;
+
 use shardlift_node::Run;
 use shardlift_plan::TableId;
-use shardlift_storage::Change;
+use shardlift_storage::{Change, StoredTable};
 
 use crate::database::Engine;
 use crate::transaction::Transaction;
@@ -15,6 +17,8 @@ pub(crate) struct Work {
     /// To the catalog. They come before the loads.
     pub changes: Vec<Change>,
     pub loads: Vec<Load>,
+    /// Writes that only measure a table.
+    pub measurements: Vec<(Arc<StoredTable>, Run)>,
 }
 
 /// The form of a command tag.
@@ -33,7 +37,13 @@ pub(crate) struct Load {
 
 impl Work {
     pub fn new(tag: Tag) -> Self {
-        Self { tag, notices: Vec::new(), changes: Vec::new(), loads: Vec::new() }
+        Self {
+            tag,
+            notices: Vec::new(),
+            changes: Vec::new(),
+            loads: Vec::new(),
+            measurements: Vec::new(),
+        }
     }
 
     /// Waits for the loads, and makes it all a part of `transaction`.
@@ -45,6 +55,12 @@ impl Work {
         mut metrics: Metrics,
     ) -> Result<Done> {
         self.changes.into_iter().try_for_each(|change| transaction.apply(engine, change))?;
+        for (table, run) in self.measurements {
+            let reports = deadline.wait(run.finish())?;
+            metrics.add(&reports);
+            let written = reports.into_iter().filter_map(|report| report.written);
+            transaction.apply(engine, Change::estimate(&table, written.collect()))?;
+        }
         let loads = self.loads.into_iter();
         let rows = loads.map(|load| load.finish(engine, transaction, deadline, &mut metrics));
         let rows = rows.sum::<Result<u64>>()?;

@@ -15,7 +15,7 @@ use crate::exchange::Receiver;
 use crate::execute::{BatchReader, BatchSource, Executor};
 use crate::filters;
 use crate::message::{
-    COORDINATOR, Cargo, Deployment, Message, Purpose, QueryId, Report, Request, Route,
+    COORDINATOR, Cargo, Deployment, Figures, Message, Purpose, QueryId, Report, Request, Route,
 };
 use crate::node::{Node, too_large};
 use crate::query::{Query, remote_nodes};
@@ -34,8 +34,12 @@ pub struct Run {
     query: Arc<Query>,
     result: Option<Box<dyn BatchReader>>,
     is_kept: bool,
+    tap: Option<Tap>,
     _tables: Tables,
 }
+
+/// Gets the figures of all nodes when a run finishes.
+pub type Tap = Arc<Mutex<Figures>>;
 
 impl Cluster {
     /// `node` is the coordinator's own.
@@ -97,7 +101,7 @@ impl Cluster {
         drop(last_query);
         self.node.launch(&query, Cargo::Local(ours));
 
-        let mut run = Run { query, result: None, is_kept: false, _tables: tables };
+        let mut run = Run { query, result: None, is_kept: false, tap: None, _tables: tables };
         if let Some(inbox) = run.query.inbox(FragmentId(0)) {
             run.result = Some(Receiver::start(inbox.clone(), &columns, &[])?.reader());
         }
@@ -159,7 +163,16 @@ impl Run {
 
     /// Waits until every node has done its part, and gives their reports.
     pub async fn finish(&self) -> Result<Vec<Report>> {
-        self.query.progress.outcome().await
+        let mut reports = self.query.progress.outcome().await?;
+        if let Some(tap) = &self.tap {
+            reports.iter_mut().for_each(|it| tap.lock().add(std::mem::take(&mut it.figures)));
+        }
+        Ok(reports)
+    }
+
+    /// For those who will not be the ones to finish the run.
+    pub fn tap(&mut self) -> Tap {
+        self.tap.get_or_insert_default().clone()
     }
 
     /// Fails the query, unless it has finished.

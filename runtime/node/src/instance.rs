@@ -83,8 +83,11 @@ impl Instance {
             (None, _) => return Err(Error::internal("a fragment's rows have nowhere to go")),
         }
         instance.leave();
-        report.actuals = instance.watch.read();
-        report.sent_by.extend(report.actuals.first().map(|_| (id, report.bytes_sent)));
+        report.figures.actuals = instance.watch.read();
+        report
+            .figures
+            .sent_by
+            .extend(report.figures.actuals.first().map(|_| (id, report.bytes_sent)));
         Ok(report)
     }
 

@@ -20,7 +20,7 @@ mod write;
 #[cfg(test)]
 mod tests;
 
-pub use cluster::{Cluster, Run};
-pub use message::{PROTOCOL_VERSION, Purpose, Report};
+pub use cluster::{Cluster, Run, Tap};
+pub use message::{Figures, PROTOCOL_VERSION, Purpose, Report};
 pub use node::Node;
 pub use tables::Tables;

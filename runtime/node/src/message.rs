@@ -98,11 +98,24 @@ pub struct Report {
     pub rows_received: u64,
     /// Of a data node's whole process, while it had the query. Zero for the coordinator.
     pub cpu_time: Duration,
-    /// For EXPLAIN ANALYZE: the operators' figures, and the bytes of rows that each fragment sent.
-    pub actuals: Vec<Actual>,
-    pub sent_by: Vec<(FragmentId, u64)>,
+    pub figures: Figures,
     pub written: Option<Written>,
     pub listings: Vec<(FragmentId, String)>,
+}
+
+/// Empty but for EXPLAIN ANALYZE.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Figures {
+    pub actuals: Vec<Actual>,
+    /// The bytes of rows that an instance of a fragment sent to other processes.
+    pub sent_by: Vec<(FragmentId, u64)>,
+}
+
+impl Figures {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.actuals.extend(other.actuals);
+        self.sent_by.extend(other.sent_by);
+    }
 }
 
 impl Report {
@@ -111,8 +124,7 @@ impl Report {
         self.usage.peak_memory += other.usage.peak_memory;
         self.bytes_sent += other.bytes_sent;
         self.written = self.written.or(other.written);
-        self.actuals.extend(other.actuals);
-        self.sent_by.extend(other.sent_by);
+        self.figures.add(other.figures);
         self.listings.extend(other.listings);
         self
     }

@@ -13,6 +13,8 @@ use shardlift_plan::{
 use shardlift_storage::{Catalog, Home, WritePlan};
 
 use crate::execute::Executor;
+use crate::message::{Cargo, Deployment, Message, QueryId, Request};
+use crate::tables::Parts;
 use crate::{Cluster, Node, PROTOCOL_VERSION, Purpose, Run, Tables};
 
 const COLUMN: Column = Column { id: ColumnId(0), ty: DataType::Integer };
@@ -100,7 +102,7 @@ async fn nothing_of_a_query_stays_however_it_ends() {
         columns: vec![ColumnDef { name: "n".to_owned(), ty: COLUMN.ty, not_null: false }],
         distribution: Distribution::Hash(vec![0]),
     });
-    let table = Arc::new(WritePlan { table, checks: Vec::new(), origins: None });
+    let table = Arc::new(WritePlan::of(&table));
     // The test's own, the cluster's on the coordinator, and the network's.
     let idle = [3, 2, 2];
 
@@ -128,4 +130,18 @@ async fn nothing_of_a_query_stays_however_it_ends() {
         assert!(start.elapsed() < Duration::from_secs(20), "still held: {:?}", handles());
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+#[tokio::test]
+async fn a_deploy_that_is_sent_again_changes_nothing() {
+    let nodes = start();
+    let cluster = Cluster::new(nodes[0].0.clone());
+    let rows = (0..ROWS_PER_NODE).map(|n| vec![Value::Int(n as i128)]).collect();
+    let run = deploy(&cluster, &Operator::Values { columns: vec![COLUMN], rows }, Purpose::Read);
+    // It has no fragments, so a node that acted on it would fail the query.
+    let (settings, purpose) = (Settings::default(), Purpose::Read);
+    let deployment = Deployment { routes: Vec::new(), filters: Vec::new(), settings, purpose };
+    let again = Request::Deploy(QueryId(1), deployment.into(), Parts::default(), Cargo::default());
+    nodes[0].0.send(1, Message::Request(again));
+    assert_eq!(count(run).await, Ok(2 * ROWS_PER_NODE));
 }

@@ -28,6 +28,12 @@ impl Estimator {
         common
     }
 
+    /// Whether `key` is a table's column, so that its skew would show.
+    pub fn is_sampled(&self, key: &Expr) -> bool {
+        let origin = key.as_column().and_then(|column| self.column(column).origin);
+        origin.is_some_and(|(scan, at)| !self.scans[scan].columns[at].sample.is_empty())
+    }
+
     /// The values of `key` that would overload the node that got all their rows, as literals.
     pub fn hot_values(&self, key: &Expr, nodes: f64) -> Vec<(Expr, f64)> {
         let hot = self.most_common(key).into_iter().filter(|(_, share)| is_hot(*share, nodes));

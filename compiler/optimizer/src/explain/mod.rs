@@ -1,51 +1,78 @@
-//! Plans as text: EXPLAIN's table, and the trees that `compile --emit` prints.
+//! Plans as text: EXPLAIN, and the trees that `compile --emit` prints.
 
 mod expr;
+mod figures;
+mod json;
 mod operator;
+mod text;
 
 use std::fmt::Write;
 
-use shardlift_plan::{ColumnId, ColumnIds, Destination, Estimate, Fragment, Operator, Plan, Site};
+use shardlift_plan::{
+    ColumnId, ColumnIds, Destination, Estimate, ExplainMode, Fragment, Operator, Plan, Site,
+};
 
 use self::expr::Printer;
 
-const HEADINGS: [&str; 6] = ["id", "operation", "E-rows", "E-memory", "E-width", "E-costs"];
+pub use self::figures::{Allowance, Analysis};
+
 /// A hash table's or a sort's bytes per row, beside the columns.
 const ROW_OVERHEAD: f64 = 16.0;
 /// An exchange's buffers, roughly.
 const EXCHANGE_MEMORY: f64 = (2 << 20) as f64;
 
-/// The lines of EXPLAIN for the result of [`optimize`](crate::optimize). Costs are microseconds.
-pub fn explain(plan: &Plan, ids: &ColumnIds) -> Vec<String> {
-    let printer = Printer::by_name(plan, ids);
-    let mut operators = Vec::new();
-    list(plan, 0, false, &mut operators);
+/// What EXPLAIN says about the result of [`optimize`](crate::optimize). Costs are microseconds.
+pub struct Explanation {
+    /// The operators from the top. Their ids count from 1.
+    lines: Vec<Line>,
+    allowance: Allowance,
+    analysis: Option<Analysis>,
+}
 
-    let rows = operators.iter().enumerate().map(|(index, &(depth, plan))| {
-        let Estimate { rows, width, cost } = plan.estimate;
-        [
-            (index + 1).to_string(),
-            format!("{:1$}-> {2}", "", 2 * depth, operator::title(&plan.operator)),
-            format!("{rows:.0}"),
-            memory(plan).map(size).unwrap_or_default(),
-            format!("{width:.0}"),
-            format!("{:.1}", cost / 1000.0),
-        ]
-    });
-    let mut lines = table(rows.collect());
+struct Line {
+    depth: usize,
+    title: String,
+    estimate: Estimate,
+    memory: Option<f64>,
+    details: Vec<String>,
+    measured: Option<figures::Measured>,
+}
 
-    let mut predicates = Vec::new();
-    for (index, (_, plan)) in operators.iter().enumerate() {
-        let details = printer.details(&plan.operator);
-        if !details.is_empty() {
-            predicates.push(format!("{:3} --{}", index + 1, operator::title(&plan.operator)));
-            predicates.extend(details.iter().map(|detail| format!("        {detail}")));
-        }
+impl Explanation {
+    pub fn new(plan: &Plan, ids: &ColumnIds, allowance: Allowance) -> Self {
+        let (printer, mut operators) = (Printer::by_name(plan, ids), Vec::new());
+        list(plan, 0, false, &mut operators);
+        let line = |(depth, plan): (usize, &Plan)| Line {
+            depth,
+            title: operator::title(&plan.operator),
+            estimate: plan.estimate,
+            memory: memory(plan),
+            details: [printer.details(&plan.operator), operator::notes(plan)].concat(),
+            measured: None,
+        };
+        Self { lines: operators.into_iter().map(line).collect(), allowance, analysis: None }
     }
-    add_section(&mut lines, "Predicate Information (identified by plan id)", predicates);
-    let total = operators.iter().filter_map(|(_, plan)| memory(plan)).sum();
-    add_section(&mut lines, "Query Summary", vec![format!(" Estimated memory: {}", size(total))]);
-    lines
+
+    /// Has each operator that is shown count its rows, under its id.
+    pub fn watch(plan: &mut Plan) {
+        let mut last = 0;
+        crate::tree::walk_mut(plan, &mut |plan| {
+            if !matches!(plan.operator, Operator::Project(_)) {
+                last += 1;
+                plan.notes.line = Some(last);
+            }
+        });
+    }
+
+    /// One string for each line.
+    pub fn text(&self, mode: ExplainMode) -> Vec<String> {
+        text::print(self, mode)
+    }
+
+    /// Recurses through the plan.
+    pub fn json(&self) -> String {
+        json::print(self)
+    }
 }
 
 /// A plan as an indented tree, with every column's id.
@@ -109,43 +136,9 @@ fn memory(plan: &Plan) -> Option<f64> {
         Operator::Join(_) => plan.inputs[1].estimate,
         Operator::Aggregate(_) | Operator::Sort(_) | Operator::Window(_) => plan.estimate,
         Operator::Exchange(shardlift_plan::Exchange::Gather { .. }) => return None,
+        Operator::Scan(_) => plan.inputs.first()?.estimate,
         Operator::Exchange(_) => return Some(EXCHANGE_MEMORY),
         _ => return None,
     };
     Some(held.rows * (held.width + ROW_OVERHEAD))
-}
-
-fn size(bytes: f64) -> String {
-    let mut amount = bytes / 1024.0;
-    for unit in ["kB", "MB"] {
-        if amount < 1024.0 {
-            return format!("{}{unit}", amount.ceil().max(1.0));
-        }
-        amount /= 1024.0;
-    }
-    format!("{}GB", amount.ceil())
-}
-
-fn table(rows: Vec<[String; 6]>) -> Vec<String> {
-    let widths: [usize; 6] = std::array::from_fn(|column| {
-        let cells = rows.iter().map(|row| row[column].chars().count());
-        cells.fold(HEADINGS[column].len(), usize::max)
-    });
-    let line = |cells: &[String; 6]| {
-        let padded =
-            cells.iter().zip(widths).zip(HEADINGS).map(|((cell, width), heading)| match heading {
-                "operation" | "E-memory" => format!(" {cell:<width$} "),
-                _ => format!(" {cell:>width$} "),
-            });
-        padded.collect::<Vec<_>>().join("|").trim_end().to_owned()
-    };
-    let rule = widths.map(|width| "-".repeat(width + 2)).join("+");
-    [line(&HEADINGS.map(String::from)), rule].into_iter().chain(rows.iter().map(line)).collect()
-}
-
-fn add_section(lines: &mut Vec<String>, heading: &str, body: Vec<String>) {
-    if !body.is_empty() {
-        lines.extend([String::new(), format!(" {heading}"), "-".repeat(heading.len() + 2)]);
-        lines.extend(body);
-    }
 }

@@ -1,8 +1,8 @@
 //! An operator's name and its details, in the words of PostgreSQL and GaussDB.
 
 use shardlift_plan::{
-    Aggregate, AggregateCall, Column, Exchange, Join, JoinKind, Limit, Operator, Scan, SortKey,
-    Source,
+    Aggregate, AggregateCall, Column, Exchange, Join, JoinKind, Limit, Operator, Plan, Scan,
+    SortKey, Source,
 };
 
 use super::expr::Printer;
@@ -31,6 +31,20 @@ pub(super) fn title(operator: &Operator) -> String {
         Operator::Exchange(exchange) => format!("Streaming (type: {})", stream(exchange)),
         Operator::Receive { from, .. } => format!("Receive from fragment {}", from.0),
     }
+}
+
+/// Why an operator runs as it does.
+pub(super) fn notes(plan: &Plan) -> Vec<String> {
+    let is_shared = matches!(plan.operator, Operator::Scan(_)) && !plan.inputs.is_empty();
+    let notes = [
+        (is_shared, "Multicast: computed once, below, for all its scans"),
+        (plan.notes.shard.is_some(), "Shard Pruning: the filter fixes the distribution key"),
+        (
+            plan.notes.is_skewed,
+            "Skew Agg Optimized by Statistic: two phases, for a most common value",
+        ),
+    ];
+    notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.to_owned()).collect()
 }
 
 pub(super) fn stream(exchange: &Exchange) -> &'static str {

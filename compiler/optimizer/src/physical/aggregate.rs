@@ -8,6 +8,7 @@ use shardlift_plan::{
 };
 
 use super::graph::{Graph, Set};
+use super::join::VALUES_PER_NODE;
 use super::region::{self, Region};
 use super::{Placed, Planner, placement};
 use crate::columns::ColumnSet;
@@ -26,10 +27,19 @@ fn key_columns(aggregate: &Aggregate) -> Vec<ColumnId> {
 }
 
 impl Planner<'_, '_> {
-    pub(super) fn aggregate(&mut self, mut aggregate: Aggregate, input: Plan) -> Result<Placed> {
-        let mut input = match region::starts_at(&input) {
-            true => self.joins(input, Some(&mut aggregate))?,
-            false => self.place(input)?,
+    /// An aggregate directly above groups by the columns `regrouped`.
+    pub(super) fn aggregate(
+        &mut self,
+        mut aggregate: Aggregate,
+        input: Plan,
+        regrouped: &[ColumnId],
+    ) -> Result<Placed> {
+        let mut input = match input.operator {
+            Operator::Aggregate(below) => {
+                self.aggregate(below, tree::only(input.inputs), &key_columns(&aggregate))?
+            }
+            _ if region::starts_at(&input) => self.joins(input, Some(&mut aggregate))?,
+            _ => self.place(input)?,
         };
         // The order of additions shows in a sum of floats, and copies must not differ.
         if aggregate.calls.iter().any(|(column, _)| column.ty.is_float()) {
@@ -57,6 +67,7 @@ impl Planner<'_, '_> {
             }
             forced => forced,
         };
+        let spreading = self.spreading_group_keys(&aggregate, regrouped, rows);
         if phases != AggregatePhases::One {
             let partial = self.split(&mut aggregate);
             input = self.group(input, partial, partial_groups);
@@ -64,14 +75,38 @@ impl Planner<'_, '_> {
         input = if phases == AggregatePhases::Gather {
             self.gathered(input)
         } else {
-            let hashed = aggregate.leading_keys.unwrap_or(aggregate.keys.len());
-            let keys = aggregate.keys[..hashed].iter_mut();
-            let keys = keys.map(|(_, key)| self.as_column(&mut input, key)).collect();
+            let keys =
+                spreading.iter().map(|&at| self.as_column(&mut input, &mut aggregate.keys[at].1));
+            let keys = keys.collect();
             self.exchange(input, Exchange::Redistribute(keys))
         };
         let mut grouped = self.group(input, aggregate, groups);
         grouped.plan.notes.is_skewed = is_skewed;
         Ok(grouped)
+    }
+
+    /// The positions of the keys to redistribute by. Fewer keys, if they spread the rows evenly,
+    /// let more operators above stay where they are: first those of the next aggregate, then one.
+    fn spreading_group_keys(
+        &self,
+        aggregate: &Aggregate,
+        regrouped: &[ColumnId],
+        rows: f64,
+    ) -> Vec<usize> {
+        let (estimator, keys, nodes) =
+            (&self.statement.estimator, &aggregate.keys, self.cluster.nodes);
+        let hashed = 0..aggregate.leading_keys.unwrap_or(keys.len());
+        let above = (0..keys.len()).filter(|&at| regrouped.contains(&keys[at].0.id)).collect();
+        let values = |at: &usize| estimator.expr(&keys[*at].1, rows).distinct;
+        let richest = hashed.clone().max_by(|a, b| values(a).total_cmp(&values(b)));
+        let spreads = |chosen: &Vec<usize>| {
+            let chosen: Vec<_> = chosen.iter().map(|&at| keys[at].clone()).collect();
+            chosen.iter().all(|(_, key)| estimator.is_sampled(key))
+                && estimator.groups(&chosen, rows) >= VALUES_PER_NODE * nodes
+                && !estimator.is_skewed(chosen.iter().map(|(_, key)| key), nodes)
+        };
+        let mut fewer = [above, Vec::from_iter(richest)].into_iter();
+        fewer.find(|it| keys.len() > 1 && spreads(it)).unwrap_or_else(|| hashed.collect())
     }
 
     fn cheapest_phases(&self, input: &Placed, groups: f64, partial_groups: f64) -> AggregatePhases {

@@ -15,7 +15,7 @@ use crate::expr::equated;
 use crate::tree::{extend, pads};
 
 /// One key with this many values for each node spreads rows evenly enough.
-const VALUES_PER_NODE: f64 = 64.0;
+pub(super) const VALUES_PER_NODE: f64 = 64.0;
 
 /// Takes the equalities between the two inputs out of `condition`.
 pub(super) fn take_keys(condition: &mut Vec<Expr>, right: &ColumnSet) -> Vec<JoinKey> {

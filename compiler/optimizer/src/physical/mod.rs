@@ -96,7 +96,7 @@ impl Planner<'_, '_> {
                 columns.iter().for_each(|&column| self.statement.estimator.opaque(column, rows));
                 Ok(Placed { plan: self.estimated(plan, rows, 0.0), placement: Placement::Single })
             }
-            Operator::Aggregate(aggregate) => self.aggregate(aggregate, only(plan.inputs)),
+            Operator::Aggregate(aggregate) => self.aggregate(aggregate, only(plan.inputs), &[]),
             Operator::UnionAll { columns, inputs } => self.union(columns, inputs, plan.inputs),
             operator => {
                 let input = self.place(only(plan.inputs))?;

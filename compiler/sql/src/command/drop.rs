@@ -46,6 +46,14 @@ pub(super) fn truncate(syntax: &mut Syntax, mut shared: Shared) -> Result<Statem
     let written = syntax.list(Syntax::object_name)?;
     // No foreign key is enforced, so there is nothing to cascade to.
     cascade(syntax)?;
+    tables(&written, &mut shared).map(Statement::Truncate)
+}
+
+/// Each name must be a table's.
+pub(super) fn tables(
+    written: &[sqlparser::ast::ObjectName],
+    shared: &mut Shared,
+) -> Result<Vec<shardlift_plan::RelationName>> {
     let names = written.iter().map(|name| match shared.names.find(name)? {
         Relation::Table(table) => Ok(table.name()),
         Relation::View(view) => {
@@ -53,7 +61,7 @@ pub(super) fn truncate(syntax: &mut Syntax, mut shared: Shared) -> Result<Statem
             Err(error(SqlState::WRONG_OBJECT_TYPE, name_position(name), message))
         }
     });
-    names.collect::<Result<_>>().map(Statement::Truncate)
+    names.collect()
 }
 
 /// The end of the statement.

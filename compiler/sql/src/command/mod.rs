@@ -9,6 +9,7 @@ mod control;
 mod create;
 mod definition;
 mod drop;
+mod explain;
 mod insert;
 mod rules;
 mod setting;
@@ -22,7 +23,7 @@ use crate::binder::{Binder, Shared};
 use crate::error::{error, unknown_name, unsupported};
 use crate::query::Bound;
 use crate::syntax::{Syntax, offset};
-use crate::{Catalog, CreateTable, Query, Statement};
+use crate::{Catalog, Query, Statement};
 
 /// Statements of other databases that sqlparser does not know.
 const LACKING: [&str; 5] = ["backup", "restore", "summarize", "from", "table"];
@@ -33,7 +34,7 @@ pub fn bind(syntax: &mut Syntax, catalog: &dyn Catalog) -> Result<Statement> {
         return Ok(Statement::Empty);
     }
     let shared = Shared::new(catalog, syntax.text);
-    if syntax.eat("explain") { explain(syntax, shared) } else { statement(syntax, shared) }
+    if syntax.eat("explain") { explain::explain(syntax, shared) } else { statement(syntax, shared) }
 }
 
 fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
@@ -51,6 +52,7 @@ fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
         _ if syntax.eat("update") => write::update(syntax, shared),
         _ if syntax.eat("delete") => write::delete(syntax, shared),
         _ if syntax.eat("truncate") => drop::truncate(syntax, shared),
+        _ if syntax.eat("analyze") || syntax.eat("analyse") => explain::analyze(syntax, shared),
         _ if syntax.eat("alter") => alter::alter(syntax, shared),
         _ if syntax.eat("create") => create::create(syntax, shared),
         _ if syntax.eat("drop") => drop::drop(syntax, shared),
@@ -98,27 +100,6 @@ fn positions<'a>(
 fn duplicate_column(name: &str) -> Error {
     let message = format!("column \"{name}\" specified more than once");
     Error::new(SqlState::DUPLICATE_COLUMN, message)
-}
-
-fn explain(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
-    let at = syntax.at();
-    if let Some(option @ ("analyze" | "analyse" | "performance" | "verbose")) = syntax.peek_word(0)
-    {
-        return Err(unsupported(at, format!("EXPLAIN {}", option.to_uppercase())));
-    }
-    if *syntax.peek(0) == Token::LParen && !starts_query(syntax, 1) {
-        return Err(unsupported(at, "EXPLAIN with options"));
-    }
-    match statement(syntax, shared)? {
-        planned @ (Statement::Query(_)
-        | Statement::Write(_)
-        | Statement::CreateTable(CreateTable { query: Some(_), .. })) => {
-            Ok(Statement::Explain(Box::new(planned)))
-        }
-        _ => {
-            Err(error(SqlState::SYNTAX_ERROR, at, "only a statement with a query can be explained"))
-        }
-    }
 }
 
 fn call(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {

@@ -19,7 +19,7 @@ const LEAST_POOLED: usize = HUGE_PAGE / 2;
 const MOST_IDLE_BYTES: u64 = 1 << 30;
 
 pub struct NodeMemory {
-    limit: u64,
+    pub limit: u64,
     used: AtomicU64,
     pool: Mutex<Pool>,
 }

@@ -62,6 +62,11 @@ impl Executor {
         &self.pool
     }
 
+    /// The bytes that queries may hold between them.
+    pub fn memory_limit(&self) -> u64 {
+        self.memory.limit
+    }
+
     /// A new account within the node's limit.
     pub(crate) fn account(&self) -> Arc<QueryMemory> {
         Arc::new(QueryMemory::new(self.memory.clone()))

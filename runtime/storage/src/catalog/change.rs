@@ -29,6 +29,7 @@ pub(super) enum Step {
     ConfirmUnused(RelationName),
     Redefine(Seen, Arc<TableDefinition>),
     Write(Arc<RowChange>),
+    Estimate(Arc<TableDefinition>, Arc<Statistics>),
 }
 
 /// A relation as the transaction saw it. It must still be so at the commit.
@@ -78,6 +79,13 @@ impl Change {
     /// Takes over what the nodes have written to `table`, whose row ids they have used.
     pub fn write(table: &StoredTable, reports: Vec<Written>) -> Result<Self> {
         Ok(Self(Step::Write(Arc::new(RowChange::new(table, reports)?))))
+    }
+
+    /// Takes the table's estimates from a write of all its rows that only measured them.
+    pub fn estimate(table: &StoredTable, reports: Vec<Written>) -> Self {
+        let mut statistics = Statistics::default();
+        reports.into_iter().for_each(|report| statistics.merge(report.statistics));
+        Self(Step::Estimate(table.definition.clone(), statistics.into()))
     }
 
     /// How many rows it adds, and how many it deletes.
@@ -159,7 +167,17 @@ impl Snapshot {
             Step::ConfirmUnused(name) => self.confirm_unused(name),
             Step::Redefine(seen, definition) => self.redefine(seen, definition),
             Step::Write(change) => self.write(change, moves),
+            Step::Estimate(definition, statistics) => self.estimate(definition, statistics),
         }
+    }
+
+    /// Estimates conflict with nothing. Those of a table that has gone or changed are dropped.
+    fn estimate(&mut self, definition: &Arc<TableDefinition>, fresh: &Statistics) -> Result<()> {
+        let table = self.tables.get_mut(&definition.table.id);
+        if let Some(table) = table.filter(|table| Arc::ptr_eq(&table.definition, definition)) {
+            StoredTable::make_mut(table)?.contents_mut().statistics.take_estimates(fresh);
+        }
+        Ok(())
     }
 
     fn create_schema(&mut self, name: &Arc<str>) -> Result<()> {

@@ -220,7 +220,9 @@ impl Difference {
     fn fill(&mut self, old: Option<Arc<Contents>>, table: &StoredTable) {
         let new = table.loaded().expect("a table is loaded before it is changed");
         let (estimated, rows) = (table.lineage.estimated_rows.load(Relaxed), new.statistics.rows);
-        if old.is_none() || rows.abs_diff(estimated) > estimated / NEW_ONE_IN {
+        if old.as_ref().is_none_or(|old| new.statistics.is_renewed(&old.statistics))
+            || rows.abs_diff(estimated) > estimated / NEW_ONE_IN
+        {
             self.estimate(table, &new);
         }
         let key = |rest: &str| table_key(table.id(), rest);

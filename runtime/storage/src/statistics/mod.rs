@@ -50,6 +50,21 @@ impl Statistics {
         }
     }
 
+    /// Replaces the estimates, which still count deleted rows, with those of the rows that are left.
+    pub fn take_estimates(&mut self, fresh: &Self) {
+        if self.columns.len() == fresh.columns.len() {
+            self.sample = fresh.sample.clone();
+            for (own, fresh) in self.columns.iter_mut().zip(&fresh.columns) {
+                own.distinct = fresh.distinct.clone();
+            }
+        }
+    }
+
+    /// Whether it has had new estimates, but no rows, since it was `earlier`.
+    pub fn is_renewed(&self, earlier: &Self) -> bool {
+        self.rows == earlier.rows && !self.sample.is_same(&earlier.sample)
+    }
+
     /// Adds other rows of the same table.
     pub fn merge(&mut self, other: Self) {
         if self.rows == 0 {

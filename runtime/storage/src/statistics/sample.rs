@@ -37,6 +37,10 @@ impl Sample {
         }
     }
 
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn column(&self, position: usize) -> Vec<Value> {
         self.0.iter().map(|(_, row)| row[position].clone()).collect()
     }

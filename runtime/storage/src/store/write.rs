@@ -31,6 +31,8 @@ pub struct WritePlan {
     pub checks: Vec<String>,
     /// If set, a BIGINT column holds the id of a row of the same table.
     pub origins: Option<Origins>,
+    /// Whether the rows are dropped once their statistics are known.
+    pub only_measures: bool,
 }
 
 /// What a written row has to do with the row whose id it brings.

@@ -41,7 +41,7 @@ pub struct TableWriter {
 impl WritePlan {
     /// For rows that have just the table's columns.
     pub fn of(table: &Arc<Table>) -> Self {
-        Self { table: table.clone(), checks: Vec::new(), origins: None }
+        Self { table: table.clone(), checks: Vec::new(), origins: None, only_measures: false }
     }
 
     /// Of the columns of the written rows.
@@ -175,6 +175,9 @@ impl TableWriter {
         });
         let (coded, columns): (Vec<_>, _) = columns.unzip();
         self.statistics.merge(Statistics { rows: rows as u64, columns, sample });
+        if self.write.plan.only_measures {
+            return None;
+        }
 
         let (id, origins) = (self.write.next_id(), take(&mut self.pending_origins));
         let bytes = format::encode(id, rows, &coded);
