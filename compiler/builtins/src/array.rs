@@ -58,11 +58,15 @@ pub unsafe fn push_slot(array: &mut String, slot: Slot, ty: DataType) {
 #[inline]
 pub fn push_int(array: &mut String, int: i128) {
     let groups = (i128::BITS - (int ^ (int >> 127)).leading_zeros()).div_ceil(7) as u8;
-    array.reserve(1 + usize::from(groups));
-    array.push(char::from((if int < 0 { ZERO - 1 - groups } else { ZERO + groups }) & 0x7f));
-    for group in (0..groups).rev() {
-        array.push(char::from((int >> (7 * group)) as u8 & 0x7f));
+    let mut bytes = [(if int < 0 { ZERO - 1 - groups } else { ZERO + groups }) & 0x7f; 20];
+    let mut rest = int;
+    for byte in bytes[1..=usize::from(groups)].iter_mut().rev() {
+        (*byte, rest) = (rest as u8 & 0x7f, rest >> 7);
     }
+    let len = array.len() + 1 + usize::from(groups);
+    // SAFETY: every byte is ASCII. Appending all of them, and cutting, needs no call to copy.
+    array.push_str(unsafe { str::from_utf8_unchecked(&bytes) });
+    array.truncate(len);
 }
 
 pub fn push_float(array: &mut String, float: f64) {

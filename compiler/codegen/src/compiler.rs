@@ -1,7 +1,7 @@
 //! Compiles kernels for this processor, and keeps recent ones.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
@@ -71,7 +71,10 @@ impl KernelIr {
 
 impl Drop for Code {
     fn drop(&mut self) {
-        if let Some(module) = self.module.get_mut().take() {
+        // Under `perf`, which sets this variable, an address must keep the name it was given.
+        static IS_PROFILED: LazyLock<bool> =
+            LazyLock::new(|| std::env::var_os("PERF_BUILDID_DIR").is_some());
+        if let Some(module) = self.module.get_mut().take().filter(|_| !*IS_PROFILED) {
             // SAFETY: running the code borrows `self`, so nothing is running it.
             unsafe { module.free_memory() }
         }

@@ -121,9 +121,11 @@ pub fn generate(
         let effort = if rows < 100_000.0 { Effort::Quick } else { Effort::Thorough };
         let name = format!("pipeline {id} kernel {} ({})", kernels.len(), pipeline.source.name());
         let (kernel, flow) = emitter::kernel(name, effort, compiler, &mut frame, |e, index| {
+            e.expected_rows = generator.volume.expected;
             let mut flow = resume(&mut generator, e, index);
             while let Flow::On(row) = flow {
                 let step = steps.next();
+                e.expected_rows = generator.volume.expected;
                 generator.live = step.map_or(&live[pipeline.steps.len()], |(_, live)| live);
                 flow = match step {
                     Some((step, _)) => operators::step(&mut generator, e, row, step),

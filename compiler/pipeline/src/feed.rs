@@ -61,6 +61,9 @@ impl<'a> Reader<'a> {
                 slots[rows.0] = list.rows.as_ptr().wrapping_add(*position) as Address;
                 slots[words.0] = list.words.as_ptr().wrapping_add(*position) as Address;
                 let count = BLOCK_ROWS.min(list.rows.len() - *position);
+                if morsels.are_scattered() {
+                    list.rows[*position..][..count].iter().copied().for_each(prefetch);
+                }
                 *position += count;
                 Ok(Some(count))
             }

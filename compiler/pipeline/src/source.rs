@@ -99,6 +99,11 @@ impl Morsels {
             .min(self.count().unwrap_or(usize::MAX))
     }
 
+    /// Whether the rows that it lists lie in no order in memory.
+    pub fn are_scattered(&self) -> bool {
+        matches!(self.kind, Kind::Kept(Product::Sorted(_)))
+    }
+
     fn take(&self) -> Option<usize> {
         Some(self.next.fetch_add(1, Relaxed)).filter(|&morsel| Some(morsel) < self.count())
     }

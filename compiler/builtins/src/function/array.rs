@@ -42,9 +42,14 @@ pub fn singleton(element: Expr) -> Expr {
     if let Some(value) = element.as_literal() {
         return Expr::literal(array::of([value]), ty);
     }
-    let of_value = call_as(&for_type("array_of", element.ty), vec![element], ty);
+    let of_value = singleton_unless_null(element, ty);
     let of_null = Expr::literal(array::of([&Value::Null]), ty);
     Expr::new(ExprKind::Coalesce, vec![of_value, of_null], ty)
+}
+
+/// `ARRAY[element]` as a `ty`, or NULL if the element is.
+pub fn singleton_unless_null(element: Expr, ty: DataType) -> Expr {
+    call_as(&for_type("array_of", element.ty), vec![element], ty)
 }
 
 /// `array[index]`, for an integer index and elements of type `ty`.

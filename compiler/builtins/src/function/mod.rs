@@ -21,7 +21,7 @@ mod time;
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
-pub use array::{element_at, singleton};
+pub use array::{element_at, singleton, singleton_unless_null};
 pub use cast::{cast, unrounded_cast};
 pub use decimal::{Decimal, decimal_type, whole_digits};
 pub use gathered::order_letter;

@@ -1,74 +1,63 @@
 //! Groups found by hashing.
 //!
 //! A driver's directory stays small enough for its cache: when it is full it is emptied, and a
-//! group that comes back gets a second row. Rows are made in the partition that their hash names,
-//! and each partition is merged by one worker at the end. If a sketch shows that groups keep coming
-//! back, the directory grows instead.
-//!
-//! A first phase in which nearly every row is a new group stops looking, and passes its rows on
-//! unmerged.
+//! group that comes back gets a second row. A directory that finds hardly anything is not searched
+//! at all. Each partition of the rows is merged by one worker at the end. If a sketch shows that
+//! groups keep coming back, the directory grows instead.
 
-use std::hash::BuildHasher;
-
-use rustc_hash::FxBuildHasher;
 use shardlift_plan::Result;
 
+use super::directory::Directory;
+use super::rows::Rows;
 use super::{GroupSpec, Groups};
-use crate::call::{TextArena, TextView};
+use crate::call::TextArena;
 use crate::hash;
-use crate::memory::{Address, Arena, Array, Memory, copy_row};
-use crate::row::{Domain, read, write};
+use crate::memory::{Address, Memory};
+use crate::row::read;
 use crate::simd::{CACHED_BYTES, prefetch};
 
 const FIRST_SLOTS: usize = 1 << 10;
 const CACHED_SLOTS: usize = 1 << 15;
-const SKETCH_REGISTERS: usize = 64;
-/// How many rows a first phase sees before it is judged.
-const TRIAL_ROWS: usize = 1 << 17;
+/// How many keys ahead of a search its memory is fetched.
+const AHEAD: usize = 16;
 
 /// One driver's groups.
 pub struct HashedGroups {
-    /// Addresses of rows, or zero. At most half are used.
-    slots: Array<Address>,
-    used: usize,
-    partitions: Vec<Partition>,
-    arena: Arena,
-    rows: usize,
-    /// HyperLogLog registers over the hashes of the rows made.
-    sketch: [u8; SKETCH_REGISTERS],
-    /// How many keys it has been given.
-    seen: usize,
-    passes_through: bool,
+    directory: Directory,
+    rows: Rows,
+    /// Since the directory was last emptied: the keys handled, and the rows made before.
+    keys_seen: usize,
+    earlier_rows: usize,
+    is_bypassed: bool,
+    runs: Runs,
 }
 
-#[derive(Clone, Default)]
-struct Partition {
-    /// The start and the end of each run of rows. The last is filled as far as `next`.
-    runs: Vec<(Address, Address)>,
-    next: Address,
-    end: Address,
+/// A batch's runs of equal words.
+#[derive(Default)]
+struct Runs {
+    words: Vec<u64>,
+    groups: Vec<Address>,
+    /// For each key, the number of its run.
+    numbers: Vec<u16>,
+    /// How many batches to leave alone, because the last had few repeats.
+    pause: usize,
 }
 
-impl Partition {
-    fn rows(&self, stride: usize) -> impl Iterator<Item = Address> {
-        let filled = |&(start, end): &(Address, Address)| {
-            start..if end == self.end { self.next } else { end }
-        };
-        self.runs.iter().flat_map(move |run| filled(run).step_by(stride))
-    }
-
-    fn len(&self, stride: usize) -> usize {
-        (self.runs.iter().map(|(start, end)| end - start).sum::<usize>() - (self.end - self.next))
-            / stride
-    }
-
-    #[cold]
-    fn grow(&mut self, arena: &mut Arena, stride: usize) -> Result<()> {
-        let bytes = stride * (16 << self.runs.len().min(6));
-        self.next = arena.take(bytes)?;
-        self.end = self.next + bytes;
-        self.runs.push((self.next, self.end));
-        Ok(())
+impl Runs {
+    /// Says whether the runs are long enough to be worth handling in place of the keys.
+    fn find(&mut self, words: &[u64]) -> bool {
+        self.pause = self.pause.saturating_sub(1);
+        let Some(&(mut previous)) = words.first().filter(|_| self.pause == 0) else { return false };
+        self.words.resize(words.len(), 0);
+        self.numbers.resize(words.len(), 0);
+        let mut last = 0;
+        for (number, &word) in self.numbers.iter_mut().zip(words) {
+            last += usize::from(word != previous);
+            (self.words[last], *number, previous) = (word, last as u16, word);
+        }
+        self.groups.resize(last + 1, 0);
+        self.pause = if 4 * last < 3 * words.len() { 0 } else { 32 };
+        self.pause == 0
     }
 }
 
@@ -76,30 +65,28 @@ impl HashedGroups {
     /// `partitions` is a power of two, and the same for all drivers.
     pub fn new(partitions: usize, memory: &Memory) -> Result<Self> {
         Ok(Self {
-            slots: Array::zeroed(memory, FIRST_SLOTS)?,
-            used: 0,
-            partitions: vec![Partition::default(); partitions],
-            arena: Arena::new(memory),
-            rows: 0,
-            sketch: [0; SKETCH_REGISTERS],
-            seen: 0,
-            passes_through: false,
+            directory: Directory::new(FIRST_SLOTS, memory)?,
+            rows: Rows::new(partitions, memory),
+            keys_seen: 0,
+            earlier_rows: 0,
+            is_bypassed: false,
+            runs: Runs::default(),
         })
     }
 
     pub fn partitions(&self) -> usize {
-        self.partitions.len()
+        self.rows.partitions.len()
     }
 
     /// At least as many as there are groups.
     pub fn rows(&self) -> usize {
-        self.rows
+        self.rows.len
     }
 
     /// Finds or makes the group of each key, copying new keys' passing text into `texts`.
     ///
     /// # Safety
-    /// `keys` must hold one key of `spec.key_bytes` bytes for each item of `groups`.
+    /// `keys` must be aligned, and hold one key of `spec` for each item of `groups`.
     pub unsafe fn find(
         &mut self,
         spec: &GroupSpec,
@@ -107,35 +94,23 @@ impl HashedGroups {
         groups: &mut [Address],
         texts: &mut TextArena,
     ) -> Result<()> {
-        self.judge(spec, groups.len());
-        while !self.passes_through && 2 * (self.used + groups.len()) > self.slots.len() {
-            self.make_room(spec)?;
-        }
         // SAFETY: the caller's promise.
         unsafe {
-            if spec.key_bytes == 8 {
-                self.find_all::<true>(spec, keys, groups, texts)
-            } else {
-                self.find_all::<false>(spec, keys, groups, texts)
+            if spec.key_bytes != 8 {
+                return self.find_all::<false>(spec, keys, groups, texts);
+            } else if !self.runs.find(std::slice::from_raw_parts(keys as *const u64, groups.len()))
+            {
+                return self.find_all::<true>(spec, keys, groups, texts);
             }
+            let mut runs = std::mem::take(&mut self.runs);
+            self.find_all::<true>(spec, runs.words.as_ptr() as Address, &mut runs.groups, texts)?;
+            groups
+                .iter_mut()
+                .zip(&runs.numbers)
+                .for_each(|(group, &run)| *group = runs.groups[usize::from(run)]);
+            self.runs = runs;
         }
-    }
-
-    /// Decides after each trial's worth of rows whether finding groups pays. The sketch sees all
-    /// rows, so groups that begin to repeat turn it on again.
-    fn judge(&mut self, spec: &GroupSpec, more: usize) {
-        if spec.is_partial && self.seen / TRIAL_ROWS != (self.seen + more) / TRIAL_ROWS {
-            let groups = self.different().min(self.rows as f64);
-            self.passes_through = groups > 0.75 * self.seen as f64;
-        }
-        self.seen += more;
-    }
-
-    /// About how many groups there are.
-    fn different(&self) -> f64 {
-        let registers = SKETCH_REGISTERS as f64;
-        let inverse: f64 = self.sketch.iter().map(|&rank| 0.5_f64.powi(rank.into())).sum();
-        0.709 * registers * registers / inverse
+        Ok(())
     }
 
     /// With `EXACT`, a key is just its word.
@@ -146,67 +121,71 @@ impl HashedGroups {
         groups: &mut [Address],
         texts: &mut TextArena,
     ) -> Result<()> {
-        let (key_bytes, stride) = (if EXACT { 8 } else { spec.key_bytes }, spec.stride());
-        let (slots, mask) = (self.slots.as_ptr(), self.slots.len() - 1);
-        let partition_bits = self.partitions.len().ilog2();
-        let (mut made, searches) = (0, !self.passes_through);
-        // SAFETY: the caller's promise for keys; slots are masked, and hold rows of `spec`.
+        // A sparser directory has shorter searches, which matters most while it is cached.
+        let sparseness = |slots| if slots <= CACHED_SLOTS { 3 } else { 2 };
+        while sparseness(self.directory.slots()) * (self.listed() + groups.len())
+            > self.directory.slots()
+        {
+            self.make_room(spec)?;
+        }
+        self.keys_seen += groups.len();
+        let is_large =
+            self.directory.slots() * 8 + self.listed() * spec.stride() > CACHED_BYTES / 2;
+        let (directory, rows, len) = (&mut self.directory, &mut self.rows, groups.len());
+        let key = |i: usize| keys + i * if EXACT { 8 } else { spec.key_bytes };
+        // SAFETY: the caller's promise.
         unsafe {
-            if searches && self.slots.len() * 8 + self.used * stride > CACHED_BYTES {
-                let home = |i| slots.add(hash::slot(hash::mix(read(keys + i * key_bytes)), mask));
-                (0..groups.len()).for_each(|i| prefetch(home(i) as Address));
-                (0..groups.len()).for_each(|i| prefetch(*home(i)));
+            let hash = |i: usize| hash::mix(read(key(i)));
+            if self.is_bypassed {
+                for (i, group) in groups.iter_mut().enumerate() {
+                    *group = rows.add::<EXACT>(hash(i), key(i), spec, texts)?;
+                }
+                return Ok(());
             }
             for (i, group) in groups.iter_mut().enumerate() {
-                let key = keys + i * key_bytes;
-                let hash = hash::mix(read(key));
-                let mut unlisted = 0;
-                let slot = if searches {
-                    search::<EXACT>(slots, mask, hash, key, spec)
-                } else {
-                    &raw mut unlisted
-                };
-                if *slot == 0 {
-                    let partition = &mut self.partitions[hash::partition(hash, partition_bits)];
-                    if partition.next == partition.end {
-                        partition.grow(&mut self.arena, stride)?;
-                    }
-                    let row = partition.next;
-                    partition.next += stride;
-                    prefetch(row + 128);
-                    copy_row(spec.initial.as_ptr() as Address, row, stride);
-                    copy_row(key, row, key_bytes);
-                    if !EXACT {
-                        keep_texts(spec, row, texts);
-                    }
-                    let register = &mut self.sketch[(hash >> 48) as usize % SKETCH_REGISTERS];
-                    *register = (*register).max((hash >> 16).trailing_zeros() as u8 + 1);
-                    *slot = row;
-                    made += 1;
+                if is_large && i + 2 * AHEAD < len {
+                    directory.prefetch_slot(hash(i + 2 * AHEAD));
+                    directory.prefetch_row(hash(i + AHEAD));
                 }
-                *group = *slot;
+                let place = directory.search::<EXACT>(hash(i), key(i), spec);
+                if let Some(row) = place.row() {
+                    *group = row;
+                } else {
+                    *group = rows.add::<EXACT>(hash(i), key(i), spec, texts)?;
+                    place.fill(*group);
+                }
             }
         }
-        self.used += if searches { made } else { 0 };
-        self.rows += made;
         Ok(())
     }
 
+    /// The rows in the directory, or those that would be if it were not bypassed.
+    fn listed(&self) -> usize {
+        self.rows.len - self.earlier_rows
+    }
+
     fn make_room(&mut self, spec: &GroupSpec) -> Result<()> {
-        let different = self.different();
-        if self.slots.len() >= CACHED_SLOTS && (self.rows as f64) < 1.6 * different {
-            self.slots.fill(0);
-            self.used = 0;
+        let (slots, different) = (self.directory.slots(), self.rows.different());
+        let come_back = self.rows.len as f64 > 1.6 * different;
+        if self.is_bypassed || slots >= CACHED_SLOTS && !come_back {
+            if !self.is_bypassed {
+                self.directory.clear();
+            }
+            self.is_bypassed = !come_back && 8 * self.listed() > 7 * self.keys_seen;
+            (self.keys_seen, self.earlier_rows) = (0, self.rows.len);
+        }
+        if slots >= CACHED_SLOTS && !come_back {
             return Ok(());
         }
-        let wanted = if self.slots.len() < CACHED_SLOTS { 0 } else { 3 * different as usize };
-        let len = (2 * self.slots.len()).max(wanted.next_power_of_two());
-        let slots = Array::<Address>::zeroed(self.arena.memory(), len)?;
-        for &row in self.slots.iter().filter(|&&row| row != 0) {
-            // SAFETY: the slots are new and more, and the rows are those of `spec`.
-            unsafe { *place_of(&slots, row, spec) = row };
+        let wanted = if slots < CACHED_SLOTS { 4 * slots } else { 3 * different as usize };
+        let limit = if slots < CACHED_SLOTS { CACHED_SLOTS } else { usize::MAX };
+        let slots = wanted.next_power_of_two().clamp(2 * slots, limit);
+        let mut larger = Directory::new(slots, self.rows.arena.memory())?;
+        for row in self.directory.rows() {
+            // SAFETY: the rows are those of `spec`. Comparing fields is right for any key.
+            unsafe { larger.search::<false>(hash::mix(read(row)), row, spec) }.fill(row);
         }
-        self.slots = slots;
+        self.directory = larger;
         Ok(())
     }
 
@@ -221,113 +200,60 @@ impl HashedGroups {
         partition: usize,
         groups: &mut Groups,
     ) -> Result<()> {
-        let stride = spec.stride();
-        let parts = || tables.iter().map(|table| &table.partitions[partition]);
-        let rows: usize = parts().map(|part| part.len(stride)).sum();
         groups.rows.clear();
-        groups.rows.reserve(rows);
-        if matches!(tables, [only] if only.used == only.rows)
-            || tables.iter().all(|table| table.passes_through)
-        {
-            parts().for_each(|part| groups.rows.extend(part.rows(stride)));
-        } else {
-            let len = (3 * rows).next_power_of_two();
-            let slots = Array::<Address>::zeroed(tables[0].arena.memory(), len)?;
-            let mut repeats = Vec::new();
-            // SAFETY: the caller's promise.
-            unsafe {
-                parts().flat_map(|part| part.rows(stride)).for_each(|row| {
-                    prefetch(row + 512);
-                    let slot = place_of(&slots, row, spec);
-                    if *slot == 0 {
-                        *slot = row;
-                        groups.rows.push(row);
-                    } else {
-                        repeats.push((*slot, row));
-                    }
-                });
-                for accumulator in &spec.accumulators {
-                    accumulator.merge(repeats.iter().copied(), &mut groups.texts)?;
-                }
-            }
-        }
+        tables.iter().for_each(|table| {
+            table.rows.partitions[partition].list(spec.stride(), &mut groups.rows)
+        });
         groups.words.clear();
-        // SAFETY: a row starts with its word.
-        groups.words.extend(groups.rows.iter().map(|&row| unsafe { read::<u64>(row) }));
-        Ok(())
-    }
-}
-
-/// As [`search`], for the key of a row.
-#[inline(always)]
-unsafe fn place_of(slots: &Array<Address>, row: Address, spec: &GroupSpec) -> *mut Address {
-    // SAFETY: the caller passes slots of which some are empty, and a row of `spec`.
-    unsafe {
-        let (first, mask, hash) = (slots.as_ptr(), slots.len() - 1, hash::mix(read(row)));
-        match spec.key_bytes {
-            8 => search::<true>(first, mask, hash, row, spec),
-            _ => search::<false>(first, mask, hash, row, spec),
+        groups.words.extend(groups.rows.iter().map(|&row| {
+            prefetch(row + 512);
+            // SAFETY: a row starts with its word.
+            unsafe { read::<u64>(row) }
+        }));
+        if matches!(tables, [only] if only.earlier_rows == 0) {
+            return Ok(());
         }
-    }
-}
-
-/// The slot of the row whose key equals `key`, or else the empty one where it belongs.
-#[inline(always)]
-unsafe fn search<const EXACT: bool>(
-    slots: *mut Address,
-    mask: usize,
-    hash: u64,
-    key: Address,
-    spec: &GroupSpec,
-) -> *mut Address {
-    /// A word may be the hash of only the leading keys. After so many other keys with the same
-    /// word, the search moves to where a hash of the whole key says.
-    const MOST_ALIKE: usize = 4;
-    let (mut index, mut alike) = (hash::slot(hash, mask), 0);
-    // SAFETY: the caller passes `mask + 1` slots, some empty, and a key and rows of `spec`.
-    unsafe {
-        let plain =
-            |row| std::slice::from_raw_parts((row + 8) as *const u8, spec.plain_key_bytes - 8);
-        let same_fields = |row| {
-            (spec.plain_key_bytes == 8 || plain(row) == plain(key))
-                && spec.other_keys.iter().all(|field| field.same(row, key))
-        };
-        loop {
-            let row = *slots.add(index);
-            if row == 0 {
-                break;
-            } else if read::<u64>(row) == read::<u64>(key) {
-                if EXACT || same_fields(row) {
-                    break;
-                }
-                alike += 1;
-                if alike == MOST_ALIKE {
-                    let others: Vec<_> =
-                        spec.other_keys.iter().map(|field| field.get(key)).collect();
-                    index = hash::slot(
-                        hash::mix(FxBuildHasher.hash_one((hash, plain(key), others))),
-                        mask,
-                    );
-                }
-            }
-            index = (index + 1) & mask;
-        }
-        slots.add(index)
-    }
-}
-
-unsafe fn keep_texts(spec: &GroupSpec, row: Address, texts: &mut TextArena) {
-    for field in &spec.other_keys {
-        // SAFETY: the caller passes a row of `spec` whose text is still live.
+        let directory = Directory::new(
+            (3 * groups.rows.len()).next_power_of_two(),
+            tables[0].rows.arena.memory(),
+        )?;
+        // SAFETY: the caller's promise.
         unsafe {
-            if matches!(field.packing.domain, Domain::Text { lasting: false })
-                && !field.is_null(row)
-            {
-                write(
-                    row + field.offset,
-                    texts.keep(read::<TextView>(row + field.offset).as_str()),
-                );
-            }
+            let repeats = match spec.key_bytes {
+                8 => keep_firsts::<true>(directory, spec, groups),
+                _ => keep_firsts::<false>(directory, spec, groups),
+            };
+            spec.accumulators.iter().try_for_each(|accumulator| {
+                accumulator.merge(repeats.iter().copied(), &mut groups.texts)
+            })
         }
     }
+}
+
+/// Leaves the first row of each group in the list. Returns each later one, after its first.
+unsafe fn keep_firsts<const EXACT: bool>(
+    mut directory: Directory,
+    spec: &GroupSpec,
+    groups: &mut Groups,
+) -> Vec<(Address, Address)> {
+    let (Groups { words, rows, .. }, mut repeats, mut kept) = (groups, Vec::new(), 0);
+    for i in 0..rows.len() {
+        words
+            .get(i + AHEAD)
+            .into_iter()
+            .for_each(|&later| directory.prefetch_slot(hash::mix(later)));
+        let (word, row) = (words[i], rows[i]);
+        // SAFETY: the caller passes rows of `spec`, and a directory with room for all.
+        let place = unsafe { directory.search::<EXACT>(hash::mix(word), row, spec) };
+        if let Some(first) = place.row() {
+            repeats.push((first, row));
+        } else {
+            place.fill(row);
+            (words[kept], rows[kept]) = (word, row);
+            kept += 1;
+        }
+    }
+    words.truncate(kept);
+    rows.truncate(kept);
+    repeats
 }

@@ -5,7 +5,9 @@
 
 mod accumulator;
 mod direct;
+mod directory;
 mod hashed;
+mod rows;
 mod state;
 #[cfg(test)]
 mod tests;

@@ -61,6 +61,21 @@ fn groups_that_outgrow_the_directory_are_merged() {
 }
 
 #[test]
+fn runs_of_one_word_reach_one_group() {
+    let spec =
+        GroupSpec { initial: vec![0; 8], key_bytes: 8, plain_key_bytes: 8, ..GroupSpec::default() };
+    let words: Vec<u64> = (0..1000).map(|i| i / 4 % 100).collect();
+    let (mut table, mut rows) =
+        (HashedGroups::new(1, &(Arc::new(Heap) as Memory)).unwrap(), [0; 1000]);
+    // SAFETY: the keys and the rows are as the spec says.
+    unsafe {
+        table.find(&spec, words.as_ptr() as Address, &mut rows, &mut Default::default()).unwrap();
+        assert_eq!(rows.map(|row| read::<u64>(row)), words[..]);
+    }
+    assert_eq!(table.rows(), 100);
+}
+
+#[test]
 fn groups_that_keep_coming_back_are_merged() {
     check_counts(300_000, 25_000, |key| key);
 }

@@ -38,6 +38,8 @@ pub struct Total(cranelift_frontend::Variable);
 pub struct Emitter<'a> {
     builder: FunctionBuilder<'a>,
     pub frame: &'a mut Frame,
+    /// A guess of how often the code being emitted will run.
+    pub expected_rows: f64,
     slots: Value,
     context: Value,
     /// Ends the block before the loop.
@@ -85,6 +87,7 @@ pub fn kernel<R>(
     let mut e = Emitter {
         builder,
         frame,
+        expected_rows: 0.0,
         slots,
         context,
         preamble_end,

@@ -5,6 +5,7 @@ mod call;
 mod cast;
 mod compare;
 mod logic;
+mod tabulate;
 
 use shardlift_plan::{Expr, ExprKind};
 
@@ -53,10 +54,15 @@ impl Row {
             }
             ExprKind::Case => self.case(e, &expr.args),
             ExprKind::Coalesce => self.coalesce(e, &expr.args),
-            ExprKind::Call(function) => match self.test_by_code(e, expr) {
-                Some(truth) => truth.value(e),
-                None => self.strict(e, expr, |e, args| call::apply(e, *function, expr, args)),
-            },
+            ExprKind::Call(function) => {
+                let known = self
+                    .test_by_code(e, expr)
+                    .map(|truth| truth.value(e))
+                    .or_else(|| self.tabulated(e, expr));
+                known.unwrap_or_else(|| {
+                    self.strict(e, expr, |e, args| call::apply(e, *function, expr, args))
+                })
+            }
             _ => self.test(e, expr).value(e),
         }
     }

@@ -1,6 +1,8 @@
 //! The aggregate functions, each as an expression over the few that plans have.
 
-use shardlift_builtins::function::{call_as, decimal_type, element_at, order_letter, singleton};
+use shardlift_builtins::function::{
+    call_as, decimal_type, element_at, order_letter, singleton, singleton_unless_null,
+};
 use shardlift_plan::{
     AggregateFunction::{self, *},
     Arithmetic, DataType, Error, Expr, ExprKind, MAX_PRECISION, Result, Value,
@@ -108,11 +110,7 @@ impl Use<'_> {
 
     /// The array of the `value`s that are not NULL, or NULL if there are none.
     fn gather(&mut self, value: Expr) -> Result<Expr> {
-        self.call(
-            Concat,
-            vec![as_text(unless_null(value.clone(), singleton(value)))],
-            DataType::Text,
-        )
+        self.call(Concat, vec![singleton_unless_null(value, DataType::Text)], DataType::Text)
     }
 
     /// Gathers a record of the sort keys and `values` for each row that has `required`. Returns the
