@@ -20,4 +20,4 @@ pub use generate::{Inputs, generate};
 pub use program::{
     Feed, GroupTable, Program, ScanColumn, SinkProgram, Slot, SlotContent, Stage, Vector,
 };
-pub use split::{Pipeline, PipelineId, Sink, Source, Step, split};
+pub use split::{Growth, Pipeline, PipelineId, Sink, Source, Step, split};

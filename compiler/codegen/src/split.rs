@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use shardlift_plan::{
-    Aggregate, Column, ColumnId, Error, Expr, Join, JoinFilterId, JoinKind, Limit, Operator, Plan,
-    Result, Scan, SortKey, TableId, Value, Window,
+    Aggregate, Column, ColumnId, DataType, Error, Expr, Join, JoinFilterId, JoinKind, Limit,
+    Operator, Plan, Repeat, Result, Scan, SortKey, TableId, Value, Window,
 };
 
 use crate::row::Columns;
@@ -47,6 +47,8 @@ pub enum Source {
         number: usize,
         columns: Vec<Column>,
         rows: f64,
+        /// What the host makes of the batches before the pipeline gets them.
+        growth: Option<Growth>,
     },
     /// The groups or the sorted rows of an earlier pipeline.
     Kept(PipelineId),
@@ -55,6 +57,15 @@ pub enum Source {
         build: PipelineId,
         matched: bool,
     },
+}
+
+/// An operator that makes more batches of those that it gets.
+pub enum Growth {
+    /// The last column is each row's number of copies, and gives way to their index. The arrays
+    /// before it give way to their elements, which have these types.
+    Repeat(Vec<DataType>),
+    /// `round` outputs exactly the source's columns.
+    Recursion { round: Arc<Plan>, distinct: bool },
 }
 
 pub enum Step {
@@ -127,6 +138,7 @@ impl Source {
             Self::Table { scan, .. } | Self::External { operator: Operator::Scan(scan), .. } => {
                 &scan.name
             }
+            Self::External { operator: Operator::WorkingTable { .. }, .. } => "working table",
             Self::External { .. } => "exchange",
             Self::Values { .. } => "values",
             Self::Union { .. } => "union",
@@ -268,13 +280,39 @@ impl Splitter {
                 self.sort(&plan.inputs[0], keys.collect(), None, Some(window.clone()), &used)?
             }
             Operator::UnionAll { columns, inputs } => {
-                let branch = |(input, columns): (&Plan, &Vec<ColumnId>)| {
-                    Ok((self.open(input, &columns.iter().copied().collect())?, columns.clone()))
+                let branch = |(input, sources): (&Plan, &Vec<ColumnId>)| {
+                    self.branch(input, sources, columns)
                 };
                 let branches =
                     plan.inputs.iter().zip(inputs).map(branch).collect::<Result<Vec<_>>>()?;
-                self.union(branches, columns.clone(), rows)
+                self.union(branches, columns.clone(), rows, None)
             }
+            Operator::Repeat(Repeat { count, elements, index }) => {
+                let mut columns = outputs_among(&plan.inputs[0], wanted);
+                let arrays = elements.iter().map(|(_, array)| *array);
+                let read: Vec<Column> =
+                    columns.iter().copied().chain(arrays).chain([*count]).collect();
+                columns.extend(elements.iter().map(|(element, _)| *element).chain([*index]));
+                let growth =
+                    Some(Growth::Repeat(elements.iter().map(|(element, _)| element.ty).collect()));
+                let input = self.open(&plan.inputs[0], &ids(&read).collect())?;
+                let is_ordered = input.is_ordered || matches!(input.source, Source::Values { .. });
+                Pipeline { is_ordered, ..self.union(vec![(input, read)], columns, rows, growth) }
+            }
+            Operator::Recursion { columns, inputs, distinct } => {
+                let outputs =
+                    columns.iter().zip(&inputs[1]).map(|(&c, &id)| (c, Column { id, ..c }.into()));
+                let round =
+                    Arc::new(plan.inputs[1].clone().then(Operator::Project(outputs.collect())));
+                let growth = Some(Growth::Recursion { round, distinct: *distinct });
+                let branches = vec![self.branch(&plan.inputs[0], &inputs[0], columns)?];
+                Pipeline { is_ordered: true, ..self.union(branches, columns.clone(), rows, growth) }
+            }
+            Operator::WorkingTable { columns } => Pipeline::from(Source::External {
+                operator: plan.operator.clone(),
+                columns: columns.clone(),
+                rows,
+            }),
             Operator::Exchange(_) => return Err(Error::internal("a fragment holds an exchange")),
             Operator::Cte(_) => return Err(Error::internal("a fragment holds a WITH query")),
         };
@@ -316,23 +354,30 @@ impl Splitter {
         )))
     }
 
+    /// The pipeline of `plan`, and its `sources` of the `columns` of a union.
+    fn branch(
+        &mut self,
+        plan: &Plan,
+        sources: &[ColumnId],
+        columns: &[Column],
+    ) -> Result<(Pipeline, Vec<Column>)> {
+        let typed = sources.iter().zip(columns).map(|(&id, &column)| Column { id, ..column });
+        Ok((self.open(plan, &sources.iter().copied().collect())?, typed.collect()))
+    }
+
     fn union(
         &mut self,
-        branches: Vec<(Pipeline, Vec<ColumnId>)>,
+        branches: Vec<(Pipeline, Vec<Column>)>,
         columns: Vec<Column>,
         rows: f64,
+        growth: Option<Growth>,
     ) -> Pipeline {
         let number = self.unions;
         self.unions += 1;
-        for (branch, ids) in branches {
-            let columns = ids
-                .into_iter()
-                .zip(&columns)
-                .map(|(id, output)| Column { id, ty: output.ty })
-                .collect();
+        for (branch, columns) in branches {
             self.close(branch, Sink::Output { columns, union: Some(number) });
         }
-        Pipeline::from(Source::Union { number, columns, rows })
+        Pipeline::from(Source::Union { number, columns, rows, growth })
     }
 
     fn join(
@@ -381,8 +426,8 @@ impl Splitter {
                 // The probing branch is the next pipeline to be closed.
                 let unmatched = marked(false, self.pipelines.len()).then(Step::Project(padding));
                 let columns = outputs_among(plan, wanted);
-                let branches = [probing, unmatched].map(|branch| (branch, ids(&columns).collect()));
-                self.union(branches.into(), columns, rows)
+                let branches = [probing, unmatched].map(|branch| (branch, columns.clone()));
+                self.union(branches.into(), columns, rows, None)
             }
             JoinKind::Any(_) => return Err(Error::internal("a fragment holds an IN subquery")),
             _ => probing,

@@ -7,9 +7,12 @@ use shardlift_plan::{
     Column, ColumnIds, CteId, Distribution, Error, Plan, Result, Source, TableStats,
 };
 
+use self::Need::{Needed, Optional};
 use crate::estimate::Estimator;
 use crate::physical::join_filters::Offer;
-use crate::rewrite::{aggregates, filters, fold, limits, outer_joins, projections, prune, raise};
+use crate::rewrite::{
+    aggregates, filters, fold, grouping_sets, limits, outer_joins, projections, prune, raise,
+};
 use crate::{Context, Target, physical, shared, subquery, verify};
 
 pub(crate) struct Statement<'a> {
@@ -45,9 +48,10 @@ impl Statement<'_> {
     }
 
     /// Takes one of the statement's queries through `passes`.
-    pub fn run(&mut self, passes: &[(&str, Pass)], query: &mut Query) -> Result<()> {
+    pub fn run(&mut self, passes: &[(&str, Need, Pass)], query: &mut Query) -> Result<()> {
         self.output = std::mem::take(&mut query.output);
-        for (name, pass) in passes {
+        let optimizes = self.context.settings.optimizer;
+        for (name, _, pass) in passes.iter().filter(|pass| optimizes || pass.1 == Needed) {
             query.plan = pass(crate::tree::take(&mut query.plan), self)?;
             check(&query.plan, self, name)?;
         }
@@ -70,29 +74,37 @@ pub(crate) struct Query {
 
 type Pass = fn(Plan, &mut Statement) -> Result<Plan>;
 
+/// Whether a pass also runs under `SET optimizer = off`.
+#[derive(PartialEq)]
+pub(crate) enum Need {
+    Needed,
+    Optional,
+}
+
 /// Remove what only the binder makes.
-pub(crate) const LOWERING: &[(&str, Pass)] = &[
-    ("fold constants", fold::run),
-    ("remove subqueries", subquery::run),
-    ("lower aggregates", aggregates::run),
+pub(crate) const LOWERING: &[(&str, Need, Pass)] = &[
+    ("fold constants", Optional, fold::run),
+    ("remove subqueries", Needed, subquery::run),
+    ("lower aggregates", Needed, aggregates::run),
+    ("merge grouping sets", Optional, grouping_sets::run),
 ];
 
 /// Apply the rules that always pay. They may run again.
-pub(crate) const REWRITING: &[(&str, Pass)] = &[
-    ("narrow outer joins", |plan, _| Ok(outer_joins::run(plan))),
-    ("push filters", |plan, _| Ok(filters::run(plan))),
-    ("push limits", |plan, _| Ok(limits::run(plan))),
-    ("prune columns", prune::run),
-    ("dissolve projections", projections::run),
-    ("raise projections", |plan, _| Ok(raise::run(plan))),
+pub(crate) const REWRITING: &[(&str, Need, Pass)] = &[
+    ("narrow outer joins", Optional, |plan, _| Ok(outer_joins::run(plan))),
+    ("push filters", Optional, |plan, _| Ok(filters::run(plan))),
+    ("push limits", Optional, |plan, _| Ok(limits::run(plan))),
+    ("prune columns", Optional, prune::run),
+    ("dissolve projections", Optional, projections::run),
+    ("raise projections", Optional, |plan, _| Ok(raise::run(plan))),
 ];
 
 /// Choose by cost.
-pub(crate) const PLACING: &[(&str, Pass)] = &[
-    ("order joins and place exchanges", physical::run),
-    ("push join filters", physical::join_filters::run),
-    ("replace build keys", projections::run),
-    ("narrow rows", prune::narrow),
+pub(crate) const PLACING: &[(&str, Need, Pass)] = &[
+    ("order joins and place exchanges", Needed, physical::run),
+    ("push join filters", Optional, physical::join_filters::run),
+    ("replace build keys", Optional, projections::run),
+    ("narrow rows", Needed, prune::narrow),
 ];
 
 /// The cheapest plan found that gives `target` the same rows. Its output columns have the same

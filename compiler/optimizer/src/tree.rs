@@ -132,7 +132,13 @@ pub(crate) fn for_each_bare_read(operator: &Operator, mut visit: impl FnMut(Colu
         | Operator::Exchange(Exchange::Gather { order }) => {
             order.iter().for_each(|key| visit(key.column.id));
         }
-        Operator::UnionAll { inputs, .. } => inputs.iter().flatten().copied().for_each(visit),
+        Operator::Repeat(repeat) => {
+            visit(repeat.count.id);
+            repeat.elements.iter().for_each(|(_, array)| visit(array.id));
+        }
+        Operator::UnionAll { inputs, .. } | Operator::Recursion { inputs, .. } => {
+            inputs.iter().flatten().copied().for_each(visit)
+        }
         Operator::Exchange(Exchange::Redistribute(keys)) => keys.iter().copied().for_each(visit),
         Operator::Exchange(Exchange::Skewed(skewed)) => visit(skewed.key),
         _ => {}
@@ -172,8 +178,14 @@ pub(crate) fn rename(operator: &mut Operator, change: &impl Fn(&mut ColumnId)) {
                 change(&mut mark.id);
             }
         }
-        Operator::Values { columns, .. } | Operator::Receive { columns, .. } => listed(columns),
-        Operator::UnionAll { columns, inputs } => {
+        Operator::Values { columns, .. }
+        | Operator::Receive { columns, .. }
+        | Operator::WorkingTable { columns } => listed(columns),
+        Operator::Repeat(repeat) => {
+            let elements = repeat.elements.iter_mut().flat_map(|(element, array)| [element, array]);
+            elements.chain([&mut repeat.count, &mut repeat.index]).for_each(|c| change(&mut c.id));
+        }
+        Operator::UnionAll { columns, inputs } | Operator::Recursion { columns, inputs, .. } => {
             listed(columns);
             inputs.iter_mut().flatten().for_each(change);
         }

@@ -15,7 +15,9 @@ use shardlift_builtins::workers::Workers;
 use shardlift_codegen::{
     Code, Compiler, Inputs, Pipeline, PipelineId, Program, Sink, Source, generate, split,
 };
-use shardlift_plan::{ColumnFacts, ColumnId, JoinFilterId, Plan, Result, Settings, TableId};
+use shardlift_plan::{
+    ColumnFacts, ColumnId, JoinFilterId, Operator, Plan, Result, Settings, TableId,
+};
 
 use crate::sink::{Partial, Product};
 use crate::source::Morsels;
@@ -33,8 +35,12 @@ pub struct Environment {
 }
 
 pub struct FragmentRun {
-    pub(crate) environment: Environment,
-    pipelines: Vec<Pipeline>,
+    pub environment: Environment,
+    pipelines: Arc<[Pipeline]>,
+    /// For each pipeline, whether it depends on the working table of a recursion.
+    repeats: Arc<[bool]>,
+    /// In a later round of a recursion, the first one, which keeps all that does not repeat.
+    first_round: Option<Arc<Self>>,
     tables: FxHashMap<TableId, TableData>,
     /// Kept to the end, because rows point into their constants.
     programs: Vec<OnceLock<Program>>,
@@ -96,6 +102,22 @@ impl Inputs for Known<'_> {
     }
 }
 
+fn repeating(pipelines: &[Pipeline]) -> Vec<bool> {
+    let (mut repeats, mut unions) = (vec![false; pipelines.len()], Vec::new());
+    for (id, pipeline) in pipelines.iter().enumerate() {
+        repeats[id] = match &pipeline.source {
+            Source::External { operator, .. } => matches!(operator, Operator::WorkingTable { .. }),
+            Source::Union { number, .. } => unions.contains(number),
+            Source::Kept(earlier) | Source::Marked { build: earlier, .. } => repeats[*earlier],
+            _ => false,
+        };
+        if let (true, Sink::Output { union, .. }) = (repeats[id], &pipeline.sink) {
+            unions.extend(union);
+        }
+    }
+    repeats
+}
+
 pub(crate) fn product(needed: &[(PipelineId, Product)], pipeline: PipelineId) -> Option<&Product> {
     needed.iter().find(|(id, _)| *id == pipeline).map(|(_, product)| product)
 }
@@ -117,10 +139,17 @@ impl FragmentRun {
                 tables.insert(id, table(id)?);
             }
         }
+        let repeats = repeating(&pipelines);
+        for (pipeline, _) in pipelines.iter().zip(&repeats).filter(|(_, repeats)| **repeats) {
+            // The later rounds are takers that never come.
+            pipeline.needs.iter().filter(|&&id| !repeats[id]).for_each(|&id| products[id].1 += 1);
+        }
         Ok(Arc::new(Self {
+            repeats: repeats.into(),
+            first_round: None,
             environment,
             programs: pipelines.iter().map(|_| OnceLock::new()).collect(),
-            pipelines,
+            pipelines: pipelines.into(),
             tables,
             products: Mutex::new(products),
             texts: Mutex::default(),
@@ -154,6 +183,44 @@ impl FragmentRun {
         self.accounts.get().map_or(&self.environment.memory, |accounts| &accounts[id])
     }
 
+    /// Another round of a recursion whose first round this is, and has finished. Only the
+    /// pipelines that [repeat](Self::is_due) run in it.
+    pub fn next_round(self: &Arc<Self>) -> Arc<Self> {
+        let mut products = self.products.lock().clone();
+        products.iter_mut().for_each(|(_, takers)| *takers = 0);
+        for id in (0..self.pipelines.len()).filter(|&id| self.repeats[id]) {
+            self.pipelines[id].needs.iter().for_each(|&needed| products[needed].1 += 1);
+        }
+        let mut environment = self.environment.clone();
+        // The setting is about other statements' kernels. A round must find those of the last.
+        environment.settings.code_cache = true;
+        Arc::new(Self {
+            environment,
+            pipelines: self.pipelines.clone(),
+            repeats: self.repeats.clone(),
+            first_round: Some(self.clone()),
+            tables: self.tables.clone(),
+            programs: self.pipelines.iter().map(|_| OnceLock::new()).collect(),
+            products: Mutex::new(products),
+            texts: Mutex::default(),
+            compile_nanos: AtomicU64::new(0),
+            foreign_filters: Mutex::default(),
+            accounts: OnceLock::new(),
+        })
+    }
+
+    /// Whether a pipeline has to run, which all do but in the later rounds of a recursion.
+    pub fn is_due(&self, id: PipelineId) -> bool {
+        self.first_round.is_none() || self.repeats[id]
+    }
+
+    /// A program holds for all rounds unless it was compiled against tables that repeat.
+    fn program_cell(&self, id: PipelineId) -> &OnceLock<Program> {
+        let is_stable =
+            |_: &&Arc<Self>| self.pipelines[id].needs.iter().all(|&id| !self.repeats[id]);
+        &self.first_round.as_ref().filter(is_stable).map_or(self, |first| first).programs[id]
+    }
+
     pub fn pipelines(&self) -> &[Pipeline] {
         &self.pipelines
     }
@@ -171,7 +238,7 @@ impl FragmentRun {
     }
 
     pub(crate) fn program(&self, id: PipelineId) -> &Program {
-        self.programs[id].get().expect("a pipeline's program is generated before it is used")
+        self.program_cell(id).get().expect("a pipeline's program is generated before it is used")
     }
 
     pub(crate) fn data(&self, table: TableId) -> &TableData {
@@ -180,7 +247,7 @@ impl FragmentRun {
 
     pub(crate) fn generate(&self, id: PipelineId, needed: &[(PipelineId, Product)]) -> &Program {
         let inputs = Known { fragment: self, needed };
-        self.programs[id].get_or_init(|| {
+        self.program_cell(id).get_or_init(|| {
             self.timed(|| generate(id, &self.pipelines[id], &inputs, &self.environment.compiler))
         })
     }

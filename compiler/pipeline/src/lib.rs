@@ -18,6 +18,6 @@ pub use constants::evaluate;
 pub use driver::{Driver, Progress};
 pub use fragment::{Environment, FragmentRun, PipelineRun};
 pub use listing::{Detail, list};
-pub use shardlift_codegen::{Compiler, Pipeline, PipelineId, Sink, Source, Step};
+pub use shardlift_codegen::{Compiler, Growth, Pipeline, PipelineId, Sink, Source, Step};
 pub use sink::Partial;
 pub use source::values_batch;

@@ -24,8 +24,8 @@ pub use expr::{Arithmetic, Column, ColumnId, ColumnIds, Comparison, Expr, ExprKi
 pub use fragment::{ColumnFacts, Destination, Fragment, FragmentId, Placement, Site};
 pub use operator::{
     Aggregate, AggregateCall, AggregateFunction, AggregatePhase, Cte, CteId, Exchange, Join,
-    JoinFilter, JoinFilterId, JoinKey, JoinKind, Limit, Operator, Scan, Skewed, Sort, SortKey,
-    Source,
+    JoinFilter, JoinFilterId, JoinKey, JoinKind, Limit, Operator, Repeat, Scan, Skewed, Sort,
+    SortKey, Source,
 };
 pub use plan::{Actual, Estimate, Notes, Plan};
 pub use settings::{AggregatePhases, ExplainMode, JoinDistribution, Schedule, Settings};

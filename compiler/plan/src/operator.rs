@@ -34,6 +34,19 @@ pub enum Operator {
     /// Marks its input as one use of a WITH query that mentions no outer column. Lowered by the
     /// optimizer.
     Cte(Cte),
+    Repeat(Repeat),
+    /// Has two inputs, whose columns are matched as by `UnionAll`. Outputs the rows of the first,
+    /// and then rounds of the second until one has no rows. With `distinct`, a row that has come
+    /// out before is dropped.
+    Recursion {
+        columns: Vec<Column>,
+        inputs: Vec<Vec<ColumnId>>,
+        distinct: bool,
+    },
+    /// In the second input of the nearest `Recursion`: the rows of its previous round.
+    WorkingTable {
+        columns: Vec<Column>,
+    },
     /// Moves rows between nodes. Cutting a plan into fragments replaces it with `Receive`.
     Exchange(Exchange),
     /// The rows that another fragment sends here. With an `order`, each sender's rows are sorted
@@ -249,6 +262,17 @@ pub enum AggregateFunction {
     /// Text that holds what statistics need to know of one DOUBLE PRECISION, or of pairs of them.
     /// Of such texts, it merges them.
     Moments,
+}
+
+/// Outputs copies of each row in turn, with the elements and then the index added.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repeat {
+    /// A BIGINT. There are no copies where it is NULL or negative.
+    pub count: Column,
+    /// Each new column has the element of an array at the index, and NULL past its end.
+    pub elements: Vec<(Column, Column)>,
+    /// Counts a row's copies from 0.
+    pub index: Column,
 }
 
 /// Filters, projections and limits above a sort keep its order.

@@ -78,12 +78,18 @@ impl Plan {
             Operator::Aggregate(aggregate) => {
                 defined(&aggregate.keys).chain(defined(&aggregate.calls)).for_each(visit);
             }
+            Operator::Repeat(repeat) => {
+                self.inputs[0].for_each_output(visit);
+                defined(&repeat.elements).chain([repeat.index]).for_each(visit);
+            }
             Operator::Window(window) => {
                 self.inputs[0].for_each_output(visit);
                 defined(&window.calls).for_each(visit);
             }
             Operator::Values { columns, .. }
             | Operator::UnionAll { columns, .. }
+            | Operator::Recursion { columns, .. }
+            | Operator::WorkingTable { columns }
             | Operator::Receive { columns, .. } => columns.iter().copied().for_each(visit),
             Operator::Join(join) => {
                 if join.kind.outputs_left() {
@@ -101,6 +107,15 @@ impl Plan {
             | Operator::Exchange(_) => {
                 self.inputs[0].for_each_output(visit);
             }
+        }
+    }
+
+    /// How often it reads the working table of a recursion around it.
+    pub fn working_tables(&self) -> usize {
+        match self.operator {
+            Operator::WorkingTable { .. } => 1,
+            Operator::Recursion { .. } => 0,
+            _ => self.inputs.iter().map(Self::working_tables).sum(),
         }
     }
 
@@ -147,6 +162,9 @@ macro_rules! expression_visitor {
                 | Self::Limit(_)
                 | Self::UnionAll { .. }
                 | Self::Cte(_)
+                | Self::Repeat(_)
+                | Self::Recursion { .. }
+                | Self::WorkingTable { .. }
                 | Self::Exchange(_)
                 | Self::Receive { .. } => {}
             }

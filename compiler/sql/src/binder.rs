@@ -9,7 +9,7 @@ use sqlparser::ast::{Ident, NamedWindowDefinition};
 
 use crate::Catalog;
 use crate::error::too_deep;
-use crate::expr::{Guard, Step};
+use crate::expr::{Guard, Series, Step};
 use crate::names::Names;
 use crate::query::Cte;
 use crate::scope::{self, Scope};
@@ -57,6 +57,10 @@ pub struct Level {
     pub aggregate_steps: Vec<Step>,
     /// The conditions under which the expression being bound is evaluated.
     pub guards: Vec<Guard>,
+    /// The calls of `grouping`, with their arguments.
+    pub groupings: Vec<(Column, Vec<Expr>)>,
+    /// The calls of set-returning functions that have yet to make their rows.
+    pub series: Vec<Series>,
     /// Where the scope's columns were mentioned outside aggregates.
     pub mentions: Vec<(ColumnId, usize)>,
 }
@@ -101,12 +105,28 @@ impl<'s, 'a> Binder<'_, 's, 'a> {
     pub fn in_level<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.levels.push(Level::default());
         let bound = bind(self)?;
-        self.levels.pop();
+        if self.levels.pop().is_some_and(|level| !level.series.is_empty()) {
+            return Err(Series::misplaced());
+        }
         Ok(bound)
     }
 
     pub fn level(&mut self) -> &mut Level {
         self.levels.last_mut().expect("expressions are bound within a level")
+    }
+
+    /// Also gives the innermost level whose columns `bind` mentions, or else the current one.
+    /// Those mentions are forgotten, because they need not be grouped.
+    pub fn with_owner<T>(
+        &mut self,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, usize)> {
+        let before: Vec<usize> = self.levels.iter().map(|level| level.mentions.len()).collect();
+        let bound = bind(self)?;
+        let mentioned = |&index: &usize| self.levels[index].mentions.len() > before[index];
+        let owner = (0..before.len()).rfind(mentioned).unwrap_or(before.len() - 1);
+        self.levels[owner].mentions.truncate(before[owner]);
+        Ok((bound, owner))
     }
 
     /// Binds a clause that may hold no aggregates.

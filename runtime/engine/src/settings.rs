@@ -70,6 +70,7 @@ pub(crate) const ALL: &[Setting] = &[
             Ok(())
         },
     },
+    choice!(optimizer: "on" => true, "off" => false),
     choice!(schedule: "all_at_once" => Schedule::AllAtOnce, "phased" => Schedule::Phased),
     Setting {
         name: "search_path",

@@ -10,6 +10,7 @@ mod decimal;
 mod gathered;
 mod math;
 mod pattern;
+mod series;
 mod signature;
 mod slot;
 mod statistics;
@@ -98,6 +99,7 @@ const MODULES: &[&[Definition]] = &[
     math::FUNCTIONS,
     statistics::FUNCTIONS,
     pattern::FUNCTIONS,
+    series::FUNCTIONS,
     text::FUNCTIONS,
     time::FUNCTIONS,
     time::FIELDS.as_flattened(),

@@ -111,6 +111,13 @@ impl Row {
             let taken = self.test_all(e, &arm[..arm.len() - 1], open);
             let value = self.guarded(e, taken, |row, e| result(row, e, &arm[arm.len() - 1]));
             chosen = Some(match chosen.zip(open) {
+                // The earlier result keeps its dictionary and its bounds.
+                Some((earlier, open))
+                    if arm.len() == 1 && arm[0].as_literal() == Some(&Value::Null) =>
+                {
+                    let null = e.either(earlier.null, Some(open));
+                    earlier.with_null(null)
+                }
                 Some((earlier, open)) => Val::select(e, open, &value, &earlier),
                 None => value,
             });

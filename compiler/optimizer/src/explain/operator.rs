@@ -28,6 +28,9 @@ pub(super) fn title(operator: &Operator) -> String {
         Operator::Sort(_) => "Sort".into(),
         Operator::Limit(_) => "Limit".into(),
         Operator::UnionAll { .. } => "Append".into(),
+        Operator::Repeat(_) => "ProjectSet".into(),
+        Operator::Recursion { .. } => "Recursive Union".into(),
+        Operator::WorkingTable { .. } => "WorkTable Scan".into(),
         Operator::Exchange(exchange) => format!("Streaming (type: {})", stream(exchange)),
         Operator::Receive { from, .. } => format!("Receive from fragment {}", from.0),
     }
@@ -147,8 +150,18 @@ impl Printer<'_> {
             }
             Operator::Window(window) => commas(window.calls.iter().map(|(c, _)| self.column(c.id))),
             Operator::Join(join) => self.columns(join.kind.mark().as_slice()),
+            Operator::Repeat(repeat) => {
+                let element = |(element, array): &(Column, Column)| {
+                    defined(element, format!("unnest({})", self.column(array.id)))
+                };
+                let index =
+                    defined(&repeat.index, format!("0 up to {}", self.column(repeat.count.id)));
+                commas(repeat.elements.iter().map(element).chain([index]))
+            }
             Operator::Values { columns, .. }
             | Operator::UnionAll { columns, .. }
+            | Operator::Recursion { columns, .. }
+            | Operator::WorkingTable { columns }
             | Operator::Receive { columns, .. } => self.columns(columns),
             _ => String::new(),
         };

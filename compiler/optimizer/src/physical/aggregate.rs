@@ -9,7 +9,7 @@ use shardlift_plan::{
 
 use super::graph::{Graph, Set};
 use super::join::VALUES_PER_NODE;
-use super::region::{self, Region};
+use super::region::Region;
 use super::{Placed, Planner, placement};
 use crate::columns::ColumnSet;
 use crate::cost;
@@ -38,7 +38,7 @@ impl Planner<'_, '_> {
             Operator::Aggregate(below) => {
                 self.aggregate(below, tree::only(input.inputs), &key_columns(&aggregate))?
             }
-            _ if region::starts_at(&input) => self.joins(input, Some(&mut aggregate))?,
+            _ if self.starts_region(&input) => self.joins(input, Some(&mut aggregate))?,
             _ => self.place(input)?,
         };
         // The order of additions shows in a sum of floats, and copies must not differ.

@@ -49,6 +49,7 @@ impl Planner<'_, '_> {
         rows: f64,
         reduction: Reduction,
     ) -> Placed {
+        let repeats = self.stream_working_table(&mut inputs, &mut join);
         if join.condition.iter().any(Expr::is_volatile) {
             inputs = inputs.map(|input| self.once(input));
         }
@@ -81,7 +82,9 @@ impl Planner<'_, '_> {
         let [on_left, on_right] = self.skew(&join, &by, &shape, way.moves);
         let left = self.moved(left, way.moves[0], on_left, &mut join.keys, &by, 0);
         let right = self.moved(right, way.moves[1], on_right, &mut join.keys, &by, 1);
-        self.offer_filters(&mut join, left.rows(), &right);
+        if !repeats && self.statement.context.settings.optimizer {
+            self.offer_filters(&mut join, left.rows(), &right);
+        }
 
         let placement =
             placement::of_join(join.kind, &left.placement, &right.placement, &join.keys);

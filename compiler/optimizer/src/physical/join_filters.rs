@@ -99,7 +99,7 @@ pub(super) fn reaches_a_scan(plan: &mut Plan, column: ColumnId) -> bool {
 /// The cost of `plan` that shrinks with the rows that its streaming scan passes on.
 pub(super) fn reducible_work(plan: &Plan) -> f64 {
     match plan.operator {
-        Operator::Scan(_) | Operator::Values { .. } => 0.0,
+        Operator::Scan(_) | Operator::Values { .. } | Operator::WorkingTable { .. } => 0.0,
         _ => {
             let below: f64 = plan.inputs.iter().map(|input| input.estimate.cost).sum();
             plan.estimate.cost - below + reducible_work(&plan.inputs[0])

@@ -7,13 +7,14 @@ mod join;
 pub(crate) mod join_filters;
 mod movement;
 mod placement;
+mod recursion;
 mod region;
 mod search;
 mod skew;
 
 use shardlift_plan::{
     Column, ColumnId, Distribution, Estimate, Exchange, Expr, Limit, Operator, Placement, Plan,
-    Result, Scan, Site, Sort, Source, Window,
+    Repeat, Result, Scan, Site, Sort, Source, Window,
 };
 
 use self::movement::Cluster;
@@ -32,7 +33,7 @@ pub(crate) fn run(plan: Plan, statement: &mut Statement) -> Result<Plan> {
         nodes: context.nodes.max(1) as f64,
         distribution: context.settings.join_distribution,
     };
-    let mut planner = Planner { statement, cluster, carried };
+    let mut planner = Planner { working_rows: None, statement, cluster, carried };
     let placed = planner.place(plan)?;
     Ok(match planner.statement.target {
         Some(target) => planner.deliver(placed, target).plan,
@@ -74,11 +75,13 @@ struct Planner<'s, 'a> {
     statement: &'s mut Statement<'a>,
     cluster: Cluster,
     carried: ColumnSet,
+    /// The rows of a round, within the repeated part of a recursion.
+    working_rows: Option<f64>,
 }
 
 impl Planner<'_, '_> {
     fn place(&mut self, plan: Plan) -> Result<Placed> {
-        if region::starts_at(&plan) {
+        if self.starts_region(&plan) {
             return self.joins(plan, None);
         }
         let scan_filter = is_scan_filter(&plan);
@@ -98,6 +101,8 @@ impl Planner<'_, '_> {
             }
             Operator::Aggregate(aggregate) => self.aggregate(aggregate, only(plan.inputs), &[]),
             Operator::UnionAll { columns, inputs } => self.union(columns, inputs, plan.inputs),
+            Operator::Recursion { .. } => self.recursion(plan),
+            Operator::WorkingTable { .. } => Ok(self.working_table(plan)),
             operator => {
                 let input = self.place(only(plan.inputs))?;
                 Ok(self.unary(input, operator))
@@ -115,6 +120,7 @@ impl Planner<'_, '_> {
             Operator::Sort(sort) => self.sort(input, sort),
             Operator::Limit(limit) => self.limit(input, limit),
             Operator::Window(window) => self.window(input, window),
+            Operator::Repeat(repeat) => self.repeat(input, repeat),
             Operator::Project(outputs) => {
                 self.statement.estimator.define(&outputs, rows);
                 input.placement = placement::through(&input.placement, &outputs);
@@ -277,6 +283,25 @@ impl Planner<'_, '_> {
             self.statement.estimator.opaque(*column, rows);
         }
         self.over(input, Operator::Window(window), rows, cost::sort(rows, rows))
+    }
+
+    fn repeat(&mut self, input: Placed, repeat: Repeat) -> Placed {
+        const USUAL_COPIES: f64 = 10.0;
+        let constant = match &input.plan.operator {
+            Operator::Project(outputs) => {
+                outputs.iter().find(|(column, _)| *column == repeat.count)
+            }
+            _ => None,
+        };
+        let copies = constant.and_then(|(_, count)| count.as_literal()?.as_int());
+        let copies = copies.map_or(USUAL_COPIES, |copies| copies as f64);
+        self.statement.estimator.opaque(repeat.index, copies);
+        let rows = input.rows() * copies;
+        repeat
+            .elements
+            .iter()
+            .for_each(|(element, _)| self.statement.estimator.opaque(*element, rows));
+        self.over(input, Operator::Repeat(repeat), rows, rows * cost::BATCHED_ROW)
     }
 
     /// Each row must come out once, so replicated inputs meet others as one copy.

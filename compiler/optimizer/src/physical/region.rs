@@ -45,14 +45,18 @@ fn is_movable(plan: &Plan) -> bool {
     }
 }
 
-pub(super) fn starts_at(plan: &Plan) -> bool {
-    matches!(plan.operator, Operator::Join(_)) || is_movable(plan)
-}
-
 impl Planner<'_, '_> {
+    fn reorders(&self) -> bool {
+        self.statement.context.settings.optimizer
+    }
+
+    pub(super) fn starts_region(&self, plan: &Plan) -> bool {
+        matches!(plan.operator, Operator::Join(_)) || self.reorders() && is_movable(plan)
+    }
+
     /// Plans the region that starts at `plan`. Part of the aggregate `above` may move into it.
     pub(super) fn joins(&mut self, plan: Plan, above: Option<&mut Aggregate>) -> Result<Placed> {
-        let (mut region, movable) = (Region::default(), is_movable(&plan));
+        let (mut region, movable) = (Region::default(), self.reorders() && is_movable(&plan));
         match plan.operator {
             Operator::Join(join) if !movable => {
                 let (left, right) = both(plan.inputs);

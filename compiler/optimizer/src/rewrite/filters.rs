@@ -45,6 +45,13 @@ fn push(plan: Plan, terms: Vec<Expr>) -> Plan {
             push_to_input(plan, below, above)
         }
         Operator::UnionAll { .. } => union(plan, terms),
+        Operator::Repeat(_) => {
+            let passed = ColumnSet::of(&plan.inputs[0]);
+            // A row without copies must not make a term fail.
+            let (below, above) =
+                terms.into_iter().partition(|t| passed.covers(t) && is_harmless(t));
+            push_to_input(plan, below, above)
+        }
         _ => filter(map_inputs(plan, run), terms),
     }
 }

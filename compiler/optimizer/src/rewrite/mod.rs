@@ -4,6 +4,7 @@ pub(crate) mod aggregates;
 mod casts;
 pub(crate) mod filters;
 pub(crate) mod fold;
+pub(crate) mod grouping_sets;
 mod implied;
 pub(crate) mod limits;
 pub(crate) mod outer_joins;

@@ -83,7 +83,7 @@ impl Pruner {
             Operator::Limit(_) => true,
             Operator::Aggregate(aggregate) => aggregate.keeps_order(),
             Operator::Exchange(Exchange::Gather { order }) => !order.is_empty(),
-            Operator::Project(_) | Operator::Filter(_) => ordered,
+            Operator::Project(_) | Operator::Filter(_) | Operator::Repeat(_) => ordered,
             _ => false,
         };
         match plan.operator {

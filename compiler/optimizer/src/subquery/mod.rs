@@ -14,10 +14,10 @@ use crate::expr::{coalesce, not};
 use crate::facts::{columns_without_nulls, drop_null_safety, is_one_row, matches_at_most_once};
 use crate::passes::Statement;
 use crate::rewrite::{filters, outer_joins};
-use crate::tree::{any_expr, any_operator, both, extend, filter, only, try_map_inputs};
+use crate::tree::{any_expr, any_operator, both, extend, filter, is_passed, only, try_map_inputs};
 
 pub(crate) fn run(mut plan: Plan, statement: &mut Statement) -> Result<Plan> {
-    if has_subquery(&plan) {
+    if statement.context.settings.optimizer && has_subquery(&plan) {
         // Otherwise a copy of the outer side could be a cross product, and `IN` under a filter
         // would be lowered although it is a plain semi join.
         plan = filters::run(outer_joins::run(plan));
@@ -52,6 +52,9 @@ fn remove(plan: Plan, statement: &mut Statement) -> Result<Plan> {
 
     let mut lifted = Vec::new();
     if is_correlated(&left, &right) {
+        if kind == JoinKind::Inner && is_function_of_a_row(&right) {
+            return Ok(filter(graft(left, right), condition));
+        }
         let filters: &[Expr] = if let JoinKind::Any(_) = kind { &[] } else { &condition };
         let mut unnester = Unnester::new(left, filters, statement);
         let pads = matches!(kind, JoinKind::Left | JoinKind::Single) && !condition.is_empty();
@@ -67,6 +70,29 @@ fn remove(plan: Plan, statement: &mut Statement) -> Result<Plan> {
     }
     condition.splice(..0, lifted);
     self::join(left, kind, right, condition, statement)
+}
+
+/// Whether `plan` only computes, filters and repeats, starting from a row without columns.
+fn is_function_of_a_row(plan: &Plan) -> bool {
+    match &plan.operator {
+        Operator::Values { columns, rows } => columns.is_empty() && rows.len() == 1,
+        Operator::Project(_) | Operator::Filter(_) | Operator::Repeat(_) => {
+            is_function_of_a_row(&plan.inputs[0])
+        }
+        _ => false,
+    }
+}
+
+/// Applies such a plan to each row of `rows`.
+fn graft(rows: Plan, function: Plan) -> Plan {
+    match function.operator {
+        Operator::Values { .. } => rows,
+        Operator::Project(mut outputs) => {
+            outputs.retain(|output| !is_passed(output));
+            extend(graft(rows, only(function.inputs)), outputs)
+        }
+        operator => graft(rows, only(function.inputs)).then(operator),
+    }
 }
 
 /// An uncorrelated join, null-safe only where there may be NULLs.

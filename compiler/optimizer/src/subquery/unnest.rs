@@ -11,8 +11,8 @@
 use std::mem;
 
 use shardlift_plan::{
-    Aggregate, AggregateFunction, Column, Comparison, DataType, Expr, ExprKind, JoinKind, Limit,
-    Operator, Plan, Result, SortKey, Window,
+    Aggregate, AggregateFunction, Column, Comparison, DataType, Error, Expr, ExprKind, JoinKind,
+    Limit, Operator, Plan, Result, SortKey, Window,
 };
 
 use super::copy::Renaming;
@@ -53,6 +53,8 @@ pub(super) struct Unnester<'s, 'a> {
     outer_columns: ColumnSet,
     /// Terms that an outer row must pass for the subquery to matter to it.
     guard: Vec<Expr>,
+    /// The outer columns that the rows of the recursion being lifted are tagged with.
+    carried: Vec<Column>,
     statement: &'s mut Statement<'a>,
 }
 
@@ -60,7 +62,13 @@ impl<'s, 'a> Unnester<'s, 'a> {
     pub fn new(outer: Plan, condition: &[Expr], statement: &'s mut Statement<'a>) -> Self {
         let outer_columns = ColumnSet::of(&outer);
         let guard = condition.iter().filter(|t| outer_columns.covers(t) && !t.is_volatile());
-        Self { guard: guard.cloned().collect(), outer_columns, outer, statement }
+        Self {
+            carried: Vec::new(),
+            guard: guard.cloned().collect(),
+            outer_columns,
+            outer,
+            statement,
+        }
     }
 
     pub fn into_outer(self) -> Plan {
@@ -95,6 +103,9 @@ impl<'s, 'a> Unnester<'s, 'a> {
     }
 
     fn lift(&mut self, plan: Plan) -> Result<Lifted> {
+        if let Operator::Recursion { .. } = plan.operator {
+            return self.recursion(plan);
+        }
         let inputs = plan.inputs.into_iter().map(|input| self.lift(input));
         let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
         match plan.operator {
@@ -102,6 +113,10 @@ impl<'s, 'a> Unnester<'s, 'a> {
             Operator::Join(join) => {
                 let right = inputs.remove(1);
                 self.join(inputs.remove(0), join.kind, right, join.condition)
+            }
+            Operator::WorkingTable { mut columns } => {
+                let terms = self.add_tags(&self.carried.clone(), &mut columns);
+                Ok(Lifted::new(Plan::new(Operator::WorkingTable { columns }, Vec::new()), terms))
             }
             leaf if inputs.is_empty() => Ok(Lifted::new(Plan::new(leaf, Vec::new()), Vec::new())),
             operator => self.unary(inputs.remove(0), operator),
@@ -369,13 +384,48 @@ impl<'s, 'a> Unnester<'s, 'a> {
         for (input, sources) in inputs.iter_mut().zip(&mut sources) {
             sources.extend(self.tag(input, &outer)?.iter().map(|tag| tag.id));
         }
-        let tags: Vec<Column> =
-            outer.iter().map(|&column| self.statement.another(column)).collect();
-        columns.extend(&tags);
-        let terms = tags.into_iter().zip(outer).map(|(tag, outer)| not_distinct(tag, outer));
+        let terms = self.add_tags(&outer, &mut columns);
         let inputs = inputs.into_iter().map(|input| input.plan).collect();
         let plan = Plan::new(Operator::UnionAll { columns, inputs: sources }, inputs);
-        Ok(Lifted::new(plan, terms.collect()))
+        Ok(Lifted::new(plan, terms))
+    }
+
+    /// Adds a stand-in for each of `outer` to `columns`, and returns the terms that bind them.
+    fn add_tags(&mut self, outer: &[Column], columns: &mut Vec<Column>) -> Vec<Expr> {
+        let term = |&outer: &Column| {
+            let tag = self.statement.another(outer);
+            columns.push(tag);
+            not_distinct(tag, outer)
+        };
+        outer.iter().map(term).collect()
+    }
+
+    /// Runs the recursions of all outer rows as one, in which each row carries its outer values.
+    fn recursion(&mut self, mut plan: Plan) -> Result<Lifted> {
+        let mut exprs = Vec::new();
+        plan.walk(&mut |below| below.operator.for_each_expr(|expr| exprs.push(expr)));
+        let outer = self.mentioned(exprs);
+        if !outer.is_empty() && self.outer.working_tables() > 0 {
+            return Err(Error::unsupported("a recursive query that mentions the rows of another"));
+        }
+        let (around, mut terms) = (mem::replace(&mut self.carried, outer.clone()), Vec::new());
+        if let Operator::Recursion { columns, inputs: sources, .. } = &mut plan.operator {
+            for (input, sources) in plan.inputs.iter_mut().zip(sources) {
+                let mut lifted = self.lift(tree::take(input))?;
+                // Values that no outer row has might never come to an end.
+                if !outer.is_empty() {
+                    let tags = match lifted.plan.working_tables() {
+                        0 => self.confine(&mut lifted, &outer)?,
+                        _ => self.bind(&mut lifted, &outer)?,
+                    };
+                    sources.extend(outer.iter().map(|column| tags.0[&column.id].id));
+                }
+                *input = lifted.plan;
+            }
+            terms = self.add_tags(&outer, columns);
+        }
+        self.carried = around;
+        Ok(Lifted::new(plan, terms))
     }
 }
 

@@ -26,7 +26,7 @@ use crate::syntax::{Syntax, offset};
 use crate::{Catalog, Query, Statement};
 
 /// Statements of other databases that sqlparser does not know.
-const LACKING: [&str; 5] = ["backup", "restore", "summarize", "from", "table"];
+const LACKING: [&str; 4] = ["backup", "restore", "summarize", "table"];
 
 pub fn bind(syntax: &mut Syntax, catalog: &dyn Catalog) -> Result<Statement> {
     while syntax.eat_token(Token::SemiColon) {}

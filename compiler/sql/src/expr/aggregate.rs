@@ -85,17 +85,14 @@ impl<'t> Binder<'t, '_, '_> {
 
     /// An aggregate belongs to the innermost query whose columns it mentions.
     pub(super) fn aggregate(&mut self, aggregate: &Aggregate, call: &Call<'t>) -> Result<Expr> {
-        let mentions: Vec<usize> = self.levels.iter().map(|level| level.mentions.len()).collect();
         let waiting = (self.take_steps(), std::mem::take(&mut self.level().guards));
-        let Operands { args, order, filter } =
-            self.in_clause("the arguments of an aggregate", |this| this.aggregate_operands(call))?;
+        let (Operands { args, order, filter }, owner) = self.with_owner(|this| {
+            this.in_clause("the arguments of an aggregate", |this| this.aggregate_operands(call))
+        })?;
         let steps = self.take_steps();
         (self.level().steps, self.level().guards) = waiting;
 
-        let current = self.levels.len() - 1;
-        let mentioned = |&index: &usize| self.levels[index].mentions.len() > mentions[index];
-        let owner = (0..=current).rfind(mentioned).unwrap_or(current);
-        if owner != current && !steps.is_empty() {
+        if owner + 1 != self.levels.len() && !steps.is_empty() {
             return Err(Error::unsupported("a subquery in an aggregate of an outer query"));
         }
         let level = &mut self.levels[owner];
@@ -103,7 +100,7 @@ impl<'t> Binder<'t, '_, '_> {
             let message = format!("aggregate functions are not allowed in {clause}");
             return Err(Error::new(SqlState::GROUPING_ERROR, message));
         }
-        level.mentions.truncate(mentions[owner]);
+
         level.aggregate_steps.extend(steps);
 
         aggregate.apply(call, args, order, &mut |function, args, distinct, ty| {

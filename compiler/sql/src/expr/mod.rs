@@ -10,17 +10,20 @@ mod function;
 mod literal;
 mod operator;
 mod predicate;
+mod row;
+mod series;
 mod step;
 mod subquery;
 mod text;
 mod window;
 
+pub use series::Series;
 use shardlift_plan::{Error, Expr, Result};
 use sqlparser::ast;
 pub use step::{Guard, Step};
 
 use crate::binder::Binder;
-use crate::syntax::position;
+use crate::syntax::{plain_call, position};
 use crate::typing::{Operand, not, not_if};
 
 /// Points an error at `expr`, unless it points somewhere more precise.
@@ -55,6 +58,9 @@ impl<'t> Binder<'t, '_, '_> {
 
     fn typed_expr(&mut self, expr: &'t ast::Expr) -> Result<Expr> {
         use ast::Expr::*;
+        if let Some(test) = self.row_test(expr)? {
+            return Ok(test);
+        }
         match expr {
             Identifier(name) => self.column_or_alias(name),
             CompoundIdentifier(names) => self.qualified_column(names),
@@ -91,6 +97,12 @@ impl<'t> Binder<'t, '_, '_> {
             Case { operand, conditions, else_result, case_token: _, end_token: _ } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
             }
+            Function(function) if let Some(args) = plain_call(function, "grouping") => {
+                self.grouping_call(args)
+            }
+            Function(function) if let Some(call) = series::Call::of(function) => {
+                self.series_value(call)
+            }
             Function(function) => self.function(function),
             _ => self.function_with_keywords(expr),
         }
@@ -120,9 +132,7 @@ fn unsupported_expr(expr: &ast::Expr) -> Error {
     Error::unsupported(match expr {
         Array(_) | CompoundFieldAccess { .. } => "an array, subscript or field selection",
         Tuple(_) => "a row expression",
-        GroupingSets(_) => "GROUPING SETS",
-        Cube(_) => "CUBE",
-        Rollup(_) => "ROLLUP",
+
         Collate { .. } => "COLLATE",
         AtTimeZone { .. } => "AT TIME ZONE",
         SimilarTo { .. } => "SIMILAR TO",

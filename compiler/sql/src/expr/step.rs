@@ -1,7 +1,7 @@
 //! Columns that an expression needs added to its rows: the results of subqueries and windows, and operands
 //! that it uses twice but must evaluate once.
 
-use shardlift_plan::{Column, Expr, ExprKind, JoinKind, Result};
+use shardlift_plan::{Column, Expr, ExprKind, JoinKind, Plan, Result};
 use sqlparser::ast;
 
 use super::window::WindowStep;
@@ -44,6 +44,17 @@ impl Step {
             Self::Join { condition, .. } => condition,
             Self::Compute(_, expr) => std::slice::from_mut(expr),
             Self::Window(window) => &mut window.operands,
+        }
+    }
+
+    /// Changes the expressions inside the subquery.
+    pub fn change_subquery(&mut self, change: &impl Fn(&mut Expr)) {
+        fn visit(plan: &mut Plan, change: &impl Fn(&mut Expr)) {
+            plan.operator.for_each_expr_mut(change);
+            plan.inputs.iter_mut().for_each(|input| visit(input, change));
+        }
+        if let Self::Join { subquery, .. } = self {
+            visit(&mut subquery.plan, change);
         }
     }
 
@@ -106,7 +117,7 @@ impl<'t> Binder<'t, '_, '_> {
         Ok(operand.clone())
     }
 
-    fn computed(&mut self, expr: Expr) -> Expr {
+    pub(super) fn computed(&mut self, expr: Expr) -> Expr {
         let column = self.new_column("operand", expr.ty);
         self.level().steps.push(Step::Compute(column, expr));
         column.into()

@@ -5,26 +5,32 @@ use shardlift_plan::{
 };
 use sqlparser::ast::{self, BinaryOperator};
 
-use super::Step;
 use super::operator::comparison;
 use super::step::guarded;
+use super::{Step, row};
 use crate::binder::Binder;
 use crate::query::Bound;
-use crate::rows::Rows;
+use crate::rows::{Rows, conjuncts};
 use crate::syntax::unnested;
-use crate::typing::{Operand, compare, not};
+use crate::typing::{Operand, not};
 
 impl<'t> Binder<'t, '_, '_> {
     pub(super) fn scalar_subquery(&mut self, query: &'t ast::Query) -> Result<Expr> {
+        match <[Expr; 1]>::try_from(self.single_row(query)?) {
+            Ok([value]) => Ok(value),
+            Err(_) => {
+                Err(Error::new(SqlState::SYNTAX_ERROR, "subquery must return only one column"))
+            }
+        }
+    }
+
+    pub(super) fn single_row(&mut self, query: &'t ast::Query) -> Result<Vec<Expr>> {
         let Bound { rows, outputs } = self.query(query)?;
-        let [output] = outputs.as_slice() else {
-            return Err(Error::new(SqlState::SYNTAX_ERROR, "subquery must return only one column"));
-        };
         // A second row is no error where the value is not asked for.
         let guard = if has_one_row_at_most(&rows.plan) { Vec::new() } else { self.guard()? };
         let condition = (!guard.is_empty()).then(|| guarded(guard, Expr::boolean(true)));
         self.join_subquery(JoinKind::Single, rows, Vec::from_iter(condition));
-        Ok(output.column.into())
+        Ok(outputs.iter().map(|output| output.column.into()).collect())
     }
 
     pub(super) fn exists(&mut self, query: &'t ast::Query) -> Result<Expr> {
@@ -58,11 +64,10 @@ impl<'t> Binder<'t, '_, '_> {
         test: Comparison,
         query: &'t ast::Query,
     ) -> Result<Expr> {
-        let left = match unnested(left) {
-            ast::Expr::Tuple(items) if test == Comparison::Equal => items,
-            single => std::slice::from_ref(single),
-        };
-        let left = left.iter().map(|item| self.join_operand(item)).collect::<Result<Vec<_>>>()?;
+        let left = row::fields(left).unwrap_or_else(|| vec![left]);
+        row::check_length(left.len())?;
+        let left =
+            left.into_iter().map(|item| self.join_operand(item)).collect::<Result<Vec<_>>>()?;
         let Bound { rows, outputs } = self.query(query)?;
         if outputs.len() != left.len() {
             let amount = if outputs.len() > left.len() { "many" } else { "few" };
@@ -71,10 +76,11 @@ impl<'t> Binder<'t, '_, '_> {
                 format!("subquery has too {amount} columns"),
             ));
         }
-        let right = outputs.iter().map(|output| Expr::from(output.column).into());
-        let condition = left.into_iter().zip(right).map(|(left, right)| compare(test, left, right));
+        let right: Vec<Operand> =
+            outputs.iter().map(|output| Expr::from(output.column).into()).collect();
+        let condition = conjuncts(row::compare_rows(test, &left, &right)?);
         let mark = self.new_column("any", DataType::Boolean);
-        self.join_subquery(JoinKind::Any(mark), rows, condition.collect::<Result<_>>()?);
+        self.join_subquery(JoinKind::Any(mark), rows, condition);
         Ok(mark.into())
     }
 

@@ -11,7 +11,9 @@ use crate::binder::Binder;
 use crate::error::{error, refuse};
 use crate::rows::Rows;
 use crate::scope::Field;
-use crate::syntax::{name_position, offset, relation_name, simple_name};
+use crate::syntax::{
+    function_name, name_position, offset, plain_arguments, relation_name, simple_name,
+};
 
 impl<'t> Binder<'t, '_, '_> {
     pub fn from(&mut self, items: &'t [ast::TableWithJoins]) -> Result<Rows> {
@@ -29,6 +31,33 @@ impl<'t> Binder<'t, '_, '_> {
             TableFactor::Table {
                 name,
                 alias,
+                args: Some(ast::TableFunctionArgs { args, settings: None }),
+                with_ordinality,
+                sample: None,
+                ..
+            }
+            | TableFactor::Function { name, args, with_ordinality, alias, lateral: _ } => {
+                let call = function_name(name).zip(plain_arguments(args));
+                let (function, args) =
+                    call.ok_or_else(|| Error::unsupported("this function call in FROM"))?;
+                self.function_in_from(function, args, *with_ordinality, alias.as_ref())
+                    .map_err(|it| it.at(name_position(name)))
+            }
+            TableFactor::UNNEST {
+                alias,
+                array_exprs,
+                with_ordinality,
+                with_offset: false,
+                with_offset_alias: None,
+            } => self.function_in_from(
+                "unnest",
+                array_exprs.iter().collect(),
+                *with_ordinality,
+                alias.as_ref(),
+            ),
+            TableFactor::Table {
+                name,
+                alias,
                 args,
                 with_hints,
                 version,
@@ -42,7 +71,7 @@ impl<'t> Binder<'t, '_, '_> {
                 let hinted = !with_hints.is_empty() || !index_directives.is_empty();
                 let narrowed = version.is_some() || !partitions.is_empty() || json_path.is_some();
                 let clauses = [
-                    (args.is_some() || *with_ordinality, "a function in FROM"),
+                    (args.is_some() || *with_ordinality, "this function call in FROM"),
                     (sample.is_some(), "TABLESAMPLE"),
                     (inheritance.is_some(), "table inheritance"),
                     (hinted || narrowed, "this clause after a table's name"),
@@ -70,11 +99,25 @@ impl<'t> Binder<'t, '_, '_> {
                 self.bring_into_scope(Bound { rows, outputs }, None, Some(alias))
             }
             TableFactor::Derived { .. } => Err(Error::unsupported("TABLESAMPLE")),
-            TableFactor::Function { .. }
-            | TableFactor::TableFunction { .. }
-            | TableFactor::UNNEST { .. } => Err(Error::unsupported("a function in FROM")),
+
             _ => Err(Error::unsupported("this kind of relation in FROM")),
         }
+    }
+
+    fn function_in_from(
+        &mut self,
+        name: &'t str,
+        args: Vec<&'t ast::Expr>,
+        with_ordinality: bool,
+        alias: Option<&TableAlias>,
+    ) -> Result<Rows> {
+        let mut bound = self.table_function(name, args, with_ordinality)?;
+        if let Some(alias) =
+            alias.filter(|_| bound.outputs.len() == 1 + usize::from(with_ordinality))
+        {
+            bound.outputs[0].name = alias.name.value.as_str().into();
+        }
+        self.bring_into_scope(bound, Some(&Ident::new(name)), alias)
     }
 
     /// A file, a WITH query, a table or a view.

@@ -8,20 +8,46 @@ use shardlift_plan::{Column, ColumnId, Error, Expr, Result, SqlState};
 use sqlparser::ast::{self, GroupByExpr};
 
 use super::Projection;
+use super::grouping_sets::{self, Set};
 use super::order::referenced_items;
 use super::select::{Item, Written};
 use crate::binder::Binder;
 use crate::expr::Step;
 use crate::rows::Rows;
 use crate::scope;
-use crate::syntax::unnested;
+
 use crate::typing::Operand;
 
 #[derive(Default)]
 pub(super) struct Grouping<'t> {
-    keys: Vec<(Written<'t>, Expr)>,
+    /// All different.
+    keys: Vec<Expr>,
+    /// The ways in which keys are written, with their positions.
+    spellings: Vec<(Written<'t>, usize)>,
+    /// None without GROUP BY.
+    sets: Vec<Set>,
     /// The condition, and the steps that it needs.
     pub having: Option<(Expr, Vec<Step>)>,
+}
+
+impl<'t> Grouping<'t> {
+    fn add(&mut self, written: Written<'t>, key: Expr) -> Result<usize> {
+        let position = self.keys.iter().position(|known| *known == key).unwrap_or_else(|| {
+            self.keys.push(key);
+            self.keys.len() - 1
+        });
+        if !self.spellings.contains(&(written, position)) {
+            self.spellings.push((written, position));
+        }
+        super::check_width(self.spellings.len()).map(|()| position)
+    }
+}
+
+fn key_positions(args: &[Expr], keys: &[(Column, Expr)]) -> Result<Vec<usize>> {
+    let positions = args.iter().map(|arg| keys.iter().position(|(_, key)| key == arg));
+    let message =
+        "arguments to GROUPING must be grouping expressions of the associated query level";
+    positions.collect::<Option<_>>().ok_or_else(|| Error::new(SqlState::GROUPING_ERROR, message))
 }
 
 impl<'t> Binder<'t, '_, '_> {
@@ -30,39 +56,78 @@ impl<'t> Binder<'t, '_, '_> {
         clause: &'t GroupByExpr,
         items: &[Item<'t>],
     ) -> Result<Grouping<'t>> {
-        let list = match clause {
-            GroupByExpr::Expressions(list, modifiers) if modifiers.is_empty() => list,
-            GroupByExpr::Expressions(..) => return Err(Error::unsupported("WITH after GROUP BY")),
-            GroupByExpr::All(_) => return Err(Error::unsupported("GROUP BY ALL")),
-        };
-        let list = list.iter().flat_map(|entry| match entry {
-            ast::Expr::Tuple(entries) if !entries.is_empty() => entries,
-            _ => std::slice::from_ref(entry),
-        });
-        let mut keys = Vec::new();
-        for entry in list.map(unnested) {
-            // Here, unlike in ORDER BY, a column of the input wins over an output of its name.
-            let fields = self.level().scope.visible();
-            let referenced = match entry {
-                ast::Expr::Identifier(name) if scope::find(fields, None, name)?.is_some() => {
-                    Vec::new()
-                }
-                _ => referenced_items(entry, items, "GROUP BY")?,
-            };
-            let written =
-                referenced.first().map_or(Written::Expr(entry), |&index| items[index].value);
-            if let ast::Expr::Identifier(name) = entry
-                && referenced.iter().any(|&it| items[it].value != written)
+        let mut grouping = Grouping::default();
+        grouping.sets = match clause {
+            GroupByExpr::Expressions(list, modifiers)
+                if modifiers.is_empty() && list.is_empty() =>
             {
-                return Err(scope::ambiguous(name));
+                Vec::new()
             }
-            keys.push((
-                written,
-                self.in_clause("GROUP BY", |this| this.written_operand(written))?.expr,
-            ));
-            super::check_width(keys.len())?;
+            GroupByExpr::Expressions(list, modifiers) if modifiers.is_empty() => {
+                grouping_sets::expand(list, &mut |entry| self.key(entry, items, &mut grouping))?
+            }
+            GroupByExpr::All(modifiers) if modifiers.is_empty() => {
+                self.group_by_all(items, &mut grouping)?
+            }
+            _ => return Err(Error::unsupported("WITH after GROUP BY")),
+        };
+        Ok(grouping)
+    }
+
+    /// Binds an entry of GROUP BY, and gives its position among the keys.
+    fn key(
+        &mut self,
+        entry: &'t ast::Expr,
+        items: &[Item<'t>],
+        grouping: &mut Grouping<'t>,
+    ) -> Result<usize> {
+        // Here, unlike in ORDER BY, a column of the input wins over an output of its name.
+        let fields = self.level().scope.visible();
+        let referenced = match entry {
+            ast::Expr::Identifier(name) if scope::find(fields, None, name)?.is_some() => Vec::new(),
+            _ => referenced_items(entry, items, "GROUP BY")?,
+        };
+        let written = referenced.first().map_or(Written::Expr(entry), |&index| items[index].value);
+        if let ast::Expr::Identifier(name) = entry
+            && referenced.iter().any(|&it| items[it].value != written)
+        {
+            return Err(scope::ambiguous(name));
         }
-        Ok(Grouping { keys, having: None })
+        let key = self.in_clause("GROUP BY", |this| this.grouped_operand(written, grouping))?.expr;
+        grouping.add(written, key)
+    }
+
+    /// Groups by the outputs that depend on the row alone.
+    fn group_by_all(
+        &mut self,
+        items: &[Item<'t>],
+        grouping: &mut Grouping<'t>,
+    ) -> Result<Vec<Set>> {
+        let mut set = Set::new();
+        for item in items {
+            let (steps, series) = (self.level().steps.len(), self.level().series.len());
+            let (key, level) = (self.written_operand(item.value)?.expr, self.level());
+            let (mut varies, mut is_late) = (key.is_volatile(), false);
+            let mut note = |column: Column| {
+                varies = true;
+                let late = level
+                    .aggregates
+                    .iter()
+                    .map(|it| it.0)
+                    .chain(level.groupings.iter().map(|it| it.0));
+                is_late |= late.into_iter().any(|late| late == column);
+            };
+            key.for_each_column(&mut note);
+            level.steps[steps..].iter().for_each(|step| step.for_each_column(&mut note));
+            is_late |= level.steps[steps..].iter().any(|step| matches!(step, Step::Window(_)));
+            if varies && !is_late {
+                set.insert(grouping.add(item.value, key)?);
+            } else {
+                level.steps.truncate(steps);
+                level.series.truncate(series);
+            }
+        }
+        Ok(if set.is_empty() { Vec::new() } else { vec![set] })
     }
 
     /// Binds an expression that is evaluated after grouping. One written just as a key is that key,
@@ -72,8 +137,8 @@ impl<'t> Binder<'t, '_, '_> {
         written: Written<'t>,
         grouping: &Grouping<'t>,
     ) -> Result<Operand> {
-        match grouping.keys.iter().find(|(key, _)| *key == written) {
-            Some((_, key)) => Ok(key.clone().into()),
+        match grouping.spellings.iter().find(|(key, _)| *key == written) {
+            Some((_, key)) => Ok(grouping.keys[*key].clone().into()),
             None => self.written_operand(written),
         }
     }
@@ -86,23 +151,45 @@ impl<'t> Binder<'t, '_, '_> {
         items: &[Item<'t>],
         exprs: &mut [Expr],
     ) -> Result<Rows> {
-        let Grouping { keys, mut having } = grouping;
+        let Grouping { keys: written_keys, spellings, sets, mut having } = grouping;
         let (mut steps, level) = (self.take_steps(), self.level());
-        if keys.is_empty() && having.is_none() && level.aggregates.is_empty() {
+        let groupings = std::mem::take(&mut level.groupings);
+        if sets.is_empty()
+            && having.is_none()
+            && level.aggregates.is_empty()
+            && groupings.is_empty()
+        {
             return Step::apply_all(steps, rows);
         }
         let calls = std::mem::take(&mut level.aggregates);
         let rows = Step::apply_all(std::mem::take(&mut level.aggregate_steps), rows)?;
+        // With several sets a key is NULL in some rows, so it cannot keep the id of its input.
+        let has_sets = sets.len() > 1;
         let mut projection = Projection::over(&rows);
-        for (written, key) in keys {
-            if projection.columns.iter().all(|(_, known)| *known != key) {
-                let item = items.iter().find(|item| item.value == written);
-                projection.add(&item.map_or_else(|| "key".into(), |it| it.name.clone()), key, self);
-            }
+        let inputs =
+            if has_sets { std::mem::take(&mut projection.unused) } else { FxHashSet::default() };
+        for (position, key) in written_keys.into_iter().enumerate() {
+            let written = spellings.iter().find(|(_, key)| *key == position).map(|it| it.0);
+            let item = items.iter().find(|item| Some(item.value) == written);
+            projection.add(&item.map_or_else(|| "key".into(), |it| it.name.clone()), key, self);
         }
         let Projection { columns: keys, unused } = projection;
+        for (item, expr) in items
+            .iter()
+            .zip(&mut *exprs)
+            .filter(|(_, expr)| has_sets && expr.as_literal().is_some())
+        {
+            // A constant is NULL in the sets that lack it only if it is that very key.
+            if let Some((_, key)) = spellings.iter().find(|(written, _)| *written == item.value) {
+                *expr = keys[*key].0.into();
+            }
+        }
 
-        let mut check = Check { keys: &keys, ungrouped: unused, offender: None };
+        let mut check = Check {
+            keys: &keys,
+            ungrouped: if has_sets { inputs } else { unused },
+            offender: None,
+        };
         exprs.iter_mut().for_each(|expr| check.expr(expr));
         steps.iter_mut().for_each(|step| check.step(step));
         if let Some((condition, steps)) = &mut having {
@@ -113,7 +200,18 @@ impl<'t> Binder<'t, '_, '_> {
             return Err(self.ungrouped(column));
         }
 
-        let mut rows = rows.aggregate(keys, calls)?;
+        let positions = groupings.iter().map(|(_, args)| key_positions(args, &keys));
+        let positions = positions.collect::<Result<Vec<_>>>()?;
+        let (rows, number) = match has_sets {
+            true => self
+                .aggregate_sets(rows, &keys, &sets, calls)
+                .map(|(rows, number)| (rows, Some(number)))?,
+            false => (rows.aggregate(keys, calls)?, None),
+        };
+        let values =
+            positions.iter().map(|keys| grouping_sets::grouping_value(keys, &sets, number));
+        let mut rows =
+            rows.extend(groupings.iter().map(|(column, _)| *column).zip(values).collect())?;
         if let Some((condition, steps)) = having {
             rows = Step::apply_all(steps, rows)?.filter(condition)?;
         }
@@ -148,15 +246,25 @@ impl Check<'_> {
         expr.for_each_column(&mut |column| self.column(column));
     }
 
-    /// A subquery may mention only keys that are columns, and those keep their ids.
+    /// A subquery may mention only keys that are columns.
     fn step(&mut self, step: &mut Step) {
         step.own_exprs().iter_mut().for_each(|expr| self.replace_keys(expr));
+        if self.keys.iter().any(|(column, key)| key.as_column().is_some_and(|it| it != *column)) {
+            step.change_subquery(&|expr| self.replace_columns(expr));
+        }
         step.for_each_column(|column| self.column(column));
     }
 
     fn column(&mut self, column: Column) {
         if self.ungrouped.contains(&column.id) {
             self.offender.get_or_insert(column.id);
+        }
+    }
+
+    fn replace_columns(&self, expr: &mut Expr) {
+        match expr.as_column() {
+            Some(_) => self.replace_keys(expr),
+            None => expr.args.iter_mut().for_each(|arg| self.replace_columns(arg)),
         }
     }
 

@@ -2,8 +2,10 @@
 
 mod from;
 mod grouping;
+mod grouping_sets;
 mod join;
 mod order;
+mod recursion;
 mod select;
 mod set_operation;
 mod stored;
@@ -150,11 +152,11 @@ impl<'t> Binder<'t, '_, '_> {
 
 /// The body of a query that has no other clause.
 pub fn bare_body(query: &ast::Query) -> Option<&SetExpr> {
-    match query {
-        ast::Query {
-            with: None,
-            body,
-            order_by: None,
+    (query.with.is_none() && has_only_with(query)).then_some(&query.body)
+}
+
+fn has_only_with(query: &ast::Query) -> bool {
+    matches!(query, ast::Query { with: _, body: _, order_by: None,
             limit_clause: None,
             fetch: None,
             locks,
@@ -162,7 +164,5 @@ pub fn bare_body(query: &ast::Query) -> Option<&SetExpr> {
             settings: None,
             format_clause: None,
             pipe_operators,
-        } if locks.is_empty() && pipe_operators.is_empty() => Some(body),
-        _ => None,
-    }
+        } if locks.is_empty() && pipe_operators.is_empty())
 }

@@ -34,7 +34,7 @@ pub(super) fn keys(clause: Option<&ast::OrderBy>) -> Result<&[OrderByExpr]> {
     match clause {
         None => Ok(&[]),
         Some(ast::OrderBy { kind: OrderByKind::Expressions(keys), interpolate: None }) => Ok(keys),
-        Some(_) => Err(Error::unsupported("ORDER BY with ALL or INTERPOLATE")),
+        Some(_) => Err(Error::unsupported("ORDER BY with INTERPOLATE")),
     }
 }
 
@@ -122,8 +122,17 @@ impl<'t> Binder<'t, '_, '_> {
             }
             let descending = matches!(options.sort, Some(OrderBySort::Desc));
             let nulls_first = options.nulls_first.unwrap_or(descending);
-            let key = Key { index: index_of(expr, "ORDER BY")?, descending, nulls_first };
-            order.add(key, items.len()).map_err(at(expr))?;
+            let indices = match expr {
+                ast::Expr::Identifier(ast::Ident { value, quote_style: None, .. })
+                    if value == "all" && list.len() == 1 =>
+                {
+                    0..items.len()
+                }
+                _ => index_of(expr, "ORDER BY").map(|index| index..index + 1)?,
+            };
+            for index in indices {
+                order.add(Key { index, descending, nulls_first }, items.len()).map_err(at(expr))?;
+            }
         }
         Ok(order)
     }

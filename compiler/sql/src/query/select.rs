@@ -12,7 +12,9 @@ use crate::error::{error, refuse};
 use crate::expr::Step;
 use crate::rows::Rows;
 use crate::scope::{self, matches_in_any_case};
-use crate::syntax::{column_name, offset, relation_name, simple_name, unnested};
+use crate::syntax::{
+    column_name, excluding, offset, position, relation_name, simple_name, unnested,
+};
 use crate::typing::Operand;
 
 /// An entry of the select list, once `*` is expanded.
@@ -92,14 +94,15 @@ impl<'t> Binder<'t, '_, '_> {
         }
         self.level().mentions.clear();
         let items = self.items(&select.projection)?;
+        let outer = std::mem::replace(&mut self.named_windows, &select.named_window);
         let mut grouping = self.group_by(&select.group_by, &items)?;
         let rows = Step::apply_all(self.take_steps(), rows)?;
+        let rows = self.with_series(rows)?;
         if let Some(having) = &select.having {
             self.level().bans_windows = Some("HAVING");
             grouping.having = Some((self.condition(having, "HAVING")?, self.take_steps()));
             self.level().bans_windows = None;
         }
-        let outer = std::mem::replace(&mut self.named_windows, &select.named_window);
         let bound = self.output(
             rows,
             &items,
@@ -149,6 +152,7 @@ impl<'t> Binder<'t, '_, '_> {
             rows = rows.filter(condition)?;
         }
 
+        let rows = self.with_series(rows)?;
         let mut projection = Projection::over(&rows);
         let hidden: Arc<str> = "sort_key".into();
         let names = items.iter().map(|item| &item.name).chain(std::iter::repeat(&hidden));
@@ -180,6 +184,9 @@ impl<'t> Binder<'t, '_, '_> {
         };
         for entry in list {
             match entry {
+                SelectItem::UnnamedExpr(expr) if let Some((table, names)) = excluding(expr) => {
+                    self.expand_without(table, &names, position(expr).unwrap_or(0), &mut items)?;
+                }
                 SelectItem::UnnamedExpr(expr) => items.push(item(&column_name(expr), expr)),
                 SelectItem::ExprWithAlias { expr, alias } => {
                     items.push(item(simple_name(alias)?, expr))
@@ -206,6 +213,46 @@ impl<'t> Binder<'t, '_, '_> {
         }
         self.spend(items.len())?;
         Ok(items)
+    }
+
+    /// Appends the columns of `table.* EXCLUDE (names)`.
+    fn expand_without(
+        &mut self,
+        table: Option<&ast::Ident>,
+        names: &[&ast::Expr],
+        at: usize,
+        items: &mut Vec<Item<'t>>,
+    ) -> Result<()> {
+        let mut all = Vec::new();
+        if let (false, Some(table)) = (self.expand(table, at, &mut all), table) {
+            return Err(scope::unknown_table(table, self.level().scope.fields.iter()));
+        }
+        for name in names {
+            let before = all.len();
+            let name = match name {
+                ast::Expr::Identifier(name) => {
+                    all.retain(|item| !item.is_named(name));
+                    name
+                }
+                ast::Expr::CompoundIdentifier(parts) if let [table, name] = &parts[..] => {
+                    let column = Written::Column(self.resolve(Some(table), name)?);
+                    all.retain(|item| item.value != column);
+                    name
+                }
+                _ => {
+                    return Err(error(
+                        SqlState::SYNTAX_ERROR,
+                        at,
+                        "EXCLUDE takes names of columns",
+                    ));
+                }
+            };
+            if all.len() == before {
+                return Err(scope::unknown_column(name, all.iter().map(|item| &*item.name)));
+            }
+        }
+        items.extend(all);
+        Ok(())
     }
 
     /// Appends the columns of `*` or `table.*`, and tells whether there is such a table.

@@ -1,6 +1,8 @@
 //! UNION, INTERSECT and EXCEPT.
 
-use shardlift_plan::{Column, Error, Expr, ExprKind, JoinKind, Operator, Result, SqlState};
+use shardlift_plan::{
+    Column, ColumnId, DataType, Error, Expr, ExprKind, JoinKind, Operator, Result, SqlState,
+};
 use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 
 use super::{Bound, Output};
@@ -43,7 +45,11 @@ impl<'t> Binder<'t, '_, '_> {
         Ok(result)
     }
 
-    fn in_common_types(&mut self, operator: &str, inputs: Vec<Bound>) -> Result<Vec<Bound>> {
+    pub(super) fn in_common_types(
+        &mut self,
+        operator: &str,
+        inputs: Vec<Bound>,
+    ) -> Result<Vec<Bound>> {
         let width = inputs[0].outputs.len();
         if inputs.iter().any(|input| input.outputs.len() != width) {
             let message = format!("each {operator} query must have the same number of columns");
@@ -55,35 +61,44 @@ impl<'t> Binder<'t, '_, '_> {
             common_type(operator, operands.iter())
         };
         let types = (0..width).map(column_type).collect::<Result<Vec<_>>>()?;
-        let converted = |Bound { rows, outputs }| {
-            let exprs = outputs
-                .iter()
-                .zip(&types)
-                .map(|(it, &ty)| Ok((it.name.clone(), convert(it.operand(), ty)?)));
-            let mut bound = self.projected(rows, exprs.collect::<Result<_>>()?)?;
-            bound
-                .outputs
-                .iter_mut()
-                .zip(&outputs)
-                .for_each(|(new, old)| new.any_case = old.any_case);
-            Ok(bound)
-        };
-        inputs.into_iter().map(converted).collect()
+        inputs.into_iter().map(|input| self.converted(input, &types)).collect()
     }
 
-    fn union(&mut self, inputs: Vec<Bound>, all: bool) -> Result<Bound> {
+    pub(super) fn converted(
+        &mut self,
+        Bound { rows, outputs }: Bound,
+        types: &[DataType],
+    ) -> Result<Bound> {
+        let exprs = outputs
+            .iter()
+            .zip(types)
+            .map(|(it, &ty)| Ok((it.name.clone(), convert(it.operand(), ty)?)));
+        let mut bound = self.projected(rows, exprs.collect::<Result<_>>()?)?;
+        bound.outputs.iter_mut().zip(&outputs).for_each(|(new, old)| new.any_case = old.any_case);
+        Ok(bound)
+    }
+
+    pub(super) fn union(&mut self, inputs: Vec<Bound>, all: bool) -> Result<Bound> {
+        let Bound { rows, outputs } =
+            self.combined(inputs, |columns, inputs| Operator::UnionAll { columns, inputs })?;
+        Ok(Bound { rows: if all { rows } else { rows.distinct()? }, outputs })
+    }
+
+    /// Puts inputs of the same types under an operator, which is given its columns and theirs.
+    pub(super) fn combined(
+        &mut self,
+        inputs: Vec<Bound>,
+        operator: impl FnOnce(Vec<Column>, Vec<Vec<ColumnId>>) -> Operator,
+    ) -> Result<Bound> {
         let renewed = |it: &Output| Output {
             column: self.new_column(it.name.clone(), it.column.ty),
             ..it.clone()
         };
         let outputs: Vec<Output> = inputs[0].outputs.iter().map(renewed).collect();
         let ids = |input: &Bound| input.outputs.iter().map(|output| output.column.id).collect();
-        let union = Operator::UnionAll {
-            columns: columns(&outputs),
-            inputs: inputs.iter().map(ids).collect(),
-        };
-        let rows = Rows::new(union, inputs.into_iter().map(|input| input.rows).collect())?;
-        Ok(Bound { rows: if all { rows } else { rows.distinct()? }, outputs })
+        let operator = operator(columns(&outputs), inputs.iter().map(ids).collect());
+        let rows = Rows::new(operator, inputs.into_iter().map(|input| input.rows).collect())?;
+        Ok(Bound { rows, outputs })
     }
 
     /// The left rows that have an equal on the right, or that have none. Under ALL, each side's

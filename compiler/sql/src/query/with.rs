@@ -8,6 +8,7 @@ use shardlift_plan::{
 };
 use sqlparser::ast::{self, CteAsMaterialized, Ident, TableAlias};
 
+use super::recursion::Pending;
 use super::{Bound, Output};
 use crate::binder::Binder;
 use crate::error::{error, refuse, unsupported};
@@ -27,13 +28,36 @@ pub struct Cte<'t> {
     volatile: bool,
     /// What stands above each use, if the uses may share one evaluation.
     mark: Option<plan::Cte>,
+    /// Whether it is defined under RECURSIVE.
+    recursive: bool,
+    /// What its name stands for until it is bound.
+    pending: Option<Pending>,
+}
+
+impl<'t> Cte<'t> {
+    pub(super) fn pending(alias: &'t TableAlias, query: &'t ast::Query, meaning: Pending) -> Self {
+        Self {
+            alias,
+            query,
+            levels: 0,
+            unused: None,
+            volatile: false,
+            recursive: true,
+            pending: Some(meaning),
+            mark: None,
+        }
+    }
 }
 
 impl<'t> Binder<'t, '_, '_> {
     pub(super) fn define_ctes(&mut self, with: &'t ast::With) -> Result<()> {
-        let ast::With { with_token, recursive, cte_tables } = with;
-        refuse(offset(with_token.0.span), [(*recursive, "WITH RECURSIVE")])?;
+        let ast::With { with_token: _, recursive, cte_tables } = with;
+        let recursive = *recursive;
         let mut names = rustc_hash::FxHashSet::default();
+        // Under RECURSIVE each name is in scope from the start, and so hides a table.
+        for ast::Cte { alias, query, .. } in cte_tables.iter().filter(|_| recursive) {
+            self.ctes.push(Cte::pending(alias, query, Pending::Later));
+        }
         for ast::Cte { alias, query, from, materialized, closing_paren_token: _ } in cte_tables {
             let (name, at) = (simple_name(&alias.name)?, offset(alias.name.span));
             refuse(at, [(from.is_some(), "FROM after a WITH query")])?;
@@ -45,16 +69,28 @@ impl<'t> Binder<'t, '_, '_> {
                 let message = format!("at most {MAX_CTES} WITH queries can be in scope at once");
                 return Err(error(SqlState::TOO_COMPLEX, at, message));
             }
-            let (bound, mut volatile) = (self.cte_copy(alias, query)?, false);
+            let (bound, mut volatile) = (self.cte_copy(alias, query, recursive)?, false);
             bound.rows.for_each_expr(|expr| volatile |= expr.is_volatile());
             let levels = self.levels.len();
             let is_inlined = *materialized == Some(CteAsMaterialized::NotMaterialized) && !volatile;
-            let mark = (!is_inlined && !self.is_correlated(&bound)).then(|| plan::Cte {
-                id: CteId(self.new_column(name, DataType::Boolean).id.0),
-                name: name.to_owned(),
-                materialized: *materialized == Some(CteAsMaterialized::Materialized),
+            let mark = (!is_inlined
+                && !self.is_correlated(&bound)
+                && bound.rows.plan.working_tables() == 0)
+                .then(|| plan::Cte {
+                    id: CteId(self.new_column(name, DataType::Boolean).id.0),
+                    name: name.to_owned(),
+                    materialized: *materialized == Some(CteAsMaterialized::Materialized),
+                });
+            self.ctes.push(Cte {
+                alias,
+                query,
+                levels,
+                unused: Some(bound),
+                volatile,
+                mark,
+                recursive,
+                pending: None,
             });
-            self.ctes.push(Cte { alias, query, levels, unused: Some(bound), volatile, mark });
         }
         Ok(())
     }
@@ -70,8 +106,17 @@ impl<'t> Binder<'t, '_, '_> {
         found
     }
 
-    fn cte_copy(&mut self, alias: &TableAlias, query: &'t ast::Query) -> Result<Bound> {
-        let mut bound = self.query(query)?;
+    fn cte_copy(
+        &mut self,
+        alias: &'t TableAlias,
+        query: &'t ast::Query,
+        recursive: bool,
+    ) -> Result<Bound> {
+        let mut bound = if recursive {
+            self.nested(|this| this.recursive_query(alias, query))?
+        } else {
+            self.query(query)?
+        };
         rename(&mut bound.outputs, alias)?;
         Ok(bound)
     }
@@ -82,6 +127,12 @@ impl<'t> Binder<'t, '_, '_> {
         else {
             return Ok(None);
         };
+        if let Some(pending) = self.ctes[index].pending.clone() {
+            let is_nested = self.ctes[index + 1..]
+                .iter()
+                .any(|cte| matches!(cte.pending, Some(Pending::NotYet | Pending::WorkingTable(_))));
+            return self.use_pending(name, pending, is_nested).map(Some);
+        }
         let mut bound = self.next_copy(index, name)?;
         if let Some(mark) = &self.ctes[index].mark {
             bound.rows = bound.rows.then(Operator::Cte(mark.clone()))?;
@@ -90,7 +141,8 @@ impl<'t> Binder<'t, '_, '_> {
     }
 
     fn next_copy(&mut self, index: usize, name: &Ident) -> Result<Bound> {
-        let Cte { alias, query, levels, volatile, ref mut unused, ref mark } = self.ctes[index];
+        let Cte { alias, query, levels, volatile, recursive, ref mut unused, ref mark, pending: _ } =
+            self.ctes[index];
         if let Some(bound) = unused.take() {
             return Ok(bound);
         }
@@ -101,7 +153,7 @@ impl<'t> Binder<'t, '_, '_> {
         // The query sees the names that were in scope where it was defined.
         let (later_ctes, inner_levels) =
             (self.ctes.split_off(index), self.levels.split_off(levels));
-        let bound = self.cte_copy(alias, query)?;
+        let bound = self.cte_copy(alias, query, recursive)?;
         self.ctes.extend(later_ctes);
         self.levels.extend(inner_levels);
         Ok(bound)

@@ -1,10 +1,12 @@
 //! Reading a statement's text: tokens, the parser, and its errors.
 
+mod conveniences;
 mod distribution;
 mod exclusion;
 mod tokens;
 mod tree;
 
+pub use conveniences::excluding;
 pub use distribution::DistributionClause;
 pub use exclusion::split_window_name;
 use shardlift_plan::{Error, MAX_DEPTH, Result, SqlState};
@@ -12,7 +14,10 @@ use sqlparser::ast::{self, Ident};
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::{IsOptional, Parser, ParserError};
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
-pub use tree::{column_name, name_position, position, relation_name, simple_name, unnested};
+pub use tree::{
+    column_name, function_name, name_position, plain_arguments, plain_call, position,
+    relation_name, simple_name, unnested,
+};
 
 use crate::error::{error, too_deep, unsupported};
 
@@ -23,7 +28,7 @@ const LOW_TREE: usize = 200;
 
 /// Calls `read` at the first token of `text`, on a stack that suffices for its syntax tree.
 pub fn read<T>(text: &str, read: impl FnOnce(&mut Syntax) -> Result<T>) -> Result<T> {
-    let tokens = tokens::tokenize(text)?;
+    let tokens = conveniences::respell(tokens::tokenize(text)?);
     let height = tokens::height(&tokens)?;
     let run = || read(&mut Syntax::new(text, tokens));
     // Only the pages that get touched cost memory.
@@ -60,7 +65,10 @@ impl<'a> Syntax<'a> {
 
     /// The position just after the last token read.
     pub fn end(&self) -> usize {
-        self.parser.get_current_token().span.end.column as usize
+        // A FROM clause that was written first has been moved.
+        let read =
+            (0..self.parser.index()).map(|index| self.parser.token_at(index).span.end.column);
+        read.max().unwrap_or(0) as usize
     }
 
     pub fn peek(&self, ahead: usize) -> &Token {

@@ -192,3 +192,41 @@ fn type_name(ty: &ast::DataType) -> String {
     };
     name.into()
 }
+
+/// The arguments of a call of `name` that has no other clause.
+pub fn plain_call<'t>(function: &'t ast::Function, name: &str) -> Option<Vec<&'t Expr>> {
+    let ast::Function {
+        name: called,
+        uses_odbc_syntax: false,
+        parameters: ast::FunctionArguments::None,
+        args: ast::FunctionArguments::List(list),
+        within_group,
+        filter: None,
+        null_treatment: None,
+        over: None,
+    } = function
+    else {
+        return None;
+    };
+    let is_plain =
+        list.duplicate_treatment.is_none() && list.clauses.is_empty() && within_group.is_empty();
+    (is_plain && function_name(called) == Some(name)).then(|| plain_arguments(&list.args))?
+}
+
+/// The name of a built-in function, which may be written with its schema.
+pub fn function_name(name: &ObjectName) -> Option<&str> {
+    match name.0.as_slice() {
+        [name] => Some(&name.as_ident()?.value),
+        [schema, name] if schema.as_ident()?.value == "pg_catalog" => Some(&name.as_ident()?.value),
+        _ => None,
+    }
+}
+
+/// The arguments, if all are expressions without names.
+pub fn plain_arguments(args: &[ast::FunctionArg]) -> Option<Vec<&Expr>> {
+    let plain = args.iter().map(|arg| match arg {
+        ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(expr)) => Some(expr),
+        _ => None,
+    });
+    plain.collect()
+}

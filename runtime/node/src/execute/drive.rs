@@ -6,14 +6,18 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
+use async_task::Task;
 use futures_util::future::{Either, select, try_join, try_join_all};
 use shardlift_builtins::workers::{Done, Work, Workers};
 use shardlift_pipeline::{
-    Driver, FragmentRun, Partial, PipelineId, PipelineRun, Progress, Sink, Source, values_batch,
+    Driver, FragmentRun, Growth, Partial, Pipeline, PipelineId, PipelineRun, Progress, Sink,
+    Source, values_batch,
 };
-use shardlift_plan::{Error, Result};
+use shardlift_plan::{Error, Operator, Result, Schedule, Settings};
 use tokio::sync::SetOnce;
 
+use super::recursion::Rounds;
+use super::repeat;
 use super::union::{self, UnionReader, UnionWriter};
 use super::watch::{Meter, blocking};
 use super::{BatchReader, BatchSource, BatchWriter, Demand, FragmentIo};
@@ -21,6 +25,42 @@ use crate::pool::{Pool, yield_now};
 
 /// How long work may keep a thread while other work waits for one.
 const TIME_SLICE: Duration = Duration::from_millis(2);
+
+/// Starts a task for each pipeline that is due, which waits for those that it needs. The last has
+/// the output.
+pub fn start(
+    fragment: &Arc<FragmentRun>,
+    pool: &Pool,
+    io: &Arc<dyn FragmentIo>,
+) -> Vec<Task<Result<()>>> {
+    let finished: Arc<[SetOnce<()>]> =
+        fragment.pipelines().iter().map(|_| SetOnce::new()).collect();
+    let ends = union::connect(fragment.pipelines()).into_iter().enumerate();
+    let tasks = ends.filter(|(id, _)| fragment.is_due(*id)).map(|(id, (input, output))| {
+        let job = Job {
+            fragment: fragment.clone(),
+            id,
+            pool: pool.clone(),
+            io: io.clone(),
+            input,
+            output,
+        };
+        let (finished, earlier) = (
+            finished.clone(),
+            phases_before(fragment.pipelines(), id, &fragment.environment.settings),
+        );
+        pool.spawn(async move {
+            for &needed in job.fragment.pipelines()[id].needs.iter().chain(&earlier) {
+                if job.fragment.is_due(needed) {
+                    finished[needed].wait().await;
+                }
+            }
+            job.run().await?;
+            finished[id].set(()).map_err(Error::internal)
+        })
+    });
+    tasks.collect()
+}
 
 pub struct Job {
     pub fragment: Arc<FragmentRun>,
@@ -73,7 +113,14 @@ impl Job {
         let source = match &pipeline.source {
             _ if !wants_input => None,
             Source::External { operator, .. } => Some(self.io.batches(operator)?),
-            Source::Values { columns, rows } => Some(union::of_one(values_batch(columns, rows)?)),
+            Source::Values { columns, rows } => Some(union::of(vec![values_batch(columns, rows)?])),
+            Source::Union { growth: Some(Growth::Repeat(elements)), columns, .. } => {
+                union.map(|rows| repeat::source(rows, elements, columns))
+            }
+            Source::Union { growth: Some(Growth::Recursion { round, distinct }), .. } => {
+                let rounds = Rounds::new(round, &self.fragment.environment, &self.pool, &self.io)?;
+                union.map(|first| rounds.after(first, *distinct))
+            }
             _ => union,
         };
         let writer = || match (&self.output, &pipeline.sink) {
@@ -220,4 +267,16 @@ impl Workers for Pool {
             together(self, (0..items.min(self.threads())).map(share)).await.map(drop)
         })
     }
+}
+
+/// The pipelines that the schedule puts before this one. Under the phased schedule a fragment
+/// receives from one other at a time, after its builds, so that few fragments are in flight.
+fn phases_before(pipelines: &[Pipeline], id: usize, settings: &Settings) -> Vec<usize> {
+    let receives = |id: usize| {
+        matches!(pipelines[id].source, Source::External { operator: Operator::Receive { .. }, .. })
+    };
+    if settings.schedule == Schedule::AllAtOnce || !receives(id) {
+        return Vec::new();
+    }
+    (0..id).filter(|&it| receives(it) || matches!(pipelines[it].sink, Sink::Build { .. })).collect()
 }

@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::key_set::KeySet;
 use shardlift_plan::{JoinFilterId, Operator, Result, TableId};
+use tokio::sync::Mutex;
 
 use super::Watch;
 
@@ -60,4 +61,25 @@ pub trait BatchWriter: Send {
 pub enum Demand {
     More,
     Enough,
+}
+
+/// A source whose drivers take turns at one reader.
+pub struct InTurn(Mutex<Box<dyn BatchReader>>);
+
+impl InTurn {
+    pub fn source(reader: impl BatchReader + 'static) -> Arc<dyn BatchSource> {
+        Arc::new(Self(Mutex::new(Box::new(reader))))
+    }
+}
+
+impl BatchSource for InTurn {
+    fn reader(self: Arc<Self>) -> Box<dyn BatchReader> {
+        Box::new(self)
+    }
+}
+
+impl BatchReader for Arc<InTurn> {
+    fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
+        Box::pin(async { self.0.lock().await.next().await })
+    }
 }

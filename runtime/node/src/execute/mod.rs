@@ -3,6 +3,8 @@
 mod drive;
 mod io;
 mod memory;
+mod recursion;
+mod repeat;
 mod union;
 mod watch;
 
@@ -12,16 +14,14 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use shardlift_builtins::memory::Memory;
-use shardlift_pipeline::{Compiler, Detail, Environment, FragmentRun, Pipeline, Sink, Source};
-use shardlift_plan::{Error, Expr, Fragment, Operator, Plan, Result, Schedule, Settings, Value};
-use tokio::sync::SetOnce;
+use shardlift_pipeline::{Compiler, Detail, Environment, FragmentRun};
+use shardlift_plan::{Error, Expr, Fragment, Plan, Result, Settings, Value};
 
 pub use io::{BatchReader, BatchSource, BatchWriter, Demand, FragmentIo};
 pub(crate) use memory::{QueryMemory, Reservation};
 pub use watch::Watch;
 
 use crate::pool::Pool;
-use drive::Job;
 use memory::NodeMemory;
 
 /// A node's means of running fragments: its workers, its compiler and its memory.
@@ -103,28 +103,7 @@ impl Executor {
         environment.facts.extend(facts.iter().copied());
         let fragment = FragmentRun::new(plan, environment, |table| io.table(table))?;
         io.watch().begin(&fragment, memory.clone());
-        let finished: Arc<[SetOnce<()>]> =
-            fragment.pipelines().iter().map(|_| SetOnce::new()).collect();
-        let mut tasks = Vec::new();
-        for (id, (input, output)) in union::connect(fragment.pipelines()).into_iter().enumerate() {
-            let job = Job {
-                fragment: fragment.clone(),
-                id,
-                pool: self.pool.clone(),
-                io: io.clone(),
-                input,
-                output,
-            };
-            let (finished, earlier) =
-                (finished.clone(), phases_before(fragment.pipelines(), id, settings));
-            tasks.push(self.pool.spawn(async move {
-                for &needed in job.fragment.pipelines()[id].needs.iter().chain(&earlier) {
-                    finished[needed].wait().await;
-                }
-                job.run().await?;
-                finished[id].set(()).map_err(Error::internal)
-            }));
-        }
+        let mut tasks = drive::start(&fragment, &self.pool, &io);
         // When the output has ended, what is still running has nobody to work for.
         let output = tasks.pop().expect("a fragment has a pipeline");
         let others = async {
@@ -153,16 +132,4 @@ impl Executor {
     pub fn evaluate(&self, constants: &[Expr], settings: &Settings) -> Result<Vec<Option<Value>>> {
         shardlift_pipeline::evaluate(constants, &self.environment(settings).0)
     }
-}
-
-/// The pipelines that the schedule puts before this one. Under the phased schedule a fragment
-/// receives from one other at a time, after its builds, so that few fragments are in flight.
-fn phases_before(pipelines: &[Pipeline], id: usize, settings: &Settings) -> Vec<usize> {
-    let receives = |id: usize| {
-        matches!(pipelines[id].source, Source::External { operator: Operator::Receive { .. }, .. })
-    };
-    if settings.schedule == Schedule::AllAtOnce || !receives(id) {
-        return Vec::new();
-    }
-    (0..id).filter(|&it| receives(it) || matches!(pipelines[it].sink, Sink::Build { .. })).collect()
 }

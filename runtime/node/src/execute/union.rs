@@ -46,10 +46,10 @@ pub fn connect(pipelines: &[Pipeline]) -> Vec<(Option<Arc<UnionReader>>, Option<
     ends
 }
 
-/// A source of just this batch.
-pub fn of_one(batch: RecordBatch) -> Arc<dyn BatchSource> {
-    let (sender, batches) = mpsc::channel(2);
-    [Some(batch), None].into_iter().for_each(|message| _ = sender.try_send(message));
+/// A source of just these batches.
+pub fn of(all: Vec<RecordBatch>) -> Arc<dyn BatchSource> {
+    let (sender, batches) = mpsc::channel(all.len() + 1);
+    all.into_iter().map(Some).chain([None]).for_each(|message| _ = sender.try_send(message));
     Arc::new(UnionReader(Mutex::new(Queue { batches, open: 1 })))
 }
 
