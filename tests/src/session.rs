@@ -19,6 +19,9 @@ fn statements_have_the_tags_and_notices_of_postgresql() {
         ("DROP VIEW v", "DROP VIEW", ""),
         ("DROP TABLE IF EXISTS t, u, v", "DROP TABLE", "table \"v\" does not exist, skipping"),
         ("SET code_cache = off", "SET", ""),
+        ("PREPARE p AS SELECT $1", "PREPARE", ""),
+        ("DEALLOCATE p", "DEALLOCATE", ""),
+        ("DEALLOCATE ALL", "DEALLOCATE ALL", ""),
         ("RESET ALL", "RESET", ""),
     ] {
         let Response::Done(done) = connection.execute(sql).unwrap() else { panic!("{sql}") };

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use shardlift_builtins::datetime::TimestampTz;
 use shardlift_plan::{
     AggregateCall, Column, ColumnId, ColumnIds, DataType, Error, Expr, MAX_DEPTH, Result, SqlState,
 };
@@ -14,6 +15,7 @@ use crate::names::Names;
 use crate::query::Cte;
 use crate::scope::{self, Scope};
 use crate::syntax::offset;
+use crate::typing::Operand;
 
 /// The most columns of a table or a query.
 pub const MAX_COLUMNS: usize = 4096;
@@ -26,6 +28,10 @@ pub struct Shared<'a> {
     pub catalog: &'a dyn Catalog,
     pub ids: ColumnIds,
     pub names: Names<'a>,
+    /// The time of the statement, once something has asked for it.
+    pub now: Option<TimestampTz>,
+    /// What `$1` and its like stand for.
+    pub arguments: Vec<Operand>,
     depth: usize,
     allowance: usize,
 }
@@ -68,7 +74,15 @@ pub struct Level {
 impl<'a> Shared<'a> {
     pub fn new(catalog: &'a dyn Catalog, text: &str) -> Self {
         let allowance = MAX_EXPANSION + 4 * text.len();
-        Self { catalog, ids: ColumnIds::default(), names: Names::new(catalog), depth: 0, allowance }
+        Self {
+            catalog,
+            ids: ColumnIds::default(),
+            names: Names::new(catalog),
+            now: None,
+            arguments: Vec::new(),
+            depth: 0,
+            allowance,
+        }
     }
 }
 

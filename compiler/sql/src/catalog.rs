@@ -6,6 +6,8 @@ use shardlift_plan::{
     ColumnDef, DEFAULT_SCHEMA, RelationName, Result, Source, TableDefinition, ViewDefinition,
 };
 
+use crate::PreparedStatements;
+
 /// One snapshot of a database's names.
 pub trait Catalog {
     /// The table or view of exactly this name.
@@ -17,6 +19,11 @@ pub trait Catalog {
     /// Those schemas of the session's `search_path` that exist.
     fn search_path(&self) -> Vec<&str> {
         vec![DEFAULT_SCHEMA]
+    }
+
+    /// Those of the session, if there is one.
+    fn prepared_statements(&self) -> Option<&PreparedStatements> {
+        None
     }
 
     /// What `FROM 'path'` reads.

@@ -23,6 +23,7 @@ mod tests;
 mod typing;
 
 pub use catalog::{Catalog, File, Relation};
+pub use command::{Prepared, PreparedStatements};
 use shardlift_plan::Result;
 pub use split::split;
 pub use statement::{

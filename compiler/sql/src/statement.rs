@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use shardlift_plan::{Column, ColumnIds, Plan, RelationName, TableDefinition, ViewDefinition};
 
+use crate::Prepared;
+
 /// The binder resolves the names of tables and views. Whether a new name is free, and whether a
 /// schema exists, is for whoever changes the catalog to check.
 #[derive(Clone, Debug)]
@@ -42,6 +44,10 @@ pub enum Statement {
         cascade: bool,
     },
     Control(Control),
+    /// Under a name that is free.
+    Prepare(String, Arc<Prepared>),
+    /// Of a statement that exists. `None` stands for `ALL`.
+    Deallocate(Option<String>),
     /// The name is in lower case and the value unquoted. `None` stands for `DEFAULT`.
     Set {
         name: String,

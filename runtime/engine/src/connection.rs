@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use shardlift_plan::Settings;
-use shardlift_sql::Control;
+use shardlift_sql::{Control, PreparedStatements};
 use shardlift_storage::{Snapshot, Turn};
 
 use crate::block::{Block, Permit};
@@ -20,6 +20,7 @@ use crate::{Database, Done, Error, Metrics, Response, Result, Rows, SqlState};
 pub struct Connection {
     database: Database,
     settings: Settings,
+    prepared: Arc<PreparedStatements>,
     block: Option<Block>,
 }
 
@@ -48,7 +49,7 @@ pub enum Stage {
 
 impl Connection {
     pub(crate) fn new(database: Database) -> Self {
-        Self { database, settings: Settings::default(), block: None }
+        Self { database, settings: Settings::default(), prepared: Arc::default(), block: None }
     }
 
     pub fn transaction_status(&self) -> TransactionStatus {
@@ -89,8 +90,15 @@ impl Connection {
             let action = statement::start(planner, permit.check(planner.bind(sql))?)?;
             Ok((action, planner.probe.take()))
         };
-        let ((action, probe), metrics) =
-            plan(engine, &self.settings, transaction.snapshot(), sql, deadline, start)?;
+        let ((action, probe), metrics) = plan(
+            engine,
+            &self.settings,
+            &self.prepared,
+            transaction.snapshot(),
+            sql,
+            deadline,
+            start,
+        )?;
         let explained = |response| match probe {
             Some(probe) => probe.finish(response, engine, deadline),
             None => Ok(response),
@@ -113,6 +121,18 @@ impl Connection {
                 return committed.and_then(|()| explained(Response::Done(done)));
             }
             Action::Control(control) => self.control(control, deadline)?,
+            Action::Prepare(name, prepared) => {
+                Arc::make_mut(&mut self.prepared).insert(name, prepared);
+                ("PREPARE", None)
+            }
+            Action::Deallocate(Some(name)) => {
+                Arc::make_mut(&mut self.prepared).remove(&name);
+                ("DEALLOCATE", None)
+            }
+            Action::Deallocate(None) => {
+                self.prepared = Arc::default();
+                ("DEALLOCATE ALL", None)
+            }
             Action::Configure(tag, settings) => {
                 self.settings = settings;
                 (tag, None)
@@ -188,10 +208,11 @@ impl Connection {
         let engine = self.database.engine();
         let own = self.block.as_mut().map(|block| block.transaction(engine).snapshot().clone());
         let snapshot = own.unwrap_or_else(|| engine.catalog.snapshot());
-        let reports = match plan(engine, &self.settings, &snapshot, sql, deadline, list)?.0 {
-            Listed::Here(text) => return Ok(text),
-            Listed::OnNodes(run) => deadline.wait(run.finish())?,
-        };
+        let reports =
+            match plan(engine, &self.settings, &self.prepared, &snapshot, sql, deadline, list)?.0 {
+                Listed::Here(text) => return Ok(text),
+                Listed::OnNodes(run) => deadline.wait(run.finish())?,
+            };
         let mut listings: Vec<_> = reports.into_iter().flat_map(|report| report.listings).collect();
         listings.sort();
         let mut text = String::new();
@@ -206,15 +227,18 @@ impl Connection {
 fn plan<T: Send + 'static>(
     engine: &Arc<Engine>,
     settings: &Settings,
+    prepared: &Arc<PreparedStatements>,
     snapshot: &Arc<Snapshot>,
     sql: &str,
     deadline: Deadline,
     work: impl FnOnce(&Planner, &str) -> Result<T> + Send + 'static,
 ) -> Result<(T, Metrics)> {
     let (snapshot, settings, sql) = (snapshot.clone(), settings.clone(), sql.to_owned());
+    let prepared = prepared.clone();
     engine.on_worker(deadline, move |engine| {
         let start = Instant::now();
-        let outcome = work(&Planner::new(engine, &settings, snapshot), &sql)?;
+        let outcome =
+            work(&Planner::new(engine, &settings, snapshot).with_prepared(prepared), &sql)?;
         Ok((outcome, Metrics { planning_time: start.elapsed(), ..Metrics::default() }))
     })
 }

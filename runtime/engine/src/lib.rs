@@ -43,6 +43,7 @@ pub use database::Database;
 pub use local_nodes::serve_if_local_node;
 pub use options::Options;
 pub use response::{Column, Done, Metrics, Response, Rows};
+pub use shardlift_builtins::text_form::split_array;
 pub use shardlift_plan::{DataType, Error, Result, SqlState};
 pub use shardlift_sql::split;
 pub use units::parse_size;

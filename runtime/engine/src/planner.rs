@@ -11,7 +11,7 @@ use shardlift_optimizer::{self as optimizer, Context, Evaluator, Target};
 use shardlift_plan::{
     ColumnIds, DataType, Expr, Fragment, Operator, Plan, Scan, Settings, Source, Table, Value,
 };
-use shardlift_sql::{Query, Statement, Write};
+use shardlift_sql::{PreparedStatements, Query, Statement, Write};
 use shardlift_storage::{Snapshot, StoredTable, WritePlan};
 
 use crate::database::Engine;
@@ -49,6 +49,12 @@ impl<'a> Planner<'a> {
             probe: RefCell::default(),
             scope: Scope::new(snapshot, settings.search_path.clone()),
         }
+    }
+
+    /// Lets statements use those that the session has prepared.
+    pub fn with_prepared(mut self, prepared: Arc<PreparedStatements>) -> Self {
+        self.scope.prepared = Some(prepared);
+        self
     }
 
     pub fn snapshot(&self) -> &Arc<Snapshot> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use shardlift_optimizer::Statistics;
 use shardlift_plan::{ColumnDef, Distribution, RelationName, Source, TableStats};
-use shardlift_sql::{Catalog, File, Relation};
+use shardlift_sql::{Catalog, File, PreparedStatements, Relation};
 use shardlift_storage::tpch::{self, TpchTable};
 use shardlift_storage::{self as storage, ParquetFile, Snapshot};
 
@@ -15,6 +15,7 @@ use crate::{Error, Result};
 
 pub(crate) struct Scope {
     pub snapshot: Arc<Snapshot>,
+    pub prepared: Option<Arc<PreparedStatements>>,
     search_path: Arc<[String]>,
     /// So that the binder and the optimizer read each footer once, and see the same one.
     files: RefCell<HashMap<String, Rc<ParquetFile>>>,
@@ -22,7 +23,7 @@ pub(crate) struct Scope {
 
 impl Scope {
     pub fn new(snapshot: Arc<Snapshot>, search_path: Arc<[String]>) -> Self {
-        Self { snapshot, search_path, files: RefCell::default() }
+        Self { snapshot, prepared: None, search_path, files: RefCell::default() }
     }
 
     fn open(&self, path: &str) -> Result<Rc<ParquetFile>> {
@@ -45,6 +46,10 @@ impl Catalog for Scope {
 
     fn search_path(&self) -> Vec<&str> {
         self.search_path.iter().map(|it| &**it).filter(|it| self.snapshot.has_schema(it)).collect()
+    }
+
+    fn prepared_statements(&self) -> Option<&PreparedStatements> {
+        self.prepared.as_deref()
     }
 
     fn relation_names(&self) -> Vec<String> {

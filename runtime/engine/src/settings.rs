@@ -15,6 +15,7 @@ pub(crate) struct Setting {
 
 /// Says which values would have been taken.
 struct Refusal {
+    code: SqlState,
     hint: String,
 }
 
@@ -91,6 +92,16 @@ pub(crate) const ALL: &[Setting] = &[
             Ok(())
         },
     },
+    Setting {
+        name: "timezone",
+        show: |_| "UTC".to_owned(),
+        read: |_, text| {
+            let names = ["utc", "etc/utc", "gmt", "etc/gmt", "z", "0", "+00", "+00:00"];
+            let hint = "Only UTC is supported. Use AT TIME ZONE for other zones.".into();
+            let refusal = Refusal { code: SqlState::NOT_SUPPORTED, hint };
+            choose(text, &names.map(|name| (name, ()))).or(Err(refusal))
+        },
+    },
 ];
 
 impl Setting {
@@ -104,15 +115,15 @@ impl Setting {
     /// `None` stands for the default.
     pub fn set(&self, settings: &mut Settings, value: Option<String>) -> Result<()> {
         let (name, value) = (self.name, value.unwrap_or_else(|| (self.show)(&Settings::default())));
-        (self.read)(settings, &value).map_err(|Refusal { hint }| {
+        (self.read)(settings, &value).map_err(|Refusal { code, hint }| {
             let message = format!("invalid value for parameter \"{name}\": \"{value}\"");
-            Error::new(SqlState::INVALID_PARAMETER, message).with_hint(hint)
+            Error::new(code, message).with_hint(hint)
         })
     }
 }
 
 fn invalid(hint: String) -> Refusal {
-    Refusal { hint }
+    Refusal { code: SqlState::INVALID_PARAMETER, hint }
 }
 
 fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, Refusal> {

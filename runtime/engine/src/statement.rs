@@ -1,10 +1,14 @@
 //! What each kind of statement does. This part runs on a worker, and never waits.
 
+use std::sync::Arc;
+
 use shardlift_node::Run;
 use shardlift_plan::{
     ColumnIds, Operator, Plan, Scan, Settings, Source, Table, TableDefinition, TableId, Value,
 };
-use shardlift_sql::{Control, CreateTable, DropKind, Query, Statement, WhenExists, WriteKind};
+use shardlift_sql::{
+    Control, CreateTable, DropKind, Prepared, Query, Statement, WhenExists, WriteKind,
+};
 use shardlift_storage::tpch;
 
 use crate::edit::Editor;
@@ -20,6 +24,9 @@ pub(crate) enum Action {
     Print(Vec<(&'static str, Vec<String>)>),
     Change(Work),
     Control(Control),
+    Prepare(String, Arc<Prepared>),
+    /// `None` stands for all.
+    Deallocate(Option<String>),
     /// A command tag, and the session's settings from now on.
     Configure(&'static str, Settings),
 }
@@ -33,6 +40,8 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
         Statement::Explain(explain) => explain::start(planner, *explain),
         Statement::Analyze(names) => edit(plain("ANALYZE"), |editor| editor.analyze(names)),
         Statement::Control(control) => Ok(Action::Control(control)),
+        Statement::Prepare(name, prepared) => Ok(Action::Prepare(name, prepared)),
+        Statement::Deallocate(name) => Ok(Action::Deallocate(name)),
         Statement::Skipped { tag, notice } => edit(plain(tag), |editor| editor.notice(notice)),
         Statement::Write(write) => {
             edit(Editor::new(planner, tag_of(write.kind)), |editor| editor.write(write))

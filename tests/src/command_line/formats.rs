@@ -32,6 +32,15 @@ fn json_values_keep_their_kind_and_every_digit() {
 }
 
 #[test]
+fn json_has_arrays_of_its_own() {
+    let sql = r#"SELECT ARRAY[1.50, NULL], ARRAY['a "b"', 'NULL', ''], '{}'::int[], ARRAY[true],
+        ARRAY['NaN'::float8], NULL::int[]"#;
+    let rows = r#""rows":[[[1.50,null],["a \"b\"","NULL",""],[],[true],["NaN"],null]]}"#;
+    let line = printed("json", sql);
+    assert!(line.trim_end().ends_with(rows), "{line}");
+}
+
+#[test]
 fn json_closes_the_line_of_a_query_that_fails_late() {
     let query = format!("SELECT 1 / (99999 - n) FROM {NUMBERS}");
     let outcome =

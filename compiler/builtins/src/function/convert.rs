@@ -17,6 +17,8 @@ pub(super) const FUNCTIONS: &[Definition] = &[
         elements(it.0, from, to, cut).map(Array)
     })
     .internal(),
+    define("try_cast_text", |text, to| Some(singleton(&from_text(text, to, true).ok()?)))
+        .internal(),
     define("try_cast_elements", |it: Array<&str>, from, to| {
         elements(it.0, from, to, true).ok().map(Array)
     })
@@ -38,6 +40,19 @@ fn elements(held: &str, from: DataType, to: DataType, truncate: bool) -> Result<
     Ok(converted)
 }
 
+fn singleton(value: &Value) -> Array<String> {
+    let mut array = buffer();
+    array::push(&mut array, value);
+    Array(array)
+}
+
+fn from_text(text: &str, to: DataType, truncate: bool) -> Result<Value> {
+    match to.element() {
+        Some(element) => Ok(Value::Text(parse_array(text, element, truncate)?.into())),
+        None => text_form::parse(fit(text, to, truncate)?, to),
+    }
+}
+
 /// Any cast that the binder allows.
 fn convert(value: Value, from: DataType, to: DataType, truncate: bool) -> Result<Value> {
     use DataType::{Boolean, Double, Real};
@@ -46,10 +61,7 @@ fn convert(value: Value, from: DataType, to: DataType, truncate: bool) -> Result
         Some(bounds) if bounds.contains(units) => Ok(Value::Int(units)),
         _ => Err(out_of_range()),
     };
-    let from_text = |text: &str| match to.element() {
-        Some(element) => Ok(Value::Text(parse_array(text, element, truncate)?.into())),
-        None => text_form::parse(fit(text, to, truncate)?, to),
-    };
+    let from_text = |text: &str| from_text(text, to, truncate);
     match value {
         Value::Null => Ok(value),
         _ if from == to => Ok(value),
@@ -77,6 +89,7 @@ fn convert(value: Value, from: DataType, to: DataType, truncate: bool) -> Result
             from_text(&format!("{float:.digits$e}"))
         }
         Value::Interval(span) if to == DataType::Time => exact(span.micros.rem_euclid(DAY).into()),
+        Value::Int(micros) if to == DataType::Time => exact(Timestamp(micros as i64).time().into()),
         Value::Int(days) if from == DataType::Date && !to.is_text() => {
             exact(Date(days as i32).midnight()?.0.into())
         }

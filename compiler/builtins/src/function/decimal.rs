@@ -2,7 +2,7 @@
 
 use shardlift_plan::{DataType, Error, Expr, MAX_PRECISION, Result, SqlState, Value, power_of_ten};
 
-use super::math::division_by_zero;
+use super::math::{bucket, division_by_zero};
 use super::{Definition, define};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
@@ -16,6 +16,9 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     define("trunc", |x| trunc(x, 0)).returning(rounded_type),
     define("trunc", trunc).returning(rounded_type),
     define("%", remainder).returning(remainder_type),
+    define("div", quotient),
+    define("factorial", factorial),
+    define("width_bucket", width_bucket),
 ];
 
 /// A count of units of 10^-scale.
@@ -113,4 +116,27 @@ fn remainder(x: Decimal, divisor: Decimal) -> Result<Decimal> {
 fn remainder_type(args: &[Expr]) -> DataType {
     let (x, divisor) = (args[0].ty, args[1].ty);
     decimal_type(whole_digits(x).min(whole_digits(divisor)), x.scale().max(divisor.scale()))
+}
+
+fn quotient(x: Decimal, divisor: Decimal) -> Result<Fixed<38, 0>> {
+    let scale = x.scale.max(divisor.scale);
+    let quotient = x.rescaled(scale)?.checked_div(divisor.rescaled(scale)?);
+    quotient.map(Fixed).ok_or_else(division_by_zero)
+}
+
+fn factorial(n: i64) -> Result<Fixed<38, 0>> {
+    if n < 0 {
+        let message = "factorial of a negative number is undefined";
+        return Err(Error::new(SqlState::OUT_OF_RANGE, message));
+    }
+    (1..=i128::from(n)).try_fold(1, i128::checked_mul).map(Fixed).ok_or_else(overflow)
+}
+
+fn width_bucket(x: Decimal, first: Decimal, last: Decimal, count: i32) -> Result<i32> {
+    let scale = x.scale.max(first.scale).max(last.scale);
+    let (x, first, last) = (x.rescaled(scale)?, first.rescaled(scale)?, last.rescaled(scale)?);
+    bucket([x, first, last], count, || {
+        let scaled = x.abs_diff(first).checked_mul(count as u128).ok_or_else(overflow)?;
+        Ok((scaled / last.abs_diff(first)) as i32)
+    })
 }

@@ -39,7 +39,7 @@ fn in_order<const N: usize>(records: &str, orders: &str, visit: impl FnMut(&[Ite
     let mut records: Vec<&[Item]> = items.chunks_exact(orders.len() + N).collect();
     let compare = |(letter, (a, b)): (u8, (&Item, &Item))| {
         let reversing_bit = if a.is_null() || b.is_null() { 2 } else { 1 };
-        if (letter - b'a') & reversing_bit == 0 {
+        if letter.wrapping_sub(b'a') & reversing_bit == 0 {
             a.key().cmp(b.key())
         } else {
             b.key().cmp(a.key())
@@ -91,7 +91,7 @@ fn for_fractions(fractions: &str, mut percentile: impl FnMut(f64, &mut String)) 
     Ok(results)
 }
 
-/// Interpolates between floats, of which there is at least one.
+/// Interpolates between floats.
 fn percentiles_between(values: &str, fractions: &str, descending: bool) -> Result<String> {
     // A float's element holds the integer that sorts as it does.
     let flip = -i64::from(descending);
@@ -99,7 +99,8 @@ fn percentiles_between(values: &str, fractions: &str, descending: bool) -> Resul
         elements(values).filter_map(|value| Some(value.int()? as i64 ^ flip)).collect();
     let float = |order: i64| crate::row::float_of_order(order ^ flip);
     for_fractions(fractions, |fraction, results| {
-        let position = fraction * (values.len() - 1) as f64;
+        let Some(last) = values.len().checked_sub(1) else { return results.push_str(array::NULL) };
+        let position = fraction * last as f64;
         let (_, &mut below, later) = values.select_nth_unstable(position as usize);
         let above = later.iter().copied().min().filter(|_| position.fract() > 0.0);
         let below = float(below);
@@ -114,10 +115,13 @@ fn ordered(a: &Item, b: &Item, descending: bool) -> Ordering {
     if descending { b.key().cmp(a.key()) } else { a.key().cmp(b.key()) }
 }
 
-/// The first value at or past each fraction. There is at least one.
+/// The first value at or past each fraction.
 fn percentiles_among(values: &str, fractions: &str, descending: bool) -> Result<String> {
     let mut values: Vec<Item> = elements(values).collect();
     for_fractions(fractions, |fraction, results| {
+        if values.is_empty() {
+            return results.push_str(array::NULL);
+        }
         let position = ((fraction * values.len() as f64).ceil() as usize).max(1) - 1;
         results.push_str(
             values.select_nth_unstable_by(position, |a, b| ordered(a, b, descending)).1.encoded(),

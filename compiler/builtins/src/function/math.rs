@@ -41,6 +41,18 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     define("acos", |x| in_domain(x, f64::acos)),
     define("atan", f64::atan),
     define("atan2", f64::atan2),
+    define("cot", |x| in_domain(x, |x| 1.0 / x.tan())),
+    define("sinh", f64::sinh),
+    define("cosh", f64::cosh),
+    define("tanh", f64::tanh),
+    define("asinh", f64::asinh),
+    define("acosh", |x| in_domain(x, f64::acosh)),
+    define("atanh", |x| in_domain(x, f64::atanh)),
+    define("gcd", |a: i32, b: i32| fitted::<i32>(gcd(a.into(), b.into()), "integer")),
+    define("gcd", |a: i64, b: i64| fitted::<i64>(gcd(a, b), "bigint")),
+    define("lcm", |a: i32, b: i32| fitted::<i32>(lcm(a.into(), b.into()), "integer")),
+    define("lcm", |a: i64, b: i64| fitted::<i64>(lcm(a, b), "bigint")),
+    define("width_bucket", width_bucket),
     define("random", rand::random::<f64>).volatile(),
     define("&", |a: i32, b: i32| a & b),
     define("&", |a: i64, b: i64| a & b),
@@ -60,7 +72,7 @@ pub(super) fn division_by_zero() -> Error {
     Error::new(SqlState::DIVISION_BY_ZERO, "division by zero")
 }
 
-fn out_of_range(what: &str) -> Error {
+pub(super) fn out_of_range(what: &str) -> Error {
     Error::new(SqlState::OUT_OF_RANGE, format!("{what} out of range"))
 }
 
@@ -125,4 +137,53 @@ fn log(base: f64, x: f64) -> Result<f64> {
         10.0 => Ok(x.log10()),
         _ => Ok(x.log2() / base.log2()),
     }
+}
+
+fn fitted<T: TryFrom<u128>>(value: u128, ty: &str) -> Result<T> {
+    value.try_into().map_err(|_| out_of_range(ty))
+}
+
+fn gcd(a: i64, b: i64) -> u128 {
+    let (mut a, mut b) = (a.unsigned_abs(), b.unsigned_abs());
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a.into()
+}
+
+fn lcm(a: i64, b: i64) -> u128 {
+    (i128::from(a) * i128::from(b)).unsigned_abs().checked_div(gcd(a, b)).unwrap_or(0)
+}
+
+/// Which of `count` equal parts of the way from `first` to `last` holds `x`, counted from 1.
+/// `within` counts the parts before an `x` that is on that way.
+pub(super) fn bucket<T: PartialOrd + Copy>(
+    [x, first, last]: [T; 3],
+    count: i32,
+    within: impl FnOnce() -> Result<i32>,
+) -> Result<i32> {
+    let rises = first < last;
+    if count <= 0 || !(rises || first > last) || x.partial_cmp(&first).is_none() {
+        Err(invalid_buckets())
+    } else if if rises { x < first } else { x > first } {
+        Ok(0)
+    } else if if rises { x >= last } else { x <= last } {
+        count.checked_add(1).ok_or_else(|| out_of_range("integer"))
+    } else {
+        Ok(within()?.min(count - 1) + 1)
+    }
+}
+
+fn invalid_buckets() -> Error {
+    let message = "width_bucket needs a number, two different finite bounds and a positive count";
+    Error::new(SqlState::INVALID_BUCKET_ARGUMENT, message)
+}
+
+fn width_bucket(x: f64, first: f64, last: f64, count: i32) -> Result<i32> {
+    if !(last - first).is_finite() {
+        return Err(invalid_buckets());
+    }
+    bucket([x, first, last], count, || {
+        Ok((f64::from(count) * ((x - first) / (last - first))) as i32)
+    })
 }

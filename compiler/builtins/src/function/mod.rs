@@ -4,12 +4,21 @@
 //! and its [`Entry`] follow from the Rust types. Every function is NULL when an argument is.
 
 mod array;
+mod binary;
 mod cast;
 mod convert;
 mod decimal;
+mod element;
+mod field;
+mod format;
 mod gathered;
 mod math;
+mod memo;
 mod pattern;
+mod quote;
+#[cfg(test)]
+mod reference;
+mod regexp;
 mod series;
 mod signature;
 mod slot;
@@ -22,15 +31,17 @@ mod time;
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
-pub use array::{element_at, singleton, singleton_unless_null};
 pub use cast::{cast, unrounded_cast};
 pub use decimal::{Decimal, decimal_type, whole_digits};
+pub use element::{element_at, singleton, singleton_unless_null};
 pub use gathered::order_letter;
 pub use pattern::as_like;
 use rustc_hash::FxHashMap;
 use shardlift_plan::{DataType, Error, Expr, ExprKind, Function, Result, Value};
 use signature::define;
+pub use signature::{ANY_ARRAY, ANY_ELEMENT, ELEMENT_TYPE, NULLABLE_TEXT};
 pub use slot::{from_slot, to_slot};
+pub use time::now;
 
 use crate::call::{Context, Entry, Outcome, Slot};
 
@@ -90,23 +101,23 @@ pub struct Specialized {
     pub prepared: Arc<dyn Any + Send + Sync>,
 }
 
-const MODULES: &[&[Definition]] = &[
-    array::FUNCTIONS,
-    convert::FUNCTIONS,
-    cast::FUNCTIONS,
-    decimal::FUNCTIONS,
-    gathered::FUNCTIONS,
-    math::FUNCTIONS,
-    statistics::FUNCTIONS,
-    pattern::FUNCTIONS,
-    series::FUNCTIONS,
-    text::FUNCTIONS,
-    time::FUNCTIONS,
-    time::FIELDS.as_flattened(),
-    time::TRUNCATIONS,
+/// By the headings of the reference.
+const MODULES: &[(&str, &[&[Definition]])] = &[
+    ("Numbers", &[decimal::FUNCTIONS, math::FUNCTIONS, gathered::FUNCTIONS, statistics::FUNCTIONS]),
+    ("Text", &[text::FUNCTIONS, quote::FUNCTIONS]),
+    ("Patterns", &[pattern::FUNCTIONS, regexp::FUNCTIONS]),
+    ("Bytes and UUIDs", &[binary::FUNCTIONS]),
+    (
+        "Dates and times",
+        &[time::FUNCTIONS, field::FUNCTIONS, field::FIELDS.as_flattened(), field::TRUNCATIONS],
+    ),
+    ("Formatting", &[format::FUNCTIONS]),
+    ("Arrays", &[array::FUNCTIONS, element::FUNCTIONS, series::FUNCTIONS]),
+    ("Casts", &[cast::FUNCTIONS, convert::FUNCTIONS]),
 ];
 
-static TABLE: LazyLock<Vec<Definition>> = LazyLock::new(|| MODULES.concat());
+static TABLE: LazyLock<Vec<Definition>> =
+    LazyLock::new(|| MODULES.iter().flat_map(|(_, modules)| modules.concat()).collect());
 
 static BY_NAME: LazyLock<FxHashMap<&str, Vec<Function>>> = LazyLock::new(|| {
     let mut by_name = FxHashMap::<_, Vec<_>>::default();
@@ -148,7 +159,7 @@ pub fn call(function: Function, args: Vec<Expr>) -> Expr {
     Expr::new(ExprKind::Call(function), slots, ty)
 }
 
-/// A call of the internal function `name`, which has no overloads, as an expression of type `ty`.
+/// A call of the function `name`, which has no overloads, as an expression of type `ty`.
 /// The caller answers for the types of the arguments and of the result.
 pub fn call_as(name: &str, args: Vec<Expr>, ty: DataType) -> Expr {
     debug_assert_eq!(overloads(name).len(), 1, "{name}");

@@ -13,6 +13,12 @@ use crate::datetime::{Date, Time, Timestamp, TimestampTz};
 
 const ANY_DECIMAL: DataType = DataType::Decimal { precision: MAX_PRECISION, scale: 0 };
 
+// These mark kinds of parameters. No value has such a type.
+pub const ANY_ELEMENT: DataType = DataType::Varchar(0);
+pub const ANY_ARRAY: DataType = ANY_ELEMENT.array();
+pub const ELEMENT_TYPE: DataType = DataType::Char(0);
+pub const NULLABLE_TEXT: DataType = DataType::Char(u32::MAX);
+
 /// Defines a function by its body, which captures nothing. The body must accept text of any
 /// lifetime, because its arguments last only for the call.
 pub(super) const fn define<Args, F: Body<Args>>(name: &'static str, _body: F) -> Definition {
@@ -92,7 +98,7 @@ macro_rules! bodies {
     )*};
 }
 
-bodies! { () (A) (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E) (A, B, C, D, E, G) (A, B, C, D, E, G, H) (A, B, C, D, E, G, H, I) }
+bodies! { () (A) (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E) (A, B, C, D, E, G) (A, B, C, D, E, G, H) }
 
 pub(super) trait Argument {
     const TYPE: DataType;
@@ -171,8 +177,32 @@ macro_rules! held_as_text {
 held_as_text! {
     Bytea: DataType::Bytea;
     Uuid: DataType::Uuid;
-    /// TEXT[], which in an internal function stands for every array type.
-    Array: DataType::Text.array();
+    /// An array of the type that the call's arrays and elements have in common.
+    Array: ANY_ARRAY;
+    /// A value of that element type or NULL, passed as an array of one.
+    Element: ANY_ELEMENT;
+    TextArray: DataType::Text.array();
+    IntArray: DataType::Integer.array();
+}
+
+/// The element type that a call's arrays have in common. The binder adds it as a last argument.
+pub(super) struct ElementType(pub DataType);
+
+impl Argument for ElementType {
+    const TYPE: DataType = ELEMENT_TYPE;
+
+    fn read(slots: &mut Slots) -> Self {
+        Self(DataType::read(slots))
+    }
+}
+
+/// Passed as an array of one, so that NULL reaches the function.
+impl Argument for Option<Cow<'_, str>> {
+    const TYPE: DataType = NULLABLE_TEXT;
+
+    fn read(slots: &mut Slots) -> Self {
+        crate::array::elements(Argument::read(slots)).next()?.text()
+    }
 }
 
 /// A type, which the binder passes as a literal of its code.

@@ -3,7 +3,10 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use shardlift_plan::{DataType, Expr, Function, Interval, Value};
 
-use super::{apply_to_literals, call, definitions};
+use super::{
+    ANY_ELEMENT, ELEMENT_TYPE, NULLABLE_TEXT, apply_to_literals, call, definitions, singleton,
+    type_code,
+};
 use crate::like::Like;
 
 fn edge_value(parameter: DataType, rng: &mut SmallRng) -> Expr {
@@ -13,6 +16,8 @@ fn edge_value(parameter: DataType, rng: &mut SmallRng) -> Expr {
                 [(1, 0), (3, 3), (9, 2), (38, 0), (38, 38)].choose(rng).unwrap();
             DataType::Decimal { precision, scale }
         }
+        ANY_ELEMENT | NULLABLE_TEXT => return singleton(edge_value(DataType::Text, rng)),
+        ELEMENT_TYPE => return type_code(DataType::Text),
         other => other,
     };
     let mut int = |ty: DataType| {
@@ -34,7 +39,24 @@ fn edge_value(parameter: DataType, rng: &mut SmallRng) -> Expr {
             crate::array::of(&items[..rng.random_range(0..=items.len())])
         }
         DataType::Text => {
-            Value::Text((*["", " ", "añ港", "a%\\", "-1e9"].choose(rng).unwrap()).into())
+            let texts = [
+                "",
+                " ",
+                "añ港",
+                "a%\\",
+                "-1e9",
+                "(a|)*?",
+                "FMS9,990.09TH",
+                "9.9MI",
+                ".PR",
+                "IYYY-IW Mon HH DDD J MS",
+                "2147483647 12",
+                "%2$-3L%s",
+                "Asia/Tokyo",
+                "hex",
+                "utf8",
+            ];
+            Value::Text((*texts.choose(rng).unwrap()).into())
         }
         _ => Value::Float(*[0.0, -1.5, 1.0, 1e30, f64::INFINITY, f64::NAN].choose(rng).unwrap()),
     };

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use shardlift_plan::{Error, Result, SqlState};
 
+use super::signature::buffer;
 use super::{Definition, define};
 use crate::text_form::char_offset;
 
@@ -13,6 +14,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     define("char_length", length),
     define("character_length", length),
     define("octet_length", |text: &str| text.len() as i32),
+    define("bit_length", |text: &str| bits(text.len() as i32)),
     define("upper", upper),
     define("lower", lower),
     define("initcap", initcap),
@@ -35,13 +37,17 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     define("strpos", strpos),
     define("starts_with", |text: &str, prefix: &str| text.starts_with(prefix)),
     define("replace", replace),
+    define("translate", translate),
     define("overlay", |text, new, start| overlay(text, new, start, length(new))),
     define("overlay", overlay),
     define("split_part", split_part),
     define("repeat", repeat),
-    define("reverse", |text: &str| text.chars().rev().collect::<String>()),
+    define("reverse", |text: &str| collected(text.chars().rev())),
     define("ascii", |text: &str| text.chars().next().map_or(0, |first| first as i32)),
     define("chr", chr),
+    define("to_hex", |int: i32| format!("{int:x}")),
+    define("to_hex", |int: i64| format!("{int:x}")),
+    define("version", || concat!("shardlift ", env!("CARGO_PKG_VERSION"))),
 ];
 
 /// The most bytes in a computed text.
@@ -59,7 +65,17 @@ fn concatenate<'a>(first: &'a str, second: &'a str) -> [&'a str; 2] {
     [first, second]
 }
 
-fn length(text: &str) -> i32 {
+fn collected(letters: impl Iterator<Item = char>) -> String {
+    let mut text = buffer();
+    text.extend(letters);
+    text
+}
+
+pub(super) fn bits(bytes: i32) -> Result<i32> {
+    bytes.checked_mul(8).ok_or_else(|| super::math::out_of_range("integer"))
+}
+
+pub(super) fn length(text: &str) -> i32 {
     (if text.is_ascii() { text.len() } else { text.chars().count() }) as i32
 }
 
@@ -69,17 +85,21 @@ fn recased<I: ExactSizeIterator<Item = char>>(letter: char, case: fn(char) -> I)
 }
 
 fn upper(text: &str) -> String {
-    match text.is_ascii() {
-        true => text.to_ascii_uppercase(),
-        false => text.chars().map(|letter| recased(letter, char::to_uppercase)).collect(),
+    if !text.is_ascii() {
+        return collected(text.chars().map(|letter| recased(letter, char::to_uppercase)));
     }
+    let mut upper = buffer() + text;
+    upper.make_ascii_uppercase();
+    upper
 }
 
 fn lower(text: &str) -> String {
-    match text.is_ascii() {
-        true => text.to_ascii_lowercase(),
-        false => text.chars().map(|letter| recased(letter, char::to_lowercase)).collect(),
+    if !text.is_ascii() {
+        return collected(text.chars().map(|letter| recased(letter, char::to_lowercase)));
     }
+    let mut lower = buffer() + text;
+    lower.make_ascii_lowercase();
+    lower
 }
 
 fn initcap(text: &str) -> String {
@@ -88,7 +108,7 @@ fn initcap(text: &str) -> String {
         true => recased(letter, char::to_lowercase),
         false => recased(letter, char::to_uppercase),
     };
-    text.chars().map(recase).collect()
+    collected(text.chars().map(recase))
 }
 
 /// Splits after so many characters, or as near to that as possible.
@@ -96,7 +116,7 @@ fn split(text: &str, chars: i64) -> (&str, &str) {
     text.split_at(char_offset(text, chars.max(0) as usize))
 }
 
-fn substring_from(text: &str, start: i32) -> &str {
+pub(super) fn substring_from(text: &str, start: i32) -> &str {
     split(text, i64::from(start) - 1).1
 }
 
@@ -104,7 +124,7 @@ fn negative_length() -> Error {
     Error::new(SqlState::SUBSTRING_ERROR, "negative substring length not allowed")
 }
 
-fn substring(text: &str, start: i32, count: i32) -> Result<&str> {
+pub(super) fn substring(text: &str, start: i32, count: i32) -> Result<&str> {
     if count < 0 {
         return Err(negative_length());
     }
@@ -161,6 +181,21 @@ fn replace<'a>(text: &'a str, from: &str, to: &str) -> Result<Cow<'a, str>> {
         check_length(growth.saturating_add(text.len()))?;
     }
     Ok(text.replace(from, to).into())
+}
+
+/// A character of `from` without a counterpart in `to` is dropped.
+fn translate(text: &str, from: &str, to: &str) -> String {
+    if from.is_ascii() && to.is_ascii() && text.is_ascii() {
+        let counterpart = |byte| match memchr::memchr(byte, from.as_bytes()) {
+            Some(at) => to.as_bytes().get(at).copied(),
+            None => Some(byte),
+        };
+        return collected(text.bytes().filter_map(counterpart).map(char::from));
+    }
+    collected(text.chars().filter_map(|letter| match from.chars().position(|it| it == letter) {
+        Some(at) => to.chars().nth(at),
+        None => Some(letter),
+    }))
 }
 
 fn overlay<'a>(text: &'a str, new: &'a str, start: i32, count: i32) -> Result<[&'a str; 3]> {

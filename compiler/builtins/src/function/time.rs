@@ -1,16 +1,21 @@
-//! Functions of dates, timestamps and intervals.
+//! Functions of dates, times, timestamps and intervals.
 //!
-//! Each field of `extract` and of `date_trunc` is a function of its own, so that no row pays for
-//! looking up the field.
+//! Sessions are in UTC, where a TIMESTAMPTZ is its TIMESTAMP. So the binder lets the functions of
+//! the second serve the first.
+
+use std::rc::Rc;
+use std::time::SystemTime;
 
 use shardlift_plan::{Error, Interval, Result, SqlState};
 
-use super::decimal::Fixed;
 use super::math::division_by_zero;
+use super::memo::Memo;
 use super::{Definition, define};
 use crate::datetime::{
-    Civil, DAY, Date, HOUR, MINUTE, SECOND, Timestamp, add_intervals, out_of_range, scale_interval,
+    Civil, DAY, Date, HOUR, MINUTE, SECOND, Time, Timestamp, TimestampTz, add_intervals, interval,
+    out_of_range, scale_interval,
 };
+use crate::zone::Zone;
 
 pub(super) const FUNCTIONS: &[Definition] = &[
     define("+", |date, days: i32| plus_days(date, days.into())),
@@ -27,73 +32,35 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     define("*", multiply),
     define("*", |factor, interval| multiply(interval, factor)),
     define("/", divide),
+    define("+", |time, span: Interval| plus_time(time, span.micros % DAY)),
+    define("+", |span: Interval, time| plus_time(time, span.micros % DAY)),
+    define("-", |time, span: Interval| plus_time(time, -(span.micros % DAY))),
+    define("-", |a: Time, b: Time| Interval { micros: a.0 - b.0, ..Interval::default() }),
+    define("+", at_time),
+    define("+", |time, date| at_time(date, time)),
+    define("age", age),
+    define("date_bin", date_bin),
+    define("justify_days", |span| justified(span, false, true)),
+    define("justify_hours", |span| justified(span, true, false)),
+    define("justify_interval", |span| justified(span, true, true)),
+    define("isfinite", |_: Date| true),
+    define("isfinite", |_: Timestamp| true),
+    define("isfinite", |_: Interval| true),
+    define("timezone", |name, at| zone(name)?.local(at)),
+    define("timezone", |name, at| zone(name)?.instant(at)),
+    define("timezone", |east, at| fixed_zone(east)?.local(at)),
+    define("timezone", |east, at| fixed_zone(east)?.instant(at)),
+    define("clock_timestamp", now).volatile(),
+    define("to_timestamp", from_epoch),
+    define("round_seconds", round_seconds).internal(),
+    define("make_interval", make_interval),
+    define("make_time", make_time),
+    define("make_timestamptz", |year, month, day, hour, minute, second| {
+        make_timestamp(year, month, day, hour, minute, second).map(TimestampTz)
+    }),
     define("make_date", make_date),
     define("make_timestamp", make_timestamp),
-    define("extract_epoch", |date: Date| Fixed::<15, 0>((date.days() * 86_400).into())).internal(),
-    define("extract_epoch", |timestamp: Timestamp| Fixed::<19, 6>(timestamp.0.into())).internal(),
-    define("extract_epoch", interval_epoch).internal(),
-    define("extract_year", |span: Interval| whole::<9>((span.months / 12).into())).internal(),
-    define("extract_month", |span: Interval| whole::<2>((span.months % 12).into())).internal(),
-    define("extract_day", |span: Interval| whole::<10>(span.days.into())).internal(),
 ];
-
-/// A field of dates, which is also one of timestamps.
-macro_rules! day_field {
-    ($name:literal, $field:expr $(, $property:ident)?) => {[
-        define($name, |date: Date| $field(date)).internal()$(.$property())?,
-        define($name, |timestamp: Timestamp| $field(timestamp.date())).internal()$(.$property())?,
-    ]};
-}
-
-/// A field of a time in microseconds, which timestamps and intervals have.
-macro_rules! time_field {
-    ($name:literal, $field:expr) => {
-        [
-            define($name, |timestamp: Timestamp| $field(timestamp.time())).internal(),
-            define($name, |interval: Interval| $field(interval.micros)).internal(),
-        ]
-    };
-}
-
-pub(super) const FIELDS: &[[Definition; 2]] = &[
-    day_field!("extract_millennium", |date| whole::<4>(period(date, 1000)), monotonic),
-    day_field!("extract_century", |date| whole::<5>(period(date, 100)), monotonic),
-    day_field!("extract_decade", |date| whole::<6>(Date::civil(date).year.div_euclid(10))),
-    day_field!("extract_year", |date| whole::<7>(Date::civil(date).common_year()), monotonic),
-    day_field!("extract_quarter", |date| whole::<1>((Date::civil(date).month + 2) / 3)),
-    day_field!("extract_month", |date| whole::<2>(Date::civil(date).month)),
-    day_field!("extract_day", |date| whole::<2>(Date::civil(date).day)),
-    day_field!("extract_doy", |date| whole::<3>(day_of_year(date))),
-    day_field!("extract_dow", |date| whole::<1>((Date::weekday(date) + 1) % 7)),
-    day_field!("extract_isodow", |date| whole::<1>(Date::weekday(date) + 1)),
-    day_field!("extract_week", |date| whole::<2>(Date::iso_week(date).1)),
-    day_field!("extract_isoyear", |date| whole::<7>(Date::iso_week(date).0.common_year())),
-    time_field!("extract_hour", |micros| whole::<10>(micros / HOUR)),
-    time_field!("extract_minute", |micros| whole::<2>(micros / MINUTE % 60)),
-    time_field!("extract_second", |micros| Fixed::<8, 6>(i128::from(micros % MINUTE))),
-    time_field!("extract_millisecond", |micros| Fixed::<8, 3>(i128::from(micros % MINUTE))),
-    time_field!("extract_microsecond", |micros| whole::<8>(micros % MINUTE)),
-];
-
-pub(super) const TRUNCATIONS: &[Definition] = &[
-    define("date_trunc_millennium", |at| truncate_years(at, 1000, 1)).internal(),
-    define("date_trunc_century", |at| truncate_years(at, 100, 1)).internal(),
-    define("date_trunc_decade", |at| truncate_years(at, 10, 0)).internal(),
-    define("date_trunc_year", |at| truncate_months(at, 12)).internal(),
-    define("date_trunc_quarter", |at| truncate_months(at, 3)).internal(),
-    define("date_trunc_month", |at| truncate_months(at, 1)).internal(),
-    define("date_trunc_week", truncate_to_monday).internal(),
-    define("date_trunc_day", |at| truncate_time(at, DAY)).internal(),
-    define("date_trunc_hour", |at| truncate_time(at, HOUR)).internal(),
-    define("date_trunc_minute", |at| truncate_time(at, MINUTE)).internal(),
-    define("date_trunc_second", |at| truncate_time(at, SECOND)).internal(),
-    define("date_trunc_millisecond", |at| truncate_time(at, 1000)).internal(),
-    define("date_trunc_microsecond", |at| truncate_time(at, 1)).internal(),
-];
-
-fn whole<const DIGITS: u8>(value: i64) -> Fixed<DIGITS, 0> {
-    Fixed(value.into())
-}
 
 fn plus_days(date: Date, days: i64) -> Result<Date> {
     Date::new(date.days() + days)
@@ -130,43 +97,107 @@ fn make_timestamp(
     minute: i32,
     second: f64,
 ) -> Result<Timestamp> {
+    at_time(make_date(year, month, day)?, make_time(hour, minute, second)?)
+}
+
+fn make_time(hour: i32, minute: i32, second: f64) -> Result<Time> {
     let valid =
         (0..=24).contains(&hour) && (0..60).contains(&minute) && (0.0..=60.0).contains(&second);
     let micros = || (second * 1e6).round_ties_even() as i64;
     let time = valid.then(|| i64::from(hour) * HOUR + i64::from(minute) * MINUTE + micros());
-    let time = time.filter(|&time| time <= DAY).ok_or_else(|| out_of_range("time field value"))?;
-    Timestamp::new(make_date(year, month, day)?.days(), time.into())
+    time.filter(|&time| time <= DAY).map(Time).ok_or_else(|| out_of_range("time field value"))
 }
 
-/// A year counts 365.25 days, and a further month 30.
-fn interval_epoch(interval: Interval) -> Fixed<23, 6> {
-    Fixed(interval.length() + i128::from(interval.months / 12) * i128::from(21 * DAY / 4))
+fn make_interval(
+    years: i32,
+    months: i32,
+    weeks: i32,
+    days: i32,
+    hours: i32,
+    minutes: i32,
+    seconds: f64,
+) -> Result<Interval> {
+    let sum = |large: i32, size: i128, small: i32| i128::from(large) * size + i128::from(small);
+    let micros = sum(hours, 60, minutes) * i128::from(MINUTE) + in_micros(seconds, "interval")?;
+    interval(sum(years, 12, months), sum(weeks, 7, days), micros)
 }
 
-/// Which century or millennium a date is in. The first starts with the year 1.
-fn period(date: Date, years: i64) -> i64 {
-    let year = date.civil().common_year();
-    year.signum() * ((year.abs() + years - 1) / years)
+fn in_micros(seconds: f64, what: &str) -> Result<i128> {
+    let micros = || seconds as i128 * 1_000_000 + (seconds.fract() * 1e6).round_ties_even() as i128;
+    (seconds.abs() < 1e14).then(micros).ok_or_else(|| out_of_range(what))
 }
 
-fn day_of_year(date: Date) -> i64 {
-    date.days() - Civil::first_of_year(date.civil().year).days() + 1
+fn from_epoch(seconds: f64) -> Result<TimestampTz> {
+    Timestamp::new(0, in_micros(seconds, "timestamp")?).map(TimestampTz)
 }
 
-fn truncate_years(at: Timestamp, years: i64, first_year: i64) -> Result<Timestamp> {
-    let year = at.date().civil().year;
-    Timestamp::new(Civil::first_of_year(year - (year - first_year).rem_euclid(years)).days(), 0)
+/// What this machine's clock shows.
+pub fn now() -> TimestampTz {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    TimestampTz(Timestamp(since_epoch.as_micros() as i64))
 }
 
-fn truncate_months(at: Timestamp, months: i64) -> Result<Timestamp> {
-    let Civil { year, month, .. } = at.date().civil();
-    Timestamp::new(Civil { year, month: month - (month - 1) % months, day: 1 }.days(), 0)
+/// Rounds a time or timestamp to so many digits of a second.
+fn round_seconds(micros: i64, digits: i32) -> Result<i64> {
+    let unit = 10_i128.pow(6 - digits.clamp(0, 6) as u32);
+    Ok(Timestamp::new(0, (i128::from(micros) + unit / 2).div_euclid(unit) * unit)?.0)
 }
 
-fn truncate_to_monday(at: Timestamp) -> Result<Timestamp> {
-    Timestamp::new(at.date().days() - at.date().weekday(), 0)
+fn plus_time(time: Time, micros: i64) -> Time {
+    Time((time.0 + micros).rem_euclid(DAY))
 }
 
-fn truncate_time(at: Timestamp, unit: i64) -> Result<Timestamp> {
-    Timestamp::new(at.date().days(), (at.time() - at.time() % unit).into())
+fn at_time(date: Date, time: Time) -> Result<Timestamp> {
+    Timestamp::new(date.days(), time.0.into())
+}
+
+/// The difference of each field. Days are borrowed from the earlier timestamp's month.
+fn age(a: Timestamp, b: Timestamp) -> Result<Interval> {
+    let (sign, later, earlier) = if a.0 < b.0 { (-1, b, a) } else { (1, a, b) };
+    let (to, from) = (later.date().civil(), earlier.date().civil());
+    let micros = later.time() - earlier.time();
+    let days = to.day - from.day - i64::from(micros < 0);
+    let months = 12 * (to.year - from.year) + to.month - from.month - i64::from(days < 0);
+    let days = days + if days < 0 { from.days_in_month() } else { 0 };
+    let [months, days, micros] = [months, days, micros.rem_euclid(DAY)].map(i128::from);
+    interval(sign * months, sign * days, sign * micros)
+}
+
+fn date_bin(stride: Interval, at: Timestamp, origin: Timestamp) -> Result<Timestamp> {
+    if stride.months != 0 {
+        return Err(Error::unsupported("a stride of months or years"));
+    }
+    if stride.length() <= 0 {
+        return Err(Error::new(SqlState::DATETIME_OVERFLOW, "stride must be greater than zero"));
+    }
+    let (at, origin) = (i128::from(at.0), i128::from(origin.0));
+    Timestamp::new(0, at - (at - origin).rem_euclid(stride.length()))
+}
+
+/// Carries 24 hours into a day, 30 days into a month, or both, and gives those fields one sign.
+fn justified(span: Interval, hours: bool, days: bool) -> Result<Interval> {
+    let (day, months, micros) = (i128::from(DAY), i128::from(span.months), i128::from(span.micros));
+    let kept_months = if days { 0 } else { months };
+    let kept_micros = if hours { 0 } else { micros };
+    let moved = span.length() - kept_months * 30 * day - kept_micros;
+    match days {
+        true => interval(moved / day / 30, moved / day % 30, moved % day + kept_micros),
+        false => interval(months, moved / day, moved % day),
+    }
+}
+
+thread_local! {
+    static ZONES: Memo<Zone> = Memo::new();
+}
+
+fn zone(name: &str) -> Result<Rc<Zone>> {
+    ZONES.with(|memo| memo.get(name, (), || Zone::named(name), |_| 0))
+}
+
+fn fixed_zone(east: Interval) -> Result<Zone> {
+    if east.months != 0 || east.days != 0 {
+        let message = "an interval as a time zone must not include months or days";
+        return Err(Error::new(SqlState::INVALID_PARAMETER, message));
+    }
+    Ok(Zone::Fixed(east.micros - east.micros % SECOND))
 }

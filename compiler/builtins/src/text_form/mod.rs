@@ -14,7 +14,9 @@ pub(crate) use array::parse_array;
 pub use array::split_array;
 pub use binary::push_hex;
 pub(crate) use binary::{parse_bytea, parse_uuid};
-pub(crate) use date::{parse_date, parse_time, parse_timestamp, parse_timestamp_tz};
+pub(crate) use date::{
+    MONTHS, field_out_of_range, parse_date, parse_time, parse_timestamp, parse_timestamp_tz,
+};
 pub use interval::{IntervalField, parse_interval};
 pub use number::parse_exact;
 pub(crate) use number::{parse_decimal, parse_float, parse_integer, parse_unrounded};
@@ -137,24 +139,24 @@ fn malformed(code: SqlState, ty: impl fmt::Display, text: &str) -> Error {
 }
 
 /// Input as a message shows it: in quotes, and cut short if long.
-fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     let shown = &text[..char_offset(text, 100)];
     format!("\"{shown}{}\"", if shown.len() < text.len() { "..." } else { "" })
 }
 
 /// Splits off the leading bytes that pass `test`, which must pass only ASCII.
-fn take_while<'a>(text: &mut &'a str, test: impl Fn(&u8) -> bool) -> &'a str {
+pub(crate) fn take_while<'a>(text: &mut &'a str, test: impl Fn(&u8) -> bool) -> &'a str {
     let (taken, rest) = text.split_at(text.bytes().take_while(test).count());
     *text = rest;
     taken
 }
 
 /// Splits off `prefix` if the text starts with it.
-fn take(text: &mut &str, prefix: char) -> bool {
+pub(crate) fn take(text: &mut &str, prefix: char) -> bool {
     text.strip_prefix(prefix).map(|rest| *text = rest).is_some()
 }
 
 /// Splits off an optional sign, and tells whether it was a minus.
-fn take_minus(text: &mut &str) -> bool {
+pub(crate) fn take_minus(text: &mut &str) -> bool {
     !take(text, '+') && take(text, '-')
 }

@@ -11,10 +11,12 @@ mod definition;
 mod drop;
 mod explain;
 mod insert;
+mod prepare;
 mod rules;
 mod setting;
 mod write;
 
+pub use prepare::{Prepared, PreparedStatements, parameter_number};
 use shardlift_plan::{Error, Result, SqlState};
 use sqlparser::ast::Ident;
 use sqlparser::tokenizer::Token;
@@ -59,6 +61,9 @@ fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
         _ if syntax.eat("set") => setting::set(syntax),
         _ if syntax.eat("reset") => setting::name_or_all(syntax).map(Statement::Reset),
         _ if syntax.eat("show") => setting::name_or_all(syntax).map(Statement::Show),
+        _ if syntax.eat("prepare") => prepare::prepare(syntax, shared),
+        _ if syntax.eat("execute") => prepare::execute(syntax, shared),
+        _ if syntax.eat("deallocate") => prepare::deallocate(syntax, shared),
         _ if syntax.eat("call") => call(syntax, shared),
         _ => Err(match syntax.peek_word(0).filter(|word| LACKING.contains(word)) {
             Some(word) => unsupported(

@@ -9,10 +9,11 @@ use crate::syntax::Syntax;
 
 pub(super) fn set(syntax: &mut Syntax) -> Result<Statement> {
     let at = syntax.at();
-    refuse(at, [(syntax.eat("local"), "SET LOCAL"), (syntax.eat("time zone"), "SET TIME ZONE")])?;
+    refuse(at, [(syntax.eat("local"), "SET LOCAL")])?;
     syntax.eat("session");
+    let is_zone = syntax.peek_word(0) == Some("time");
     let name = name(syntax)?;
-    if !syntax.eat_token(Token::Eq) {
+    if !is_zone && !syntax.eat_token(Token::Eq) {
         syntax.expect("to")?;
     }
     let value = match () {
@@ -31,6 +32,9 @@ pub(super) fn name_or_all(syntax: &mut Syntax) -> Result<Option<String>> {
 }
 
 fn name(syntax: &mut Syntax) -> Result<String> {
+    if syntax.eat("time zone") {
+        return Ok("timezone".into());
+    }
     Ok(syntax.parse(|parser| parser.parse_identifier())?.value.to_ascii_lowercase())
 }
 

@@ -9,27 +9,30 @@ use sqlparser::ast::{
 
 use super::aggregate_table::AGGREGATES;
 use super::text::padded;
+use super::time::by_field;
 use super::unsupported_expr;
 use crate::binder::Binder;
 use crate::error::{refuse, unknown_name};
 use crate::syntax::name_position;
-use crate::typing::{Operand, arithmetic, call, convert_alike, text};
+use crate::typing::{arithmetic, call, convert_alike};
 
 /// As in PostgreSQL.
 const MAX_ARGUMENTS: usize = 100;
 
 /// The functions that are no single entry of the builtins' table.
-const COMPOSED: &str = "coalesce concat date_part date_trunc greatest least mod nullif";
+const COMPOSED: &str = "coalesce concat concat_ws date_part date_trunc format greatest least \
+    mod now nullif statement_timestamp transaction_timestamp";
 
 /// Well-known functions that we lack, which deserve a better answer than "does not exist".
-const LACKING: &str = "age array_length bit_and bit_or concat_ws date_bin format generate_series \
-    grouping make_interval md5 now regexp_match regexp_matches regexp_replace \
-    to_char to_date to_number to_timestamp translate unnest version width_bucket";
+const LACKING: &str = "bit_and bit_or generate_series grouping regexp_matches unnest \
+    acosd asind atand cosd regexp_split_to_table setseed sind string_to_table tand";
 
 /// A call as it is written.
 pub(super) struct Call<'t> {
     pub name: &'t str,
     pub args: Vec<&'t ast::Expr>,
+    /// The positions of the arguments that are named, and their names.
+    pub labels: Vec<(usize, &'t str)>,
     /// Whether the argument is `*`.
     pub star: bool,
     pub distinct: bool,
@@ -80,13 +83,26 @@ impl<'t> Call<'t> {
         if star && distinct {
             return Err(Error::new(SqlState::SYNTAX_ERROR, "DISTINCT needs an expression, not *"));
         }
-        let args = args.iter().skip(star.into()).map(|arg| match arg {
+        let mut labels = Vec::new();
+        let args = args.iter().skip(star.into()).enumerate().map(|(index, arg)| match arg {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
+            FunctionArg::ExprNamed {
+                name: ast::Expr::Identifier(label),
+                arg: FunctionArgExpr::Expr(expr),
+                ..
+            }
+            | FunctionArg::Named { name: label, arg: FunctionArgExpr::Expr(expr), .. }
+                if name == "make_interval" =>
+            {
+                labels.push((index, &*label.value));
+                Ok(expr)
+            }
             _ => Err(Error::unsupported("a named or whole-row argument")),
         });
         Ok(Self {
             name,
             args: args.collect::<Result<_>>()?,
+            labels,
             star,
             distinct,
             filter: filter.as_deref(),
@@ -105,6 +121,11 @@ impl<'t> Call<'t> {
 
 impl<'t> Binder<'t, '_, '_> {
     pub(super) fn function(&mut self, function: &'t ast::Function) -> Result<Expr> {
+        if function.args == FunctionArguments::None
+            && let Some(now) = self.clock(&function.name.to_string())?
+        {
+            return Ok(now);
+        }
         let written = Call::read(function)?;
         let name = written.name;
         if let Some(over) = &function.over {
@@ -141,23 +162,32 @@ impl<'t> Binder<'t, '_, '_> {
                 arithmetic(Arithmetic::Remainder, self.operand(a)?, self.operand(b)?)
             }
             ("octet_length", [value]) => call(name, vec![padded(self.operand(value)?)?]),
+            ("concat_ws", [separator, args @ ..]) if !args.is_empty() => {
+                self.concat_ws(separator, args)
+            }
+            ("format", [template, args @ ..]) => self.format(template, args),
+            ("quote_literal" | "quote_nullable", [value]) => {
+                call(name, vec![convert_alike(self.operand(value)?, DataType::Text)?.into()])
+            }
+            ("array_cat" | "array_append" | "array_prepend", args) => {
+                let args = self.operands(args.iter().copied())?;
+                self.join_arrays(name, args)
+            }
             ("date_trunc", [field, time]) => {
                 by_field(name, &self.field(field)?, self.operand(time)?)
             }
-            ("date_part", [field, time]) => {
-                let (field, mut time) = (self.field(field)?, self.operand(time)?);
-                if time.ty() == DataType::Date {
-                    time = convert_alike(time, DataType::Timestamp)?.into();
-                }
-                convert_alike(by_field("extract", &field, time)?.into(), DataType::Double)
-            }
+            ("date_trunc", [field, time, zone]) => self.date_trunc_in_zone(field, time, zone),
+            ("date_part", [field, time]) => self.date_part(field, time),
+            ("age", [time]) => self.age(time),
+            ("make_interval", _) => self.make_interval(&written),
+            (_, []) if let Some(now) = self.clock(name)? => Ok(now),
             (_, args) => call(name, self.operands(args.iter().copied())?),
         }
     }
 
     /// The functions whose arguments SQL separates by words.
     pub(super) fn function_with_keywords(&mut self, expr: &'t ast::Expr) -> Result<Expr> {
-        use ast::Expr::{Ceil, Extract, Floor, Overlay, Position, Substring, Trim};
+        use ast::Expr::{AtTimeZone, Ceil, Extract, Floor, Overlay, Position, Substring, Trim};
         const PLAIN: CeilFloorKind = CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
         let (name, args): (_, Vec<&ast::Expr>) = match expr {
             Extract { field, expr, syntax: _ } => {
@@ -167,6 +197,7 @@ impl<'t> Binder<'t, '_, '_> {
             Substring { expr, substring_from, substring_for, special: _, shorthand: _ } => {
                 return self.substring(expr, substring_from.as_deref(), substring_for.as_deref());
             }
+            AtTimeZone { timestamp, time_zone } => ("timezone", vec![time_zone, timestamp]),
             Ceil { expr, field } if *field == PLAIN => ("ceil", vec![expr]),
             Floor { expr, field } if *field == PLAIN => ("floor", vec![expr]),
             Position { expr, r#in } => ("strpos", vec![r#in, expr]),
@@ -187,37 +218,15 @@ impl<'t> Binder<'t, '_, '_> {
         };
         call(name, self.operands(args)?)
     }
-
-    fn field(&mut self, expr: &'t ast::Expr) -> Result<String> {
-        let field = self.operand(expr)?.expr;
-        let field = field.as_literal().and_then(|literal| literal.as_text()).map(String::from);
-        field.ok_or_else(|| Error::unsupported("a date or time field that is not a string literal"))
-    }
 }
 
-/// Calls the member of a family of functions that handles one field of a date or time.
-fn by_field(family: &str, field: &str, time: Operand) -> Result<Expr> {
-    let field = field.to_ascii_lowercase();
-    let singular = field.strip_suffix('s').unwrap_or(&field);
-    let name = format!("{family}_{singular}");
-    if overloads(&name).is_empty() {
-        return Err(Error::new(
-            SqlState::INVALID_PARAMETER,
-            format!("unit \"{field}\" not recognized"),
-        ));
-    }
-    let ty = time.ty();
-    let takes =
-        |ty| overloads(&name).iter().any(|&function| definition(function).parameters == [ty]);
-    match ty {
-        DataType::Date | DataType::Interval
-            if !takes(ty) && (family, ty) != ("date_trunc", DataType::Date) =>
-        {
-            Err(Error::unsupported(format_args!("unit \"{field}\" of type {ty}")))
-        }
-        DataType::Date | DataType::Timestamp | DataType::Interval => call(&name, vec![time]),
-        _ => call(family, vec![text(&field).into(), time]),
-    }
+/// The operand of `ALL (...)` after LIKE, which sqlparser takes for a call.
+pub(super) fn all_of(expr: &ast::Expr) -> Option<&ast::Expr> {
+    let ast::Expr::Function(function) = expr else { return None };
+    let call = Call::read(function)
+        .ok()
+        .filter(|call| call.name == "all" && !call.is_like_an_aggregate())?;
+    call.args.first().copied().filter(|_| call.args.len() == 1)
 }
 
 fn unknown_function(name: &str) -> Error {

@@ -1,11 +1,13 @@
 //! Literals, and casts as they are written.
 
+use shardlift_builtins::function::call_as;
 use shardlift_builtins::text_form::{self, IntervalField};
-use shardlift_plan::{DataType, Error, Expr, Result, Value};
+use shardlift_plan::{DataType, Error, Expr, Result, SqlState, Value};
 use sqlparser::ast::{self, CastKind, DateTimeField};
 
 use crate::binder::Binder;
-use crate::typing::{self, Operand, data_type, is_bare_numeric};
+use crate::command::parameter_number;
+use crate::typing::{self, Operand, data_type, element_name, is_bare_numeric};
 
 impl<'t> Binder<'t, '_, '_> {
     pub(super) fn literal(&mut self, literal: &ast::Value) -> Result<Operand> {
@@ -21,7 +23,17 @@ impl<'t> Binder<'t, '_, '_> {
                 self.spend(text.len() / 64)?;
                 Ok(Operand::untyped(Value::Text(text.as_str().into())))
             }
-            Placeholder(name) => Err(Error::unsupported(format_args!("the parameter {name}"))),
+            Placeholder(name) => {
+                let argument =
+                    parameter_number(name).and_then(|it| self.shared.arguments.get(it - 1));
+                let argument = argument.cloned().ok_or_else(|| {
+                    Error::new(
+                        SqlState::UNDEFINED_PARAMETER,
+                        format!("there is no parameter {name}"),
+                    )
+                })?;
+                self.repeat(&argument)
+            }
             _ => Err(Error::unsupported("this kind of literal")),
         }
     }
@@ -47,9 +59,21 @@ impl<'t> Binder<'t, '_, '_> {
         expr: &'t ast::Expr,
         to: &ast::DataType,
     ) -> Result<Expr> {
-        match kind {
-            CastKind::Cast | CastKind::DoubleColon => cast(self.operand(expr)?, to),
-            CastKind::TryCast | CastKind::SafeCast => Err(Error::unsupported("TRY_CAST")),
+        match (kind, expr, element_name(to)) {
+            (CastKind::TryCast | CastKind::SafeCast, ..) => {
+                let operand = self.operand(expr)?.expr;
+                let ty = match is_bare_numeric(to) {
+                    true => cast(typing::null(operand.ty).into(), to)?.ty,
+                    false => data_type(to)?,
+                };
+                typing::try_cast(operand, ty)
+            }
+            (_, ast::Expr::Array(array), Some(element))
+                if array.elem.is_empty() || !is_bare_numeric(element) =>
+            {
+                self.array(array, data_type(to)?.element())
+            }
+            _ => cast(self.operand(expr)?, to),
         }
     }
 
@@ -85,10 +109,25 @@ impl<'t> Binder<'t, '_, '_> {
 }
 
 fn cast(operand: Operand, to: &ast::DataType) -> Result<Expr> {
-    match is_bare_numeric(to) {
-        true => typing::cast_to_bare_numeric(operand),
-        false => typing::cast(operand, data_type(to)?),
+    match (to, operand.ty().element()) {
+        _ if is_bare_numeric(to) => typing::cast_to_bare_numeric(operand),
+        (_, Some(from)) if element_name(to).is_some_and(is_bare_numeric) => typing::cast(
+            operand,
+            typing::cast_to_bare_numeric(typing::null(from).into())?.ty.array(),
+        ),
+        (&ast::DataType::Timestamp(Some(digits @ ..6), zone), _) => {
+            cast(operand, &ast::DataType::Timestamp(None, zone)).map(|time| rounded(time, digits))
+        }
+        (&ast::DataType::Time(Some(digits @ ..6), zone), _) => {
+            cast(operand, &ast::DataType::Time(None, zone)).map(|time| rounded(time, digits))
+        }
+        _ => typing::cast(operand, data_type(to)?),
     }
+}
+
+fn rounded(time: Expr, digits: u64) -> Expr {
+    let ty = time.ty;
+    call_as("round_seconds", vec![time, typing::integer(digits.into())], ty)
 }
 
 /// A number is of the first of INTEGER, BIGINT and DECIMAL that holds it. One with an exponent

@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod aggregate_table;
+mod array;
 mod conditional;
 mod function;
 mod literal;
@@ -15,6 +16,7 @@ mod series;
 mod step;
 mod subquery;
 mod text;
+mod time;
 mod window;
 
 pub use series::Series;
@@ -83,11 +85,25 @@ impl<'t> Binder<'t, '_, '_> {
             In { expr, target, negated, global: false } => {
                 Ok(not_if(*negated, self.is_in(expr, target)?))
             }
-            Like { negated, any: false, expr: text, pattern, escape_char }
-            | ILike { negated, any: false, expr: text, pattern, escape_char } => {
-                let any_case = matches!(expr, ILike { .. });
-                Ok(not_if(*negated, self.like(text, pattern, escape_char.as_deref(), any_case)?))
+            Like { negated, any, expr: text, pattern, escape_char }
+            | ILike { negated, any, expr: text, pattern, escape_char } => {
+                let (any_case, all) = (matches!(expr, ILike { .. }), function::all_of(pattern));
+                match escape_char.as_deref() {
+                    escape if !any && all.is_none() => {
+                        Ok(not_if(*negated, self.like(text, pattern, escape, any_case)?))
+                    }
+                    None => {
+                        let operator = operator::like_operator(any_case, *negated);
+                        self.quantified(text, &operator, all.unwrap_or(pattern), !any)
+                    }
+                    Some(_) => Err(Error::unsupported("LIKE ANY or ALL with ESCAPE")),
+                }
             }
+            SimilarTo { negated, expr, pattern, escape_char } => {
+                Ok(not_if(*negated, self.similar(expr, pattern, escape_char.as_deref())?))
+            }
+            Array(array) => self.array(array, None),
+            CompoundFieldAccess { root, access_chain } => self.subscript(root, access_chain),
             AnyOp { left, compare_op, right, is_some: _ } => {
                 self.quantified(left, compare_op, right, false)
             }
@@ -130,13 +146,9 @@ impl<'t> Binder<'t, '_, '_> {
 fn unsupported_expr(expr: &ast::Expr) -> Error {
     use ast::Expr::*;
     Error::unsupported(match expr {
-        Array(_) | CompoundFieldAccess { .. } => "an array, subscript or field selection",
         Tuple(_) => "a row expression",
 
         Collate { .. } => "COLLATE",
-        AtTimeZone { .. } => "AT TIME ZONE",
-        SimilarTo { .. } => "SIMILAR TO",
-        Like { .. } | ILike { .. } => "LIKE ANY",
         JsonAccess { .. } | IsJson { .. } => "JSON",
         _ => "this kind of expression",
     })

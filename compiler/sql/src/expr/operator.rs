@@ -4,6 +4,7 @@ use shardlift_plan::{Arithmetic, Comparison, Error, Expr, ExprKind, Result};
 use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 
 use super::literal::number;
+use super::text::{like, matches_regex};
 use crate::binder::Binder;
 use crate::syntax::unnested;
 use crate::typing::{Operand, arithmetic, call, call_operator, compare, negate, not, not_if};
@@ -30,6 +31,8 @@ impl<'t> Binder<'t, '_, '_> {
                 operand => call_operator("+", vec![operand]),
             },
             UnaryOperator::BitwiseNot => call_operator("~", self.operands([expr])?),
+            UnaryOperator::PGSquareRoot => call("sqrt", self.operands([expr])?),
+            UnaryOperator::PGCubeRoot => call("cbrt", self.operands([expr])?),
             UnaryOperator::PGAbs => call("abs", self.operands([expr])?),
             _ => Err(Error::unsupported(format_args!("the operator {operator}"))),
         }
@@ -65,10 +68,12 @@ impl<'t> Binder<'t, '_, '_> {
         use BinaryOperator::*;
         match operator {
             And | Or => self.chain(left, operator, right),
-            PGLikeMatch | PGNotLikeMatch | PGILikeMatch | PGNotILikeMatch => {
-                let any_case = matches!(operator, PGILikeMatch | PGNotILikeMatch);
-                let negated = matches!(operator, PGNotLikeMatch | PGNotILikeMatch);
-                Ok(not_if(negated, self.like(left, right, None, any_case)?))
+            StringConcat => {
+                let (left, right) = (self.operand(left)?, self.operand(right)?);
+                match super::array::concatenation(&left, &right) {
+                    Some(name) => self.join_arrays(name, vec![left, right]),
+                    None => infix(left, operator, right),
+                }
             }
             _ => infix(self.operand(left)?, operator, self.operand(right)?),
         }
@@ -98,7 +103,17 @@ impl<'t> Binder<'t, '_, '_> {
     }
 }
 
-fn infix(left: Operand, operator: &BinaryOperator, right: Operand) -> Result<Expr> {
+/// The operator that LIKE or ILIKE stands for.
+pub(super) fn like_operator(any_case: bool, negated: bool) -> BinaryOperator {
+    match (any_case, negated) {
+        (false, false) => BinaryOperator::PGLikeMatch,
+        (false, true) => BinaryOperator::PGNotLikeMatch,
+        (true, false) => BinaryOperator::PGILikeMatch,
+        (true, true) => BinaryOperator::PGNotILikeMatch,
+    }
+}
+
+pub(super) fn infix(left: Operand, operator: &BinaryOperator, right: Operand) -> Result<Expr> {
     use BinaryOperator::*;
     match operator {
         _ if let Some(comparison) = comparison(operator) => compare(comparison, left, right),
@@ -108,9 +123,22 @@ fn infix(left: Operand, operator: &BinaryOperator, right: Operand) -> Result<Exp
         Divide => arithmetic(Arithmetic::Divide, left, right),
         Modulo => arithmetic(Arithmetic::Remainder, left, right),
         StringConcat => super::text::concatenate(left, right),
+        PGLikeMatch | PGNotLikeMatch | PGILikeMatch | PGNotILikeMatch => {
+            let any_case = matches!(operator, PGILikeMatch | PGNotILikeMatch);
+            let negated = matches!(operator, PGNotLikeMatch | PGNotILikeMatch);
+            Ok(not_if(negated, like(left, right, None, any_case)?))
+        }
+        PGRegexMatch | PGRegexNotMatch | PGRegexIMatch | PGRegexNotIMatch => {
+            let symbol =
+                if matches!(operator, PGRegexMatch | PGRegexNotMatch) { "~" } else { "~*" };
+            let negated = matches!(operator, PGRegexNotMatch | PGRegexNotIMatch);
+            Ok(not_if(negated, matches_regex(left, symbol, right)?))
+        }
         PGStartsWith => call("starts_with", vec![left, right]),
-        PGExp | BitwiseAnd | BitwiseOr | PGBitwiseXor | PGBitwiseShiftLeft
-        | PGBitwiseShiftRight => call_operator(&operator.to_string(), vec![left, right]),
+        AtArrow | ArrowAt | PGOverlap | PGExp | BitwiseAnd | BitwiseOr | PGBitwiseXor
+        | PGBitwiseShiftLeft | PGBitwiseShiftRight => {
+            call_operator(&operator.to_string(), vec![left, right])
+        }
         _ => Err(Error::unsupported(format_args!("the operator {operator}"))),
     }
 }

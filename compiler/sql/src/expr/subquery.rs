@@ -53,8 +53,10 @@ impl<'t> Binder<'t, '_, '_> {
                 self.any(left, test.negated(), query).map(not)
             }
             (Some(test), ast::Expr::Subquery(query)) => self.any(left, test, query),
-            (Some(_), _) => Err(Error::unsupported("ANY or ALL over an array")),
-            (None, _) => Err(Error::unsupported(format_args!("{operator} with ANY or ALL"))),
+            (None, ast::Expr::Subquery(_)) => {
+                Err(Error::unsupported(format_args!("{operator} with ANY or ALL of a subquery")))
+            }
+            _ => self.quantified_over_array(left, operator, right, all),
         }
     }
 

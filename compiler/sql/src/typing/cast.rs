@@ -1,12 +1,14 @@
 //! Casts: written ones, those of assignment, and those that operators need. A cast of a literal
 //! becomes a literal, unless it fails: then it stays, and fails only if a row reaches it.
 
-use shardlift_builtins::function::{self, Decimal, decimal_type, whole_digits};
+use shardlift_builtins::function::{
+    self, Decimal, call_as, decimal_type, element_at, singleton, type_code, whole_digits,
+};
 use shardlift_builtins::text_form;
 use shardlift_plan::{DataType, Error, Expr, ExprKind, Result, SqlState, Value};
 
 use super::names::BARE_NUMERIC;
-use super::{Operand, alike, is_exact, is_point_in_time, null};
+use super::{Operand, alike, integer, is_exact, is_point_in_time, null};
 
 /// `CAST(operand AS to)`
 pub fn cast(operand: Operand, to: DataType) -> Result<Expr> {
@@ -15,6 +17,17 @@ pub fn cast(operand: Operand, to: DataType) -> Result<Expr> {
     }
     let from = operand.ty();
     build(operand.expr, to, true).ok_or_else(|| cannot_cast(from, to))
+}
+
+/// `TRY_CAST(operand AS to)`, which is NULL where the cast would fail.
+pub fn try_cast(operand: Expr, to: DataType) -> Result<Expr> {
+    let from = operand.ty;
+    cast(null(from).into(), to)?;
+    let (name, args) = match from.is_text() {
+        true => ("try_cast_text", vec![operand, type_code(to)]),
+        false => ("try_cast_elements", vec![singleton(operand), type_code(from), type_code(to)]),
+    };
+    Ok(element_at(call_as(name, args, to.array()), integer(1), to))
 }
 
 /// `CAST(operand AS NUMERIC)`
@@ -42,7 +55,7 @@ pub fn assign(operand: Operand, column: &str, to: DataType) -> Result<Expr> {
     convert(operand, to)
 }
 
-fn is_assignable(from: DataType, to: DataType) -> bool {
+pub fn is_assignable(from: DataType, to: DataType) -> bool {
     use DataType::*;
     match (from, to) {
         (Array(from), Array(to)) => is_assignable(from.ty(), to.ty()),
@@ -128,8 +141,16 @@ fn build(expr: Expr, to: DataType, truncate: bool) -> Option<Expr> {
 }
 
 fn holds_text_unchanged(to: DataType, from: DataType) -> bool {
-    use DataType::{Char, Text, Varchar};
+    use DataType::{Array, Char, Text, Varchar};
     match (from, to) {
+        (Array(from), Array(to)) => {
+            let (from, to) = (from.ty(), to.ty());
+            let widens = from.bounds().zip(to.bounds()).is_none_or(|(from, to)| from.within(to));
+            match from.is_text() {
+                true => holds_text_unchanged(to, from),
+                false => alike(from, to) && widens && to != DataType::Real,
+            }
+        }
         (Char(_) | Varchar(_), Text) => true,
         (Char(from) | Varchar(from), Varchar(to)) | (Char(from), Char(to)) => from <= to,
         _ => false,

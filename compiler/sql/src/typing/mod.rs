@@ -7,7 +7,9 @@ mod names;
 mod overload;
 
 pub use arithmetic::{arithmetic, negate};
-pub use cast::{assign, cast, cast_to_bare_numeric, convert, convert_alike, folded};
+pub use cast::{
+    assign, cast, cast_to_bare_numeric, convert, convert_alike, folded, is_assignable, try_cast,
+};
 pub use compare::{comparable, compare, literal_like};
 pub use names::{data_type, element_name, is_bare_numeric};
 pub use overload::{call, call_operator};
@@ -74,13 +76,20 @@ impl Operand {
     }
 }
 
+/// The elements in an array's text form.
+pub fn untyped_elements(text: &str) -> Result<Vec<Operand>> {
+    let items = text_form::split_array(text)?.into_iter();
+    Ok(items
+        .map(|item| Operand::untyped(item.map_or(Value::Null, |it| Value::Text(it.into()))))
+        .collect())
+}
+
 /// An array's text form as a literal whose elements are of the kind of `element`.
 fn array_like(text: &str, element: DataType) -> Result<Expr> {
     let mut ty = element;
     if element.is_decimal() || element.is_text() {
-        for item in text_form::split_array(text)?.into_iter().flatten() {
-            let item = Operand::untyped(Value::Text(item.into())).typed_like(element)?;
-            ty = unify(ty, item.ty).unwrap_or(ty);
+        for item in untyped_elements(text)? {
+            ty = unify(ty, item.typed_like(element)?.ty).unwrap_or(ty);
         }
     }
     Ok(Expr::literal(text_form::parse(text, ty.array())?, ty.array()))

@@ -25,7 +25,9 @@ pub fn is_bare_numeric(ty: &ast::DataType) -> bool {
 /// The name of the element type, in that of an array type. A size that it gives means nothing.
 pub fn element_name(ty: &ast::DataType) -> Option<&ast::DataType> {
     match ty {
-        ast::DataType::Array(ArrayElemTypeDef::SquareBracket(element, _)) => Some(element),
+        ast::DataType::Array(
+            ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::Qualified(element, _),
+        ) => Some(element),
         _ => None,
     }
 }

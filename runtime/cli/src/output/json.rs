@@ -1,6 +1,6 @@
 //! One line of JSON for each statement.
 
-use shardlift::{Column, DataType, Error};
+use shardlift::{Column, DataType, Error, split_array};
 
 use super::{Cells, Layout};
 
@@ -69,6 +69,14 @@ fn error_member(error: &Error, out: &mut Vec<u8>) {
 fn value(text: Option<&str>, ty: DataType, out: &mut Vec<u8>) {
     let bare = match text {
         None => "null",
+        Some(text) if let Some(element) = ty.element() => {
+            out.push(b'[');
+            for (index, item) in split_array(text).into_iter().flatten().enumerate() {
+                out.extend((index > 0).then_some(b','));
+                value(item.as_deref(), element, out);
+            }
+            "]"
+        }
         Some("t") if ty == DataType::Boolean => "true",
         Some(_) if ty == DataType::Boolean => "false",
         // NaN and the infinities end in a letter. Any other number's text form is also JSON's.

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BinaryArray, Decimal128Array, Int8Array, Int64Array, NullArray, RecordBatch,
-    StringViewArray, TimestampMillisecondArray, TimestampNanosecondArray, UInt64Array,
+    ArrayRef, BinaryArray, Decimal128Array, Int8Array, Int64Array, IntervalYearMonthArray,
+    ListArray, NullArray, RecordBatch, StringViewArray, Time32MillisecondArray,
+    TimestampMillisecondArray, TimestampNanosecondArray, UInt64Array,
 };
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
@@ -91,12 +92,39 @@ fn a_column_that_cannot_be_read_fails_only_when_it_is() {
         decimals(-10_i128.pow(30), 30),
         Arc::new(TimestampMillisecondArray::from(vec![0, i64::MAX])),
         Arc::new(TimestampNanosecondArray::from(vec![0, 1])),
-        Arc::new(BinaryArray::from(vec![&b"a"[..], b"b"])),
+        Arc::new(IntervalYearMonthArray::from(vec![1, 2])),
         Arc::new(Int64Array::from(vec![1, 2])),
     ]);
     let codes = [0, 1, 2, 3, 4].map(|at| read(&file, &[at], ALONE).unwrap_err().code().to_string());
     assert_eq!(codes, ["22003", "22003", "22008", "22008", "0A000"]);
     assert_eq!(read(&file, &[5], ALONE).unwrap(), [[Int(1)], [Int(2)]]);
+}
+
+#[test]
+fn times_bytes_and_lists_are_read() {
+    let lists = [Some(vec![Some(-1), None]), None, Some(vec![])];
+    let file = file_of(vec![
+        Arc::new(Time32MillisecondArray::from(vec![Some(1500), None, Some(86_400_000)])),
+        Arc::new(
+            TimestampMillisecondArray::from(vec![Some(1), None, Some(0)]).with_timezone("UTC"),
+        ),
+        Arc::new(BinaryArray::from(vec![Some(&b"\xff\0"[..]), None, Some(b"")])),
+        Arc::new(ListArray::from_iter_primitive::<arrow_array::types::Int32Type, _, _>(lists)),
+        Arc::new(Time32MillisecondArray::from(vec![0, 0, 86_400_001])),
+    ]);
+    let types = [DataType::Time, DataType::TimestampTz, DataType::Bytea, DataType::Integer.array()];
+    let shown = |row: Vec<_>| {
+        Vec::from_iter(
+            row.iter()
+                .zip(types)
+                .map(|(value, ty)| shardlift_builtins::text_form::to_string(value, ty)),
+        )
+    };
+    let rows = Vec::from_iter(read(&file, &[0, 1, 2, 3], ALONE).unwrap().into_iter().map(shown));
+    assert_eq!(rows[0], ["00:00:01.5", "1970-01-01 00:00:00.001+00", "\\xff00", "{-1,NULL}"]);
+    assert_eq!(rows[1], [""; 4]);
+    assert_eq!(rows[2], ["24:00:00", "1970-01-01 00:00:00+00", "\\x", "{}"]);
+    assert_eq!(read(&file, &[4], ALONE).unwrap_err().code().as_str(), "22008");
 }
 
 #[test]

@@ -2,20 +2,23 @@
 
 use std::sync::Arc;
 
+use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
-    ArrowPrimitiveType, Decimal64Type, Decimal128Type, TimestampMicrosecondType,
-    TimestampNanosecondType,
+    ArrowPrimitiveType, Decimal64Type, Decimal128Type, Int64Type, Time64MicrosecondType,
+    TimestampMicrosecondType, TimestampNanosecondType,
 };
-use arrow_array::{ArrayRef, PrimitiveArray};
-use arrow_cast::{CastOptions, cast_with_options};
+use arrow_array::{Array, ArrayRef, ListArray, PrimitiveArray};
+use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::{DataType as ArrowType, Field, TimeUnit};
-use parquet::basic::Type as PhysicalType;
+use parquet::basic::{LogicalType, Type as PhysicalType};
 use parquet::schema::types::Type as StoredType;
-use shardlift_builtins::arrow::arrow_type;
-use shardlift_plan::{Bounds, DataType, Error, MAX_PRECISION, Result, SqlState};
+use shardlift_builtins::arrow::{arrow_type, value_at};
+use shardlift_builtins::{array, text_form};
+use shardlift_plan::{Bounds, DataType, Error, Interval, MAX_PRECISION, Result, SqlState};
 
 const NANOS_PER_MICRO: i64 = 1000;
+const NANOS_PER_DAY: i64 = Interval::MICROS_PER_DAY * NANOS_PER_MICRO;
 
 pub fn sql_type(field: &Field, stored: &StoredType, path: &str) -> Result<DataType> {
     let lacking = |what: &str| {
@@ -37,12 +40,23 @@ pub fn sql_type(field: &Field, stored: &StoredType, path: &str) -> Result<DataTy
         }
         ArrowType::Utf8 | ArrowType::Null => DataType::Text,
         ArrowType::Date32 => DataType::Date,
-        ArrowType::Timestamp(_, Some(_)) => return lacking("timestamp with time zone"),
+        ArrowType::Time32(_) | ArrowType::Time64(_) => DataType::Time,
+        ArrowType::FixedSizeBinary(16)
+            if leaf(stored).get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid) =>
+        {
+            DataType::Uuid
+        }
+        ArrowType::Binary | ArrowType::FixedSizeBinary(_) => DataType::Bytea,
+        ArrowType::List(ref element) => match sql_type(element, leaf(stored), path) {
+            Ok(element) if !element.is_array() => element.array(),
+            _ => return lacking("list"),
+        },
         // The library would wrap distant dates around, or else drop nanoseconds.
         ArrowType::Timestamp(..) if physical_type(stored) == Some(PhysicalType::INT96) => {
             return lacking("96-bit timestamp");
         }
-        ArrowType::Timestamp(..) => DataType::Timestamp,
+        ArrowType::Timestamp(_, None) => DataType::Timestamp,
+        ArrowType::Timestamp(_, Some(_)) => DataType::TimestampTz,
         ref other => {
             let name = other.to_string().to_lowercase();
             return lacking(name.split('(').next().unwrap_or(&name));
@@ -57,6 +71,16 @@ pub fn decoded_type(field: &Field, stored: &StoredType) -> ArrowType {
         ArrowType::Decimal128(precision, scale) if narrow => ArrowType::Decimal64(precision, scale),
         ref other => other.clone(),
     }
+}
+
+/// The first of the primitive types in a nested one.
+fn leaf(mut stored: &StoredType) -> &StoredType {
+    while stored.is_group()
+        && let Some(first) = stored.get_fields().first()
+    {
+        stored = first;
+    }
+    stored
 }
 
 fn physical_type(stored: &StoredType) -> Option<PhysicalType> {
@@ -86,8 +110,16 @@ pub fn convert(array: &ArrayRef, ty: DataType, name: &str, path: &str) -> Result
             let values = array.as_primitive::<TimestampNanosecondType>();
             all(values, |nanos| nanos % NANOS_PER_MICRO == 0).then(|| {
                 let micros = |nanos| nanos / NANOS_PER_MICRO;
-                Arc::new(values.unary::<_, TimestampMicrosecondType>(micros)) as ArrayRef
+                let converted = values.unary::<_, TimestampMicrosecondType>(micros);
+                Arc::new(converted.with_data_type(target)) as ArrayRef
             })
+        }
+        ArrowType::Time32(unit) | ArrowType::Time64(unit) => times(array, *unit),
+        ArrowType::Binary => Some(hexadecimal(array.as_binary::<i32>().iter())),
+        ArrowType::FixedSizeBinary(_) => Some(hexadecimal(array.as_fixed_size_binary().iter())),
+        ArrowType::List(_) => {
+            let (lists, element) = (array.as_list::<i32>(), ty.element().unwrap_or(ty));
+            Some(arrays(lists, &convert(lists.values(), element, name, path)?, element))
         }
         same if *same == target => Some(array.clone()),
         _ => {
@@ -96,12 +128,56 @@ pub fn convert(array: &ArrayRef, ty: DataType, name: &str, path: &str) -> Result
         }
     };
     converted.ok_or_else(|| {
-        let overflow = ty == DataType::Timestamp;
+        let overflow = matches!(ty, DataType::Time | DataType::Timestamp | DataType::TimestampTz);
         let code = if overflow { SqlState::DATETIME_OVERFLOW } else { SqlState::OUT_OF_RANGE };
         Error::new(
             code,
             format!("a value in column \"{name}\" of \"{path}\" does not fit type {ty}"),
         )
+    })
+}
+
+fn times(array: &ArrayRef, unit: TimeUnit) -> Option<ArrayRef> {
+    let nanos_per_unit = match unit {
+        TimeUnit::Second => 1_000_000_000,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Microsecond => NANOS_PER_MICRO,
+        TimeUnit::Nanosecond => 1,
+    };
+    let counts = match array.data_type() {
+        ArrowType::Time32(_) => cast(&cast(array, &ArrowType::Int32).ok()?, &ArrowType::Int64),
+        _ => cast(array, &ArrowType::Int64),
+    };
+    let micros = |count: i64| match count.checked_mul(nanos_per_unit) {
+        Some(nanos @ 0..=NANOS_PER_DAY) if nanos % NANOS_PER_MICRO == 0 => {
+            Ok(nanos / NANOS_PER_MICRO)
+        }
+        _ => Err(()),
+    };
+    let times =
+        counts.ok()?.as_primitive::<Int64Type>().try_unary::<_, Time64MicrosecondType, _>(micros);
+    Some(Arc::new(times.ok()?))
+}
+
+/// The texts that `write` makes of the values that are not NULL.
+fn texts<T>(values: impl Iterator<Item = Option<T>>, write: impl Fn(T, &mut String)) -> ArrayRef {
+    let (mut texts, mut text) = (StringBuilder::new(), String::new());
+    for value in values {
+        text.clear();
+        texts.append_option(value.map(|value| write(value, &mut text)).map(|()| &text));
+    }
+    Arc::new(texts.finish())
+}
+
+fn hexadecimal<'a>(values: impl Iterator<Item = Option<&'a [u8]>>) -> ArrayRef {
+    texts(values, text_form::push_hex)
+}
+
+fn arrays(lists: &ListArray, elements: &ArrayRef, ty: DataType) -> ArrayRef {
+    let spans = lists.offsets().windows(2).enumerate();
+    let spans = spans.map(|(row, ends)| lists.is_valid(row).then_some(ends[0]..ends[1]));
+    texts(spans, |span, held| {
+        span.for_each(|at| array::push(held, &value_at(elements, at as usize, ty)));
     })
 }
 

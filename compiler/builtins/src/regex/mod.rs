@@ -1,0 +1,162 @@
+//! PostgreSQL's regular expressions, run by automata, so that a search takes linear time.
+
+mod similar;
+mod translate;
+
+use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
+
+use regex_automata::meta::{self, Cache};
+use regex_automata::util::primitives::NonMaxUsize;
+use regex_automata::{Anchored, Input, MatchKind};
+use shardlift_plan::{Error, Result, SqlState};
+pub use similar::similar_to_regex;
+use translate::{Preference, Translation, translate};
+
+/// The most bytes in a pattern. Compiling takes memory in proportion before it can give up.
+const LONGEST_PATTERN: usize = 32 << 10;
+
+/// What the letters of a flags argument ask for, but for `g`.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Flags {
+    any_case: bool,
+    /// `.` and negated brackets do not match a newline.
+    stops_at_lines: bool,
+    /// `^` and `$` match at each line.
+    anchors_at_lines: bool,
+    expanded: bool,
+    literal: bool,
+}
+
+impl Flags {
+    /// Also tells whether `g` is among the letters.
+    pub fn parse(letters: &str) -> Result<(Self, bool)> {
+        let mut flags = Self::default();
+        letters.chars().filter(|&letter| letter != 'g').try_for_each(|letter| flags.set(letter))?;
+        Ok((flags, letters.contains('g')))
+    }
+
+    fn set(&mut self, letter: char) -> Result<()> {
+        match letter {
+            'i' | 'c' => self.any_case = letter == 'i',
+            'x' | 't' => self.expanded = letter == 'x',
+            'q' => self.literal = true,
+            'n' | 'm' | 'p' | 'w' | 's' => {
+                self.stops_at_lines = !matches!(letter, 'w' | 's');
+                self.anchors_at_lines = !matches!(letter, 'p' | 's');
+            }
+            'b' | 'e' => return Err(Error::unsupported("a basic or extended regular expression")),
+            _ => {
+                let message = format!("invalid regular expression option: \"{letter}\"");
+                return Err(Error::new(SqlState::INVALID_PARAMETER, message));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn invalid(reason: &str) -> Error {
+    let message = format!("invalid regular expression: {reason}");
+    Error::new(SqlState::INVALID_REGULAR_EXPRESSION, message)
+}
+
+/// A compiled pattern, for one thread.
+pub struct Regex {
+    translation: Translation,
+    /// Finds the leftmost match, and of those the one that a backtracking search would.
+    leftmost: Automaton,
+    /// Finds the other matches at the same place. Many patterns and uses never need it.
+    exhaustive: OnceCell<Result<Automaton>>,
+}
+
+struct Automaton {
+    regex: meta::Regex,
+    cache: RefCell<Cache>,
+}
+
+impl Automaton {
+    fn new(pattern: &str, kind: MatchKind) -> Result<Self> {
+        let config = meta::Config::new().match_kind(kind);
+        let regex = meta::Builder::new().configure(config).build(pattern).map_err(|error| {
+            invalid(if error.size_limit().is_some() {
+                "it is too complex"
+            } else {
+                "it is malformed"
+            })
+        })?;
+        Ok(Self { cache: RefCell::new(regex.create_cache()), regex })
+    }
+
+    fn search(&self, input: &Input, groups: &mut Groups) -> Option<Range<usize>> {
+        self.regex.search_slots_with(&mut self.cache.borrow_mut(), input, groups.0)?;
+        groups.range(0)
+    }
+}
+
+/// Where the whole match, which is group 0, and the first groups in it start and end.
+pub struct Groups<'a>(&'a mut [Option<NonMaxUsize>]);
+
+impl Groups<'_> {
+    /// Calls `work` with room for the whole match and so many groups.
+    pub fn with<T>(count: usize, work: impl FnOnce(&mut Groups) -> T) -> T {
+        match [None; 20].get_mut(..2 + 2 * count) {
+            Some(slots) => work(&mut Groups(slots)),
+            None => work(&mut Groups(&mut vec![None; 2 + 2 * count])),
+        }
+    }
+
+    /// `None` if the group took no part in the match.
+    pub fn range(&self, group: usize) -> Option<Range<usize>> {
+        Some((*self.0.get(2 * group)?)?.get()..self.0[2 * group + 1]?.get())
+    }
+}
+
+impl Regex {
+    pub fn new(pattern: &str, flags: Flags) -> Result<Self> {
+        if pattern.len() > LONGEST_PATTERN {
+            return Err(invalid("it is longer than 32 kB"));
+        }
+        let translation = translate(pattern, flags)?;
+        let leftmost = Automaton::new(&translation.pattern, MatchKind::LeftmostFirst)?;
+        Ok(Self { translation, leftmost, exhaustive: OnceCell::new() })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.leftmost.regex.memory_usage()
+    }
+
+    /// The number of capturing groups.
+    pub fn groups(&self) -> usize {
+        self.leftmost.regex.captures_len() - 1
+    }
+
+    pub fn is_match(&self, text: &str) -> bool {
+        let Automaton { regex, cache } = &self.leftmost;
+        regex.search_half_with(&mut cache.borrow_mut(), &Input::new(text).earliest(true)).is_some()
+    }
+
+    /// The next match at or after `*from`, which is moved to where the one after may start.
+    pub fn next(
+        &self,
+        text: &str,
+        from: &mut usize,
+        groups: &mut Groups,
+    ) -> Result<Option<Range<usize>>> {
+        if *from > text.len() {
+            return Ok(None);
+        }
+        let Some(mut found) = self.leftmost.search(&Input::new(text).range(*from..), groups) else {
+            return Ok(None);
+        };
+        if let Some(preference) = self.translation.preference {
+            let compile = || Automaton::new(&self.translation.pattern, MatchKind::All);
+            let exhaustive = self.exhaustive.get_or_init(compile).as_ref().map_err(Error::clone)?;
+            let here = Input::new(text).range(found.start..).anchored(Anchored::Yes);
+            let here = here.earliest(preference == Preference::Shortest);
+            found = exhaustive.search(&here, groups).unwrap_or(found);
+        }
+        let skipped = || text[found.end..].chars().next().map_or(1, char::len_utf8);
+        *from = found.end + if found.is_empty() { skipped() } else { 0 };
+        Ok(Some(found))
+    }
+}
