@@ -19,8 +19,8 @@ fn one_node() {
 }
 
 #[test]
-fn one_node_with_tiny_batches() {
-    run_files(1, &["batch_rows = 3"]);
+fn one_node_with_tiny_batches_and_optimized_kernels() {
+    run_files(1, &["batch_rows = 3", "assume_many_rows = on"]);
 }
 
 #[test]

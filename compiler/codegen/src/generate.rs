@@ -4,7 +4,7 @@
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::join::JoinTable;
 use shardlift_builtins::key_set::KeySet;
-use shardlift_plan::{ColumnFacts, ColumnId, JoinFilterId, TableId};
+use shardlift_plan::{ColumnFacts, ColumnId, JoinFilterId, Settings, TableId};
 
 use crate::compiler::{Compiler, Effort};
 use crate::emitter::{self, Emitter, Word};
@@ -17,6 +17,8 @@ use crate::split::{Pipeline, PipelineId, Sink, Step, add_columns};
 pub trait Inputs {
     /// The most drivers that will run it.
     fn drivers(&self) -> usize;
+
+    fn settings(&self) -> &Settings;
 
     fn data(&self, table: TableId) -> &TableData;
 
@@ -55,6 +57,10 @@ impl Volume {
 
     pub fn expect(&mut self, rows: f64) {
         self.expected = rows.min(self.most as f64);
+    }
+
+    fn expect_at_least(&mut self, rows: f64) {
+        self.expected = self.expected.max(rows);
     }
 
     /// Whether the rows would repay the compiling of one more kernel.
@@ -105,6 +111,7 @@ pub fn generate(
     let mut generator = Generator { inputs, volume, live: &live[0], is_fruitless: false };
     let (feed, mut resume) = operators::source(&mut generator, &mut frame, pipeline);
     let source_rows = generator.volume.expected;
+    let least_rows = if inputs.settings().assume_many_rows { 1e6 } else { 0.0 };
 
     let (mut stages, mut kernels) = (Vec::new(), Vec::new());
     let mut steps = pipeline.steps.iter().zip(&live).peekable();
@@ -116,6 +123,7 @@ pub fn generate(
         }
     }
     loop {
+        generator.volume.expect_at_least(least_rows);
         // A wrong guess may only cost so much: many rows at the source always get good code.
         let rows = generator.volume.expected.max(source_rows / 64.0);
         let effort = if rows < 100_000.0 { Effort::Quick } else { Effort::Thorough };
@@ -125,6 +133,7 @@ pub fn generate(
             let mut flow = resume(&mut generator, e, index);
             while let Flow::On(row) = flow {
                 let step = steps.next();
+                generator.volume.expect_at_least(least_rows);
                 e.expected_rows = generator.volume.expected;
                 generator.live = step.map_or(&live[pipeline.steps.len()], |(_, live)| live);
                 flow = match step {

@@ -77,6 +77,10 @@ impl Inputs for Known<'_> {
         self.fragment.environment.drivers
     }
 
+    fn settings(&self) -> &Settings {
+        &self.fragment.environment.settings
+    }
+
     fn data(&self, table: TableId) -> &TableData {
         &self.fragment.tables[&table]
     }

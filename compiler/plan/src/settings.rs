@@ -24,6 +24,9 @@ pub struct Settings {
     pub statement_timeout: Option<Duration>,
     /// The most rows that a kernel sees at once. Tests make it tiny to reach every boundary.
     pub batch_rows: usize,
+    /// Whether pipelines are compiled as for many rows, however few they have. Tests need that to
+    /// reach the code that large tables get.
+    pub assume_many_rows: bool,
     /// The most drivers of one pipeline on a node. With one, a scan keeps the order of its rows.
     pub max_drivers: usize,
     /// The schemas in which a name without one is looked for. The first that exists gets new ones.
@@ -47,6 +50,7 @@ impl Default for Settings {
             exchange_buffer: 4 << 20,
             statement_timeout: None,
             batch_rows: Self::MAX_BATCH_ROWS,
+            assume_many_rows: false,
             max_drivers: usize::MAX,
             search_path: Arc::new([DEFAULT_SCHEMA.to_owned()]),
         }

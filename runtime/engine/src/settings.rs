@@ -36,6 +36,7 @@ pub(crate) const ALL: &[Setting] = &[
     choice!(aggregate_phases:
         "auto" => AggregatePhases::Auto, "one" => AggregatePhases::One,
         "two" => AggregatePhases::Two, "gather" => AggregatePhases::Gather),
+    choice!(assume_many_rows: "on" => true, "off" => false),
     Setting {
         name: "batch_rows",
         show: |settings| settings.batch_rows.to_string(),

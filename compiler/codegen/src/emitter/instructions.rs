@@ -105,6 +105,13 @@ impl Emitter<'_> {
     }
 
     pub fn select(&mut self, condition: Flag, yes: Word, no: Word) -> Word {
+        // Cranelift's optimizer would make some of these a minimum, which it cannot lower.
+        if self.is_wide(yes) {
+            let (yes, no) = (self.halves(yes), self.halves(no));
+            let (low, high) =
+                (self.select(condition, yes.0, no.0), self.select(condition, yes.1, no.1));
+            return self.join_halves(low, high);
+        }
         Word(self.builder.ins().select(condition.0, yes.0, no.0))
     }
 
