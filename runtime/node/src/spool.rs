@@ -88,9 +88,9 @@ impl Spool {
         self.state.update(|state| state.has_ended = true);
     }
 
-    /// Waits until a scan has started.
+    /// Waits until a scan has started, or has been passed over: other nodes may then be reading.
     pub async fn wanted(&self) {
-        let is_open = |state: &mut State| state.scans.iter().any(|it| matches!(it.1, Place::At(_)));
+        let is_open = |state: &mut State| state.scans.iter().any(|it| it.1 != Place::Unopened);
         self.state.wait(|state| is_open(state).then_some(())).await;
     }
 

@@ -94,7 +94,7 @@ fn normal(line: &Line, explanation: &Explanation) -> Vec<String> {
         let figures = figures.into_iter().filter(|(_, figure)| !figure.is_empty());
         details.extend(figures.map(|(label, figure)| format!("{label}: {figure}")));
     } else if explanation.analysis.is_some() {
-        head += " (never executed)";
+        head += " (not measured)";
     }
     let indent = "  ".repeat(line.depth);
     [head]
