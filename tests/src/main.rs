@@ -5,6 +5,7 @@
 mod cluster;
 mod command_line;
 mod distribution;
+mod durability;
 mod harness;
 mod plans;
 mod session;

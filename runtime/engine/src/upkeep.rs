@@ -76,7 +76,7 @@ pub(crate) fn start(engine: &Arc<Engine>) -> Result<JoinHandle<()>> {
     thread::Builder::new().name("upkeep".to_owned()).spawn(work).map_err(Error::internal)
 }
 
-/// Says whether there was anything to compact.
+/// Says whether it has changed anything.
 fn compact(engine: &Arc<Engine>, id: TableId) -> Result<bool> {
     let snapshot = engine.catalog.snapshot();
     let table = snapshot.table(id)?.clone();
@@ -91,7 +91,10 @@ fn compact(engine: &Arc<Engine>, id: TableId) -> Result<bool> {
         Planner::new(engine, &settings, excerpt).write(vec![rewrite(&table)], plan, table)
     })?;
     let reports = never.wait(run.finish())?;
-    let written = reports.into_iter().filter_map(|report| report.written).collect();
+    let written: Vec<_> = reports.into_iter().filter_map(|report| report.written).collect();
+    if !source.is_improved_by(&written)? {
+        return Ok(false);
+    }
     run.keep();
     engine.catalog.turn().compact(&source, written).map(|()| true)
 }

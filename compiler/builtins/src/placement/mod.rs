@@ -1,22 +1,6 @@
 //! The hash that places rows on nodes, and the map from its ranges to nodes.
 //!
-//! The hash is part of the stored format, so it must never change. Arithmetic is unsigned, on 64
-//! bits, and wraps. With `G` = 0x9e3779b97f4a7c15:
-//!
-//! - `mix(x)`: `x ^= x >> 30; x *= 0xbf58476d1ce4e5b9; x ^= x >> 27; x *= 0x94d049bb133111eb;
-//!   x ^= x >> 31`, the last step of SplitMix64.
-//! - `digest(w1, .., wn)` starts with `h = G` and takes `h = mix(h + w)` for each word in turn.
-//!
-//! A row's hash is the digest of one word for each of its keys:
-//!
-//! | Key | Word |
-//! |---|---|
-//! | NULL | 0x6a09e667f3bcc908 |
-//! | Boolean, date, timestamp | The integer underneath, in two's complement |
-//! | Integer, decimal | Written as `m` / 10^`s` with the least `s` >= 0: `m` if `s` is 0 and `m` fits 64 signed bits, else `digest(low half of m, high half, s)` |
-//! | Float | The bits of the double; those of 0.0 for -0.0, and 0x7ff8000000000000 for any NaN |
-//! | Interval | That of the integer which counts its microseconds, at 30 days a month |
-//! | Text | The digest of its length in bytes and then of its bytes, eight at a time, little-endian, the last padded with zeros. A CHAR has no trailing blanks |
+//! The hash is part of the stored format, so it must never change. `docs/storage.md` specifies it.
 
 #[cfg(test)]
 mod tests;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use shardlift_builtins::column::BLOCK_ROWS;
 use shardlift_plan::{Error, Result, Table};
 
 use super::change::RowChange;
@@ -10,7 +11,7 @@ use super::contents::Segment;
 use super::table::StoredTable;
 use crate::piece::PieceId;
 use crate::row_set::{RowSet, SEGMENT_ROWS, locate};
-use crate::store::Written;
+use crate::store::{SEGMENT_BYTES, Written};
 
 /// A segment is small if its live rows come to less than both of these.
 const SMALL_ROWS: u32 = SEGMENT_ROWS as u32 / 2;
@@ -65,9 +66,12 @@ impl StoredTable {
     /// The segments to rewrite next, as a table with the same id.
     pub fn to_compact(&self) -> Result<Option<Self>> {
         let contents = self.contents()?;
+        // Writers end a segment of wide rows early, however little is left of them once coded.
+        let wide_rows = SEGMENT_BYTES as u64 / 4 / contents.statistics.uncoded_width();
+        let small_rows = u64::from(SMALL_ROWS).min(wide_rows).max(BLOCK_ROWS as u64) as u32;
         let mut small = vec![Vec::new(); self.shards()];
         for segment in &contents.segments {
-            if segment.live_rows() < SMALL_ROWS && live_bytes(segment) < SMALL_BYTES {
+            if segment.live_rows() < small_rows && live_bytes(segment) < SMALL_BYTES {
                 small[segment.shard].push(segment);
             }
         }
@@ -82,6 +86,13 @@ impl StoredTable {
         (!chosen.is_empty())
             .then(|| self.excerpt(Table::clone(self.table()), is_chosen))
             .transpose()
+    }
+
+    /// Whether `reports` hold the rows of these segments in better shape.
+    pub fn is_improved_by(&self, reports: &[Written]) -> Result<bool> {
+        let old = &self.contents()?.segments;
+        let new: usize = reports.iter().map(|report| report.segments.len()).sum();
+        Ok(new < old.len() || old.iter().any(|segment| segment.deleted > 0))
     }
 
     /// Replaces the segments of `source` with their rewritten rows, less those deleted meanwhile.

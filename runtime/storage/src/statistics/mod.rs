@@ -65,6 +65,12 @@ impl Statistics {
         self.rows == earlier.rows && !self.sample.is_same(&earlier.sample)
     }
 
+    /// About how many bytes a row takes before it is coded. At least one.
+    pub fn uncoded_width(&self) -> u64 {
+        let text: u64 = self.columns.iter().map(|column| column.text_bytes).sum();
+        1 + text / self.rows.max(1) + 8 * self.columns.len() as u64
+    }
+
     /// Adds other rows of the same table.
     pub fn merge(&mut self, other: Self) {
         if self.rows == 0 {

@@ -33,6 +33,7 @@ pub use part::{LocalPart, Part};
 use segment::{Location, StoredSegment};
 pub(crate) use write::NewEntries;
 pub use write::{Origins, Unsaved, Write, WritePlan, Written};
+pub(crate) use writer::SEGMENT_BYTES;
 pub use writer::TableWriter;
 
 pub struct Store {

@@ -22,7 +22,7 @@ use crate::row_set::{RowSet, SEGMENT_ROWS, locate};
 use crate::statistics::Statistics;
 
 /// With this many bytes of wide rows pending, the segment ends with its current block.
-const SEGMENT_BYTES: usize = 64 << 20;
+pub const SEGMENT_BYTES: usize = 64 << 20;
 
 /// How many characters of each value an error shows of a row.
 const SHOWN_CHARACTERS: usize = 64;
