@@ -9,6 +9,7 @@
 
 pub mod answer;
 pub mod cache;
+pub mod commits;
 pub mod engines;
 pub mod measure;
 pub mod report;

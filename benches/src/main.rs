@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Parser;
 use shardlift_bench::cache::Cache;
+use shardlift_bench::commits::Commits;
 use shardlift_bench::engines::{PeerKind, Setup, build_shardlift};
 use shardlift_bench::measure::measure;
 use shardlift_bench::report::{self, Machine, Report};
@@ -27,7 +28,7 @@ not be made.";
 #[command(after_help = EXAMPLES, next_help_heading = "Options of every suite")]
 struct Args {
     #[command(subcommand)]
-    suite: Suite,
+    benchmark: Benchmark,
     /// shardlift's data nodes
     #[arg(long, global = true, value_name = "N", default_value = "1")]
     nodes: NonZeroUsize,
@@ -48,6 +49,9 @@ struct Args {
     /// shardlift's memory limit per node
     #[arg(long, global = true, value_name = "SIZE")]
     memory: Option<String>,
+    /// Keep shardlift's tables on disk, and open them anew after loading them
+    #[arg(long, global = true)]
+    stored: bool,
     /// A setting of shardlift, such as join_distribution=broadcast
     #[arg(long = "set", global = true, value_name = "NAME=VALUE")]
     settings: Vec<String>,
@@ -65,9 +69,17 @@ struct Args {
     cache: Option<PathBuf>,
 }
 
+#[derive(clap::Subcommand)]
+enum Benchmark {
+    #[command(flatten)]
+    Suite(Suite),
+    /// Single-row commits to a database on disk, and a scan of their rows
+    Commits(Commits),
+}
+
 fn main() -> ExitCode {
     match run(Args::parse()) {
-        Ok(report) if report.has_problems() => ExitCode::FAILURE,
+        Ok(Some(report)) if report.has_problems() => ExitCode::FAILURE,
         Ok(_) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -76,12 +88,10 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(args: Args) -> Result<Report> {
+fn run(args: Args) -> Result<Option<Report>> {
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no checkout")?;
     let earlier = args.compare.as_deref().map(Report::read).transpose()?;
     let cache = Cache::new(&args.cache.unwrap_or_else(|| checkout.join("target/bench")))?;
-    let mut workload = args.suite.prepare(&cache)?;
-    workload.keep_only(&args.only)?;
     let binary = args.binary.map_or_else(|| build_shardlift(checkout), Ok)?;
 
     let (machine, nodes) = (Machine::this(), args.nodes.get());
@@ -89,6 +99,24 @@ fn run(args: Args) -> Result<Report> {
     if thread_counts.is_empty() {
         thread_counts.push((machine.cores / nodes).max(1));
     }
+    let is_stored = args.stored || matches!(args.benchmark, Benchmark::Commits(_));
+    let mut setup = Setup {
+        binary,
+        nodes,
+        threads: thread_counts[0],
+        memory: args.memory,
+        settings: args.settings,
+        peers: args.peers,
+        database: is_stored.then(|| cache.path("shardlift-database")),
+    };
+    let mut workload = match args.benchmark {
+        Benchmark::Suite(suite) => suite.prepare(&cache)?,
+        Benchmark::Commits(commits) => {
+            println!("{}", commits.measure(&setup)?);
+            return Ok(None);
+        }
+    };
+    workload.keep_only(&args.only)?;
     let mut report = Report {
         workload: workload.name.clone(),
         command: std::env::args().skip(1).collect(),
@@ -96,14 +124,6 @@ fn run(args: Args) -> Result<Report> {
         nodes,
         repeat: args.repeat.get(),
         runs: Vec::new(),
-    };
-    let mut setup = Setup {
-        binary,
-        nodes,
-        threads: 0,
-        memory: args.memory,
-        settings: args.settings,
-        peers: args.peers,
     };
     for threads in thread_counts {
         setup.threads = threads;
@@ -120,5 +140,5 @@ fn run(args: Args) -> Result<Report> {
         print!("{}", report::text::comparison(&report, &earlier));
     }
     println!("\nWrote {} and {}", out.display(), chart.display());
-    Ok(report)
+    Ok(Some(report))
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use shardlift_bench::answer::{Answer, Column, Published};
 use shardlift_bench::cache::Cache;
+use shardlift_bench::commits::Commits;
 use shardlift_bench::engines::Setup;
 use shardlift_bench::measure::measure;
 use shardlift_bench::report::{Machine, Report, text};
@@ -99,8 +100,12 @@ fn a_users_folder_is_measured_and_reported() {
 
     let workload = folder::workload(&args).unwrap();
     let (binary, settings, peers) = (EXECUTABLE.into(), Vec::new(), Vec::new());
-    let setup = Setup { binary, nodes: 2, threads: 1, memory: None, settings, peers };
+    let database = Some(cache.path("database"));
+    let setup = Setup { binary, nodes: 2, threads: 1, memory: None, settings, peers, database };
+    let figures = Commits { count: 30 }.measure(&setup).unwrap();
+    assert!(figures.commits.iter().chain(&figures.scans).all(|ms| ms.is_normal()), "{figures}");
     let run = measure(&workload, &setup, 2, &cache).unwrap();
+    assert!(run.engines[0].stored.is_some_and(|stored| stored.bytes > 0));
     let timing = run.queries[0].timings["shardlift"];
     assert!(timing.compile_ms > Some(0.0) && timing.exchanged_bytes > Some(0));
     assert!(run.queries[1].timings.is_empty());

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub use self::peer::PeerKind;
-pub use self::shardlift::build_shardlift;
+pub use self::shardlift::{Shardlift, build_shardlift};
 use crate::answer::Answer;
 use crate::cache::Cache;
 use crate::report::{EngineFacts, Timing};
@@ -27,6 +27,15 @@ pub struct Setup {
     /// As `name=value`.
     pub settings: Vec<String>,
     pub peers: Vec<PeerKind>,
+    /// A folder for shardlift's database, which is emptied. Otherwise that is in memory.
+    pub database: Option<PathBuf>,
+}
+
+impl Setup {
+    pub(crate) fn clear_database(&self) -> Result<()> {
+        let mut existing = self.database.iter().filter(|folder| folder.exists());
+        Ok(existing.try_for_each(std::fs::remove_dir_all)?)
+    }
 }
 
 /// An engine with a workload's tables loaded.
@@ -51,6 +60,6 @@ pub fn start(workload: &Workload, setup: &Setup, cache: &Cache) -> Result<Vec<Bo
         let threads = setup.nodes * setup.threads;
         engines.push(Box::new(peer::Peer::start(kind, workload, threads, cache)?));
     }
-    engines.insert(0, Box::new(shardlift::Shardlift::start(workload, setup)?));
+    engines.insert(0, Box::new(Shardlift::start(workload, setup)?));
     Ok(engines)
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::process::{self, Server};
 use super::{Engine, Setup, reply};
 use crate::answer::Answer;
-use crate::report::{EngineFacts, Timing};
+use crate::report::{EngineFacts, Stored, Timing};
 use crate::workload::{Distribution, Table, Workload};
 
 /// Brings the checkout's release build up to date, and gives its executable.
@@ -43,13 +43,23 @@ pub struct Shardlift {
 }
 
 impl Shardlift {
-    pub fn start(workload: &Workload, setup: &Setup) -> Result<Self> {
+    pub(super) fn start(workload: &Workload, setup: &Setup) -> Result<Self> {
+        setup.clear_database()?;
+        let mut engine = Self::open(setup)?;
+        engine.load(workload).context("shardlift could not load the tables")?;
+        let Some(folder) = &setup.database else { return Ok(engine) };
+        let mut facts = engine.facts.clone();
+        drop(engine);
+        facts.stored =
+            Some(Stored { bytes: size(folder)?, open_ms: open_and_count(workload, setup)? });
+        Ok(Self { facts, ..Self::open(setup)? })
+    }
+
+    /// Without loading anything.
+    pub fn open(setup: &Setup) -> Result<Self> {
         let version = process::output(Command::new(&setup.binary).arg("--version"))?;
-        let mut command = Command::new(&setup.binary);
-        command.args(["run", "-", "--format=json", "--timing", "--keep-going"]);
-        command.arg(format!("--threads={}", setup.threads));
-        command.args((setup.nodes > 1).then(|| format!("--nodes={}", setup.nodes)));
-        command.args(setup.memory.as_ref().map(|size| format!("--memory={size}")));
+        let mut command = command(setup);
+        command.args(["-", "--format=json", "--timing", "--keep-going"]);
         let mut server = Server::start(command.stderr(Stdio::piped()))?;
 
         let stderr = BufReader::new(server.take_stderr().context("no pipe")?);
@@ -64,16 +74,15 @@ impl Shardlift {
         });
         let version = version.split_whitespace().last().unwrap_or_default();
         let mut engine = Self { server, timings, facts: EngineFacts::new("shardlift", version) };
-        engine.load(workload, setup).context("shardlift could not load the tables")?;
+        engine.run("SET code_cache = off")?;
+        for setting in &setup.settings {
+            let (name, value) = setting.split_once('=').context("--set takes NAME=VALUE")?;
+            engine.run(&format!("SET {name} = {}", quoted(value, "'")))?;
+        }
         Ok(engine)
     }
 
-    fn load(&mut self, workload: &Workload, setup: &Setup) -> Result<()> {
-        self.run("SET code_cache = off")?;
-        for setting in &setup.settings {
-            let (name, value) = setting.split_once('=').context("--set takes NAME=VALUE")?;
-            self.run(&format!("SET {name} = {}", quoted(value, "'")))?;
-        }
+    fn load(&mut self, workload: &Workload) -> Result<()> {
         let start = Instant::now();
         for table in &workload.tables {
             self.run(&create_table(table))?;
@@ -109,6 +118,31 @@ impl Engine for Shardlift {
         let (outcome, peak_resident_bytes) = self.server.resident().peak_during(|| self.run(sql));
         Ok(Timing { peak_resident_bytes, ..outcome?.1 })
     }
+}
+
+fn command(setup: &Setup) -> Command {
+    let mut command = Command::new(&setup.binary);
+    command.arg("run").arg(format!("--threads={}", setup.threads));
+    command.args((setup.nodes > 1).then(|| format!("--nodes={}", setup.nodes)));
+    command.args(setup.memory.as_ref().map(|size| format!("--memory={size}")));
+    command.args(setup.database.iter().flat_map(|folder| [Path::new("--db"), folder]));
+    command
+}
+
+/// The whole life of a process that counts the rows of the largest table, in milliseconds.
+fn open_and_count(workload: &Workload, setup: &Setup) -> Result<f64> {
+    let table = workload.tables.iter().max_by_key(|table| size(&table.file).ok());
+    let table = quoted(&table.context("there is no table")?.name, "\"");
+    let start = Instant::now();
+    process::output(command(setup).args(["-c", &format!("SELECT count(*) FROM {table}")]))?;
+    Ok(start.elapsed().as_secs_f64() * 1e3)
+}
+
+fn size(path: &Path) -> Result<u64> {
+    if !path.is_dir() {
+        return Ok(path.metadata()?.len());
+    }
+    path.read_dir()?.map(|entry| size(&entry?.path())).sum()
 }
 
 fn create_table(table: &Table) -> String {

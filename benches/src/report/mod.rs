@@ -47,6 +47,16 @@ pub struct EngineFacts {
     pub load_seconds: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loaded_resident_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stored: Option<Stored>,
+}
+
+/// A database on disk.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Stored {
+    pub bytes: u64,
+    /// To start, open it, count the largest table and exit.
+    pub open_ms: f64,
 }
 
 /// One query. Each engine has either a timing or a problem.
@@ -132,7 +142,7 @@ impl Machine {
 impl EngineFacts {
     pub fn new(name: &str, version: &str) -> Self {
         let (name, version) = (name.to_owned(), version.to_owned());
-        Self { name, version, load_seconds: None, loaded_resident_bytes: None }
+        Self { name, version, load_seconds: None, loaded_resident_bytes: None, stored: None }
     }
 }
 

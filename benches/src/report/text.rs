@@ -99,6 +99,11 @@ pub fn summary(run: &Run) -> String {
             figure(total(|it| it.busiest_cpu_ms)),
         );
     }
+    if let Some(stored) = ours.stored {
+        let (size, time) = (figure(megabytes(stored.bytes)), figure(stored.open_ms));
+        text +=
+            &format!("Its database takes {size} MB, and {time} ms to open and count a table.\n");
+    }
     let (seconds, resident) =
         (cell(ours.load_seconds), cell(ours.loaded_resident_bytes.map(megabytes)));
     text + &format!("shardlift loaded the tables in {seconds} s, and then held {resident} MB.\n")
