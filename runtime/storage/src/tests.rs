@@ -125,6 +125,7 @@ fn decode(segment: &dyn Segment, dictionary: Option<&Dictionary>) -> Vec<Value> 
             let entries: Vec<_> = dictionary.unwrap().entries().collect();
             codes.iter().map(|&code| text(entries[code as usize])).collect()
         }
+        Coding::Compressed { .. } => panic!("a temporary database compresses nothing"),
         Coding::Text { .. } => {
             let mut end = 0;
             assert_eq!(column.blocks[codes.len().div_ceil(BLOCK_ROWS)], column.text.len() as u64);

@@ -65,6 +65,32 @@ fn any_number_of_nodes_gives_the_same_answers() {
 }
 
 #[test]
+fn long_texts_are_compressed_and_read_like_others() {
+    let folder = TempDir::new().unwrap();
+    let mut connections = [connect(folder.path(), 1), crate::support::open(1).connect()];
+    let script = format!(
+        "{NUMBERS}; CREATE TABLE t AS SELECT n,
+            CASE WHEN n % 50 > 0 THEN repeat('é' || n % 7, 50 + n % 90) || n % 9000 END AS s FROM numbers;
+        INSERT INTO t VALUES (-1, 'short'), (-2, ''); DELETE FROM t WHERE n % 100 = 1"
+    );
+    connections.iter_mut().for_each(|connection| run(connection, &script));
+    let bytes: u64 =
+        segment_files(folder.path()).iter().map(|it| it.metadata().unwrap().len()).sum();
+    assert!(bytes < 1_000_000, "{bytes} bytes for 2.8 MB of text");
+    for sql in [
+        "SELECT count(s), sum(length(s)), min(s), max(s), count(DISTINCT s) FROM t",
+        "SELECT n, s FROM t WHERE s LIKE '%é3777%' OR n % 1000 = 7 ORDER BY s DESC, n",
+        "SELECT count(*), max(s) FROM t WHERE s NOT LIKE '%é612%' AND s > 'é4'",
+        "SELECT s, count(*) FROM t GROUP BY s ORDER BY 2 DESC, 1 LIMIT 5",
+        "SELECT count(*), max(a.s), min(b.s) FROM t a JOIN t b ON a.s = b.s",
+        "SELECT max(b.s), sum(length(a.s || b.s)) FROM t a JOIN t b ON a.n = b.n + 3000",
+    ] {
+        let [stored, in_memory] = connections.each_mut().map(|connection| answer(connection, sql));
+        assert_eq!(stored, in_memory, "{sql}");
+    }
+}
+
+#[test]
 fn facts_about_a_table_hold_after_small_commits() {
     let folder = TempDir::new().unwrap();
     run(&mut connect(folder.path(), 1), NUMBERS);

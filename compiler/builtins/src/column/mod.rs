@@ -1,5 +1,6 @@
 //! Columns as segments hold them, and the view of a table that a scan is given.
 
+mod compressed;
 mod dictionary;
 
 use std::sync::Arc;
@@ -7,6 +8,8 @@ use std::sync::Arc;
 use arrow_buffer::{Buffer, ScalarBuffer};
 use shardlift_plan::{Bounds, Result};
 
+pub use compressed::compress;
+pub(crate) use compressed::decompress;
 pub use dictionary::Dictionary;
 
 /// Rows per block: the unit that scans skip, and the most that they read at once.
@@ -57,6 +60,8 @@ pub enum Coding {
     /// A length of `width` bytes, 1, 2 or 4. The texts follow each other in
     /// [`CodedColumn::text`].
     Text { width: u8 },
+    /// As `Text`, but each block's texts are [compressed](compress).
+    Compressed { width: u8 },
 }
 
 impl Coding {
@@ -64,7 +69,8 @@ impl Coding {
         let (Self::Offset { width, .. }
         | Self::Plain { width }
         | Self::Dictionary { width }
-        | Self::Text { width }) = self;
+        | Self::Text { width }
+        | Self::Compressed { width }) = self;
         width.into()
     }
 }
@@ -79,8 +85,8 @@ pub struct CodedColumn {
     /// if the summary says that there are NULLs.
     pub validity: Option<Buffer>,
     /// For [`Coding::Offset`]: the least and the greatest code of each block.
-    /// For [`Coding::Text`]: where each block starts in `text`, and then where the last one ends.
+    /// For text: where each block starts in `text`, and then where the last one ends.
     pub blocks: ScalarBuffer<u64>,
-    /// For [`Coding::Text`]: UTF-8 bytes.
+    /// For [`Coding::Text`] UTF-8, and for [`Coding::Compressed`] its compressed form.
     pub text: Buffer,
 }

@@ -2,7 +2,7 @@
 
 use super::{Block, Code, with_codes};
 use crate::call::TextView;
-use crate::column::{Coding, Dictionary};
+use crate::column::{Coding, Dictionary, decompress};
 use crate::memory::Address;
 use crate::row::{Domain, Packing};
 
@@ -16,13 +16,14 @@ pub(super) fn spread(bits: u8) -> u64 {
 #[derive(Default)]
 pub struct Decoder {
     views: Vec<TextView>,
+    decompressed: Vec<u8>,
     numbers: Vec<i128>,
     nulls: Vec<u64>,
 }
 
 impl<'a> Block<'a> {
-    /// The bytes of all of the block's texts.
-    pub(super) fn text(&self) -> &'a [u8] {
+    /// The bytes of all of the block's texts, as they are stored.
+    fn text(&self) -> &'a [u8] {
         let start = |block: usize| self.column.blocks[block] as usize;
         &self.column.text[start(self.number)..start(self.number + 1)]
     }
@@ -37,7 +38,7 @@ impl Decoder {
         dictionary: Option<&Dictionary>,
     ) -> Address {
         if matches!(packing.domain, Domain::Text { .. }) {
-            return self.views(block, dictionary).as_ptr() as Address;
+            return self.views(block, dictionary).0.as_ptr() as Address;
         } else if packing.width == block.coding.width() {
             return block.bytes().as_ptr() as Address;
         }
@@ -58,7 +59,12 @@ impl Decoder {
         numbers.as_ptr() as Address
     }
 
-    pub(super) fn views(&mut self, block: &Block, dictionary: Option<&Dictionary>) -> &[TextView] {
+    /// Each row's text, and the bytes of all unless they are in the dictionary.
+    pub(super) fn views<'s>(
+        &'s mut self,
+        block: &Block<'s>,
+        dictionary: Option<&Dictionary>,
+    ) -> (&'s [TextView], &'s [u8]) {
         fn lengths<T: Code>(codes: &[T]) -> impl Iterator<Item = usize> {
             codes.iter().map(|&code| code.into() as usize)
         }
@@ -72,8 +78,14 @@ impl Decoder {
                     *view = entries.get(code).copied().unwrap_or(TextView::new(""));
                 }
             );
+            (&self.views, &[])
         } else {
-            let mut bytes = block.text().as_ptr();
+            let mut all = block.text();
+            if let Coding::Compressed { .. } = block.coding {
+                decompress(all, &mut self.decompressed);
+                all = &self.decompressed;
+            }
+            let mut bytes = all.as_ptr();
             with_codes!(
                 block,
                 |codes| for (view, len) in self.views.iter_mut().zip(lengths(codes)) {
@@ -81,8 +93,8 @@ impl Decoder {
                     bytes = bytes.wrapping_add(len);
                 }
             );
+            (&self.views, all)
         }
-        &self.views
     }
 
     /// A byte of 1 for each NULL of the block, and 0 for each other row.

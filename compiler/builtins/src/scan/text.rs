@@ -69,8 +69,8 @@ impl TextTest {
         decoder: &mut Decoder,
         simd: Simd,
     ) {
-        let (all, views) = (block.text(), decoder.views(block, None));
-        // SAFETY: the views point into the block.
+        let (views, all) = decoder.views(block, None);
+        // SAFETY: the views point into `all`.
         let text = |row: usize| unsafe { views[row].as_str() };
         let mut passed: Bits = [0; _];
         match &*self.kind {

@@ -103,7 +103,10 @@ fn facts(data: &TableData, position: usize, ty: DataType) -> Facts {
         {
             Packing::plain(Domain::Coded(dictionary.clone()), width)
         }
-        (Domain::Text { .. }, _) => Packing::tight(Domain::Text { lasting: true }),
+        (Domain::Text { .. }, _) => {
+            let lasting = all(|coding| !matches!(coding, Coding::Compressed { .. }));
+            Packing::tight(Domain::Text { lasting })
+        }
         _ => Packing::arrow(ty),
     };
     let nullable = summaries.iter().any(|summary| summary.has_nulls);

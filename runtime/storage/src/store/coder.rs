@@ -44,7 +44,7 @@ impl TableCoder {
                 let summary = segment.summary(position);
                 match summary.coding {
                     Coding::Dictionary { .. } => column.dictionary.lock().resume(segment.rows()),
-                    Coding::Text { width } => {
+                    Coding::Text { width } | Coding::Compressed { width } => {
                         column.dictionary.lock().pass_over(segment.rows());
                         *column.length_width.lock() = width;
                     }

@@ -95,7 +95,7 @@ impl Layout {
         let (rows, blocks) = (self.rows, self.rows.div_ceil(BLOCK_ROWS));
         let words = match summary.coding {
             Coding::Offset { .. } => 2 * blocks,
-            Coding::Text { .. } => blocks + 1,
+            Coding::Text { .. } | Coding::Compressed { .. } => blocks + 1,
             Coding::Plain { .. } | Coding::Dictionary { .. } => 0,
         };
         let validity = if summary.has_nulls { rows.div_ceil(8) } else { 0 };
@@ -180,6 +180,7 @@ impl Entry {
             Coding::Plain { .. } => (1, 0),
             Coding::Dictionary { .. } => (2, 0),
             Coding::Text { .. } => (3, 0),
+            Coding::Compressed { .. } => (4, 0),
         };
         let flags = u16::from(summary.has_nulls) * HAS_NULLS
             + u16::from(summary.bounds.is_some()) * HAS_BOUNDS;
@@ -194,6 +195,7 @@ impl Entry {
             (1, width @ (4 | 8 | 16)) => Coding::Plain { width },
             (2, width @ (1 | 2)) => Coding::Dictionary { width },
             (3, width @ (1 | 2 | 4)) => Coding::Text { width },
+            (4, width @ (1 | 2 | 4)) => Coding::Compressed { width },
             _ => return None,
         };
         let bounds = (self.flags & HAS_BOUNDS != 0).then_some(Bounds::new(self.min, self.max));

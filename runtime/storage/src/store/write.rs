@@ -145,9 +145,13 @@ impl Write {
         unsaved
     }
 
+    pub(super) fn is_durable(&self) -> bool {
+        self.store.home.segments.is_some()
+    }
+
     /// Whether [`prepare`](Self::prepare) will wait for the disk.
     pub fn has_files(&self) -> bool {
-        self.store.home.segments.is_some() && !self.staged.lock().own.is_empty()
+        self.is_durable() && !self.staged.lock().own.is_empty()
     }
 
     /// Makes the write durable on this node, once all its writers have finished.

@@ -10,7 +10,7 @@ use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
 use rustc_hash::FxBuildHasher;
 use shardlift_builtins::arrow::{arrow_type, value_at};
-use shardlift_builtins::column::BLOCK_ROWS;
+use shardlift_builtins::column::{BLOCK_ROWS, compress};
 use shardlift_builtins::placement::mix;
 use shardlift_builtins::text_form;
 use shardlift_plan::{DataType, Error, Result, SqlState, Table, Value};
@@ -173,12 +173,15 @@ impl TableWriter {
             let (encoded, nulls) = pending.take(coder);
             encoded.finish(rows, nulls)
         });
-        let (coded, columns): (Vec<_>, _) = columns.unzip();
+        let (mut coded, columns): (Vec<_>, _) = columns.unzip();
         self.statistics.merge(Statistics { rows: rows as u64, columns, sample });
         if self.write.plan.only_measures {
             return None;
         }
 
+        if self.write.is_durable() {
+            coded.iter_mut().for_each(|(summary, column)| compress(rows, summary, column));
+        }
         let (id, origins) = (self.write.next_id(), take(&mut self.pending_origins));
         let bytes = format::encode(id, rows, &coded);
         let (rows, length) = (rows as u32, bytes.len() as u64);
