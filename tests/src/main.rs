@@ -6,6 +6,7 @@ mod cluster;
 mod command_line;
 mod distribution;
 mod durability;
+mod files;
 mod harness;
 mod plans;
 mod session;

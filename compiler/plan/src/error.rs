@@ -47,6 +47,7 @@ sql_states! {
     INVALID_ESCAPE = b"22025",
     SUBSCRIPT_ERROR = b"2202E",
     INVALID_TEXT = b"22P02",
+    BAD_FILE_FORMAT = b"22P04",
     NOT_NULL_VIOLATION = b"23502",
     UNIQUE_VIOLATION = b"23505",
     CHECK_VIOLATION = b"23514",
@@ -93,6 +94,7 @@ sql_states! {
     CANCELED = b"57014",
     IO_ERROR = b"58030",
     UNDEFINED_FILE = b"58P01",
+    DUPLICATE_FILE = b"58P02",
     INTERNAL = b"XX000",
     DATA_CORRUPTED = b"XX001",
 }

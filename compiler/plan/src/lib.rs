@@ -6,6 +6,7 @@
 mod definition;
 mod error;
 mod expr;
+mod files;
 mod fragment;
 mod operator;
 mod plan;
@@ -21,6 +22,7 @@ pub use definition::{
 };
 pub use error::{Error, Result, SqlState};
 pub use expr::{Arithmetic, Column, ColumnId, ColumnIds, Comparison, Expr, ExprKind, Function};
+pub use files::{FileOption, FileRequest};
 pub use fragment::{ColumnFacts, Destination, Fragment, FragmentId, Placement, Site};
 pub use operator::{
     Aggregate, AggregateCall, AggregateFunction, AggregatePhase, Cte, CteId, Exchange, Join,

@@ -95,10 +95,8 @@ impl Scan {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Source {
     Table(TableId),
-    /// A file that every node can read. The nodes divide its row groups.
-    Parquet {
-        path: String,
-    },
+    /// Files that every node can read, as storage has described them. The nodes divide them.
+    Files(Arc<[u8]>),
     /// A generated TPC-H table. Each node makes its own part.
     Tpch {
         table: String,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use shardlift_plan::{
-    ColumnDef, DEFAULT_SCHEMA, RelationName, Result, Source, TableDefinition, ViewDefinition,
+    ColumnDef, DEFAULT_SCHEMA, FileRequest, RelationName, Result, Source, TableDefinition,
+    ViewDefinition,
 };
 
 use crate::PreparedStatements;
@@ -26,8 +27,8 @@ pub trait Catalog {
         None
     }
 
-    /// What `FROM 'path'` reads.
-    fn file(&self, path: &str) -> Result<File>;
+    /// What `FROM 'path'`, `read_csv` and its kin, and COPY read.
+    fn file(&self, request: &FileRequest) -> Result<File>;
 }
 
 #[derive(Clone, Debug)]

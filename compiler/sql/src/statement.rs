@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use shardlift_plan::{Column, ColumnIds, Plan, RelationName, TableDefinition, ViewDefinition};
+use shardlift_plan::{
+    Column, ColumnIds, FileOption, Plan, RelationName, TableDefinition, ViewDefinition,
+};
 
 use crate::Prepared;
 
@@ -13,6 +15,14 @@ pub enum Statement {
     /// Only blanks and comments.
     Empty,
     Query(Query),
+    /// `COPY ... TO`
+    Export {
+        query: Query,
+        path: String,
+        options: Vec<FileOption>,
+    },
+    /// `COPY ... FROM`
+    Import(Write),
     /// A statement that has nothing to do but to say so.
     Skipped {
         tag: &'static str,
@@ -88,8 +98,10 @@ impl Statement {
         if let Self::Explain(explain) = self {
             return explain.runs && explain.statement.changes_database();
         }
-        matches!(self, Write(_) | Analyze(_) | Truncate(_) | LoadTpch { .. } | AlterTable(_))
-            || matches!(self, CreateTable(_) | CreateView { .. } | CreateSchema { .. })
+        matches!(
+            self,
+            Write(_) | Import(_) | Analyze(_) | Truncate(_) | LoadTpch { .. } | AlterTable(_)
+        ) || matches!(self, CreateTable(_) | CreateView { .. } | CreateSchema { .. })
             || matches!(self, Drop { .. } | DropSchemas { .. })
     }
 }

@@ -31,9 +31,9 @@ impl Catalog for Sample {
         vec!["t".into()]
     }
 
-    fn file(&self, path: &str) -> Result<File> {
+    fn file(&self, _: &shardlift_plan::FileRequest) -> Result<File> {
         let columns = columns(&["Year", "id", "ID"].map(|name| (name, DataType::Integer)));
-        Ok(File { source: Source::Parquet { path: path.into() }, columns })
+        Ok(File { source: Source::Files(Arc::new([])), columns })
     }
 }
 

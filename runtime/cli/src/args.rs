@@ -170,6 +170,9 @@ impl Sources {
         if scripts.is_empty() {
             return vec![Script::standard_input(false)];
         }
+        if !self.files.iter().any(|path| matches!(path.to_str(), Some("-" | "/dev/stdin"))) {
+            shardlift::allow_standard_input();
+        }
         scripts.sort_by_key(|(place, _)| *place);
         scripts.into_iter().map(|(_, script)| script).collect()
     }

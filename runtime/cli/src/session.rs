@@ -57,6 +57,7 @@ impl<'a> Session<'a> {
     fn execute(&mut self, statement: &Statement) -> Result<(), Stop> {
         self.attempt(statement, |connection, printer| match connection.execute(&statement.sql)? {
             Response::Rows(mut rows) => {
+                rows.notices().iter().for_each(|notice| messages::notice(notice));
                 let columns = rows.columns().to_vec();
                 printer.rows(&columns, &mut rows)?;
                 Ok(Some(rows.metrics()))

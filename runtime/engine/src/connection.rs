@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use shardlift_plan::Settings;
 use shardlift_sql::{Control, PreparedStatements};
-use shardlift_storage::{Snapshot, Turn};
+use shardlift_storage::{Sampling, Snapshot, Turn, is_misfit};
 
 use crate::block::{Block, Permit};
 use crate::database::Engine;
@@ -14,7 +14,7 @@ use crate::planner::{Listed, Planner};
 use crate::statement::{self, Action};
 use crate::transaction::Transaction;
 use crate::wait::Deadline;
-use crate::{Database, Done, Error, Metrics, Response, Result, Rows, SqlState};
+use crate::{Database, Done, Error, Metrics, Response, Result, Rows, SqlState, export};
 
 /// Dropping it rolls back its open transaction.
 pub struct Connection {
@@ -63,11 +63,21 @@ impl Connection {
     /// Runs one statement. An error's position is a byte offset in `sql`.
     pub fn execute(&mut self, sql: &str) -> Result<Response> {
         let (database, mut may_repeat) = (self.database.clone(), false);
-        let mut outcome = self.attempt(sql, None, &mut may_repeat);
+        let mut sampling = Sampling::Start;
+        let mut outcome = self.attempt(sql, sampling, None, &mut may_repeat);
+        if outcome.as_ref().is_err_and(is_misfit) {
+            sampling = Sampling::Whole;
+            outcome = self.attempt(sql, sampling, None, &mut may_repeat);
+        }
         if may_repeat {
             // It has seen nothing that it must stay true to, so it need not fail for having lost a
             // race. This time nobody can commit in between.
-            outcome = self.attempt(sql, Some(database.engine().catalog.turn()), &mut may_repeat);
+            outcome = self.attempt(
+                sql,
+                sampling,
+                Some(database.engine().catalog.turn()),
+                &mut may_repeat,
+            );
         }
         outcome.inspect_err(|_| self.block.iter().for_each(|block| block.failed.set()))
     }
@@ -75,6 +85,7 @@ impl Connection {
     fn attempt(
         &mut self,
         sql: &str,
+        sampling: Sampling,
         turn: Option<Turn>,
         may_repeat: &mut MayRepeat,
     ) -> Result<Response> {
@@ -87,10 +98,11 @@ impl Connection {
             None => alone.insert(Transaction::begin(engine)),
         };
         let start = move |planner: &Planner, sql: &str| {
+            planner.files().sampling.set(sampling);
             let action = statement::start(planner, permit.check(planner.bind(sql))?)?;
-            Ok((action, planner.probe.take()))
+            Ok((action, planner.probe.take(), planner.files().assumptions()))
         };
-        let ((action, probe), metrics) = plan(
+        let ((action, probe, assumed), metrics) = plan(
             engine,
             &self.settings,
             &self.prepared,
@@ -99,9 +111,10 @@ impl Connection {
             deadline,
             start,
         )?;
+        let has_guesses = assumed.are_guesses;
         let explained = |response| match probe {
-            Some(probe) => probe.finish(response, engine, deadline),
-            None => Ok(response),
+            Some(probe) => probe.finish(assumed.confirm(response)?, engine, deadline),
+            None => assumed.confirm(response),
         };
         let (tag, notice) = match action {
             Action::Stream(columns, run) => {
@@ -111,10 +124,20 @@ impl Connection {
                     columns, metrics, run, deadline, database, failed,
                 )));
             }
-            Action::Print(texts) => return Ok(Response::Rows(Rows::of_text(texts, metrics))),
+            Action::Print(texts) => {
+                return explained(Response::Rows(Rows::of_text(texts, metrics)));
+            }
+            Action::Export(export, columns, run) => {
+                let rows = Rows::streamed(columns, metrics, run, deadline, database.clone(), None);
+                return explained(Response::Done(export::run(*export, rows)?));
+            }
             Action::Change(work) => {
                 let has_rows = !work.loads.is_empty();
-                let done = work.finish(engine, transaction, deadline, metrics)?;
+                // A statement that is run again must find the transaction as it was.
+                let mark = has_guesses.then(|| transaction.mark());
+                let done = work.finish(engine, transaction, deadline, metrics);
+                let done =
+                    done.inspect_err(|_| mark.iter().for_each(|it| transaction.revert(it)))?;
                 let committed =
                     alone.map_or(Ok(()), |it| it.commit(engine, turn, &self.settings, deadline));
                 *may_repeat = committed.as_ref().is_err_and(|error| lost_race(error, has_rows));

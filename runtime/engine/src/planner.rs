@@ -17,6 +17,7 @@ use shardlift_storage::{Snapshot, StoredTable, WritePlan};
 use crate::database::Engine;
 use crate::edit::write_plan;
 use crate::explain::Probe;
+use crate::files::Files;
 use crate::scope::Scope;
 use crate::{Error, Result, Stage};
 
@@ -62,7 +63,11 @@ impl<'a> Planner<'a> {
     }
 
     pub fn bind(&self, sql: &str) -> Result<Statement> {
-        shardlift_sql::bind(sql, &self.scope)
+        shardlift_sql::bind(sql, &self.scope).map_err(|error| self.files().cause_of(error, sql))
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.scope.files
     }
 
     /// Runs `query` on the nodes, for its rows.

@@ -94,6 +94,9 @@ pub struct Rows {
     schema: SchemaRef,
     metrics: Metrics,
     rest: Option<Rest>,
+    /// Fetched before it was asked for.
+    first: Option<Result<Option<RecordBatch>>>,
+    pub(crate) notices: Vec<String>,
     /// Of the transaction block that the query is a part of.
     failed: Option<Failed>,
 }
@@ -114,7 +117,7 @@ impl Rows {
         let fields =
             columns.iter().map(|column| Field::new(&column.name, arrow_type(column.ty), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        Self { columns, schema, metrics, rest, failed: None }
+        Self { columns, schema, metrics, rest, first: None, notices: Vec::new(), failed: None }
     }
 
     pub(crate) fn streamed(
@@ -152,6 +155,17 @@ impl Rows {
         self.metrics
     }
 
+    /// What the user should be told besides, such as how a file's values were read.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+
+    /// Waits for the first batch, and gives the error that comes in its place.
+    pub(crate) fn first_error(&mut self) -> Option<&Error> {
+        let first = self.fetch();
+        self.first.insert(first).as_ref().err()
+    }
+
     /// Drops the query unless it gives another batch.
     fn fetch(&mut self) -> Result<Option<RecordBatch>> {
         let mut running = match self.rest.take() {
@@ -182,6 +196,7 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.fetch().inspect_err(|_| self.failed.iter().for_each(Failed::set)).transpose()
+        let next = self.first.take().unwrap_or_else(|| self.fetch());
+        next.inspect_err(|_| self.failed.iter().for_each(Failed::set)).transpose()
     }
 }

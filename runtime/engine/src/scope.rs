@@ -1,38 +1,26 @@
 //! What one statement can read: a snapshot of the catalog, and files.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use shardlift_optimizer::Statistics;
-use shardlift_plan::{ColumnDef, Distribution, RelationName, Source, TableStats};
+use shardlift_plan::{Distribution, FileRequest, RelationName, Source, TableStats};
 use shardlift_sql::{Catalog, File, PreparedStatements, Relation};
 use shardlift_storage::tpch::{self, TpchTable};
-use shardlift_storage::{self as storage, ParquetFile, Snapshot};
+use shardlift_storage::{self as storage, Snapshot};
 
+use crate::files::Files;
 use crate::{Error, Result};
 
 pub(crate) struct Scope {
     pub snapshot: Arc<Snapshot>,
     pub prepared: Option<Arc<PreparedStatements>>,
     search_path: Arc<[String]>,
-    /// So that the binder and the optimizer read each footer once, and see the same one.
-    files: RefCell<HashMap<String, Rc<ParquetFile>>>,
+    pub files: Files,
 }
 
 impl Scope {
     pub fn new(snapshot: Arc<Snapshot>, search_path: Arc<[String]>) -> Self {
-        Self { snapshot, prepared: None, search_path, files: RefCell::default() }
-    }
-
-    fn open(&self, path: &str) -> Result<Rc<ParquetFile>> {
-        if let Some(file) = self.files.borrow().get(path) {
-            return Ok(file.clone());
-        }
-        let file = Rc::new(ParquetFile::open(path)?);
-        self.files.borrow_mut().insert(path.to_owned(), file.clone());
-        Ok(file)
+        Self { snapshot, prepared: None, search_path, files: Files::default() }
     }
 }
 
@@ -56,16 +44,8 @@ impl Catalog for Scope {
         self.snapshot.relations().map(|(name, _)| name.name.clone()).collect()
     }
 
-    fn file(&self, path: &str) -> Result<File> {
-        // The nodes keep the working directory that they started in.
-        let absolute = std::path::absolute(path).ok();
-        let path = absolute.as_deref().and_then(|path| path.to_str()).unwrap_or(path);
-        let file = self.open(path)?;
-        let columns = file.columns().iter().map(|column| {
-            Ok(ColumnDef { name: column.name.clone(), ty: column.ty.clone()?, not_null: false })
-        });
-        let columns = columns.collect::<Result<_>>()?;
-        Ok(File { source: Source::Parquet { path: path.to_owned() }, columns })
+    fn file(&self, request: &FileRequest) -> Result<File> {
+        self.files.open(request)
     }
 }
 
@@ -76,7 +56,7 @@ impl Statistics for Scope {
                 let table = self.snapshot.table(*id)?;
                 return Ok((table.table().distribution.clone(), table.stats()?));
             }
-            Source::Parquet { path } => self.open(path)?.stats(),
+            Source::Files(_) => return Ok((Distribution::Random, self.files.stats(source)?)),
             Source::Shared { .. } => return Err(Error::internal("a WITH query is not stored")),
             Source::Tpch { table, scale } => TpchTable::named(table)?.stats(tpch::scale(scale)?),
         };

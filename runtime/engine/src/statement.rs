@@ -9,7 +9,7 @@ use shardlift_plan::{
 use shardlift_sql::{
     Control, CreateTable, DropKind, Prepared, Query, Statement, WhenExists, WriteKind,
 };
-use shardlift_storage::tpch;
+use shardlift_storage::{Export, tpch};
 
 use crate::edit::Editor;
 use crate::planner::{Planner, query};
@@ -22,6 +22,7 @@ pub(crate) enum Action {
     Stream(Vec<Column>, Run),
     /// Named columns of text.
     Print(Vec<(&'static str, Vec<String>)>),
+    Export(Box<Export>, Vec<Column>, Run),
     Change(Work),
     Control(Control),
     Prepare(String, Arc<Prepared>),
@@ -36,7 +37,7 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
     let plain = |tag| Editor::new(planner, Tag::Plain(tag));
     match statement {
         Statement::Empty => Ok(Action::Configure("", settings.clone())),
-        Statement::Query(query) => select(planner, query),
+        Statement::Query(query) => Ok(Action::Stream(columns_of(&query), planner.read(query)?)),
         Statement::Explain(explain) => explain::start(planner, *explain),
         Statement::Analyze(names) => edit(plain("ANALYZE"), |editor| editor.analyze(names)),
         Statement::Control(control) => Ok(Action::Control(control)),
@@ -45,6 +46,14 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
         Statement::Skipped { tag, notice } => edit(plain(tag), |editor| editor.notice(notice)),
         Statement::Write(write) => {
             edit(Editor::new(planner, tag_of(write.kind)), |editor| editor.write(write))
+        }
+        Statement::Import(write) => {
+            edit(Editor::new(planner, Tag::Counted("COPY")), |editor| editor.write(write))
+        }
+        Statement::Export { query, path, options } => {
+            let columns = query.output.iter().map(|(name, column)| (name.clone(), column.ty));
+            let export = Export::create(&path, &options, columns.collect())?;
+            Ok(Action::Export(Box::new(export), columns_of(&query), planner.read(query)?))
         }
         Statement::CreateTable(create) => {
             let tag = if create.query.is_some() {
@@ -83,11 +92,8 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
     }
 }
 
-fn select(planner: &Planner, query: Query) -> Result<Action> {
-    let columns = query.output.iter();
-    let columns = columns.map(|(name, column)| Column { name: name.clone(), ty: column.ty });
-    let columns = columns.collect();
-    Ok(Action::Stream(columns, planner.read(query)?))
+fn columns_of(query: &Query) -> Vec<Column> {
+    query.output.iter().map(|(name, column)| Column { name: name.clone(), ty: column.ty }).collect()
 }
 
 fn edit(mut editor: Editor, fill: impl FnOnce(&mut Editor) -> Result<()>) -> Result<Action> {

@@ -90,7 +90,7 @@ async fn nothing_of_a_query_stays_however_it_ends() {
     let rows = (0..ROWS_PER_NODE).map(|n| vec![Value::Int(n as i128)]).collect();
     let values = Operator::Values { columns: vec![COLUMN], rows };
     let missing = Operator::Scan(Scan {
-        source: Source::Parquet { path: "no such file".to_owned() },
+        source: Source::Tpch { table: "no such table".to_owned(), scale: Value::Float(1.0) },
         name: String::new(),
         columns: vec![(COLUMN, 0)],
         filter: Vec::new(),
@@ -117,7 +117,7 @@ async fn nothing_of_a_query_stays_however_it_ends() {
     for _ in 0..10 {
         assert_eq!(count(deploy(&cluster, &values, Purpose::Read)).await, Ok(2 * ROWS_PER_NODE));
         let error = count(deploy(&cluster, &missing, Purpose::Read)).await.unwrap_err();
-        assert_eq!(error.code(), SqlState::UNDEFINED_FILE);
+        assert_eq!(error.code(), SqlState::UNDEFINED_TABLE);
         deploy(&cluster, &values, Purpose::Read).fetch().await.unwrap().unwrap();
         drop(deploy(&cluster, &values, Purpose::Read));
         drop(deploy(&cluster, &values, Purpose::Write(table.clone())));

@@ -9,7 +9,7 @@ use arrow_schema::SchemaRef;
 use shardlift_builtins::arrow::schema;
 use shardlift_plan::{DataType, Error, Result, Scan, Source};
 
-use crate::parquet::ParquetScan;
+use crate::files::FileScan;
 use crate::tpch::TpchScan;
 
 /// Says that this is number `node`, from 0, of the `nodes` that read a source together.
@@ -50,20 +50,26 @@ pub struct FeedReader {
 impl Feed {
     /// Reads the columns of `scan`, and leaves its filters to the caller.
     pub fn open(scan: &Scan, share: Share) -> Result<Self> {
-        let columns = scan.columns.iter().map(|(column, position)| (*position, column.ty));
-        Self::of(&scan.source, columns.collect(), share)
+        let columns: Projection =
+            scan.columns.iter().map(|(column, at)| (*at, column.ty)).collect();
+        match &scan.source {
+            Source::Files(layout) => {
+                // Its pieces are this node's alone.
+                let own = FileScan::new(layout, scan, share)?;
+                Ok(Self::of(own, &columns, Share { node: 0, nodes: 1 }))
+            }
+            Source::Tpch { table, scale } => {
+                Ok(Self::of(TpchScan::new(table, scale, columns.clone())?, &columns, share))
+            }
+            Source::Table(_) | Source::Shared { .. } => {
+                Err(Error::internal("a table was read as a feed"))
+            }
+        }
     }
 
-    pub(crate) fn of(source: &Source, columns: Projection, share: Share) -> Result<Self> {
-        let schema = schema(columns.iter().map(|&(_, ty)| ty));
-        let pieces: Arc<dyn Pieces> = match source {
-            Source::Parquet { path } => Arc::new(ParquetScan::new(path, columns)?),
-            Source::Tpch { table, scale } => Arc::new(TpchScan::new(table, scale, columns)?),
-            Source::Table(_) | Source::Shared { .. } => {
-                return Err(Error::internal("a table was read as a feed"));
-            }
-        };
-        Ok(Self { pieces, schema, next_piece: Arc::new(share.node.into()), stride: share.nodes })
+    pub(crate) fn of(pieces: impl Pieces + 'static, columns: &Projection, share: Share) -> Self {
+        let (pieces, schema) = (Arc::new(pieces), schema(columns.iter().map(|&(_, ty)| ty)));
+        Self { pieces, schema, next_piece: Arc::new(share.node.into()), stride: share.nodes }
     }
 
     /// Each batch goes to exactly one reader.

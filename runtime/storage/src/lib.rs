@@ -10,6 +10,7 @@ mod catalog;
 mod codec;
 mod disk;
 mod feed;
+mod files;
 mod parquet;
 mod piece;
 mod row_set;
@@ -24,7 +25,9 @@ pub use crate::catalog::{
 };
 pub use crate::disk::{FileSystem, RealFileSystem, replace_file_system};
 pub use crate::feed::{Feed, FeedReader, Share};
-pub use crate::parquet::{FileColumn, ParquetFile};
+pub use crate::files::{
+    Encoded, Export, FileSet, Sampling, allow_standard_input, as_misfit, is_misfit,
+};
 pub use crate::piece::{Bytes, Home, PieceId};
 pub use crate::store::{
     LocalPart, Origins, Part, Store, TableWriter, Unsaved, Write, WritePlan, Written,

@@ -8,7 +8,7 @@ use super::{malformed, quoted, take, take_while};
 use crate::datetime::{Civil, DAY, Date, HOUR, MINUTE, SECOND, Time, Timestamp, TimestampTz};
 use crate::zone::{Zone, parse_offset};
 
-pub(crate) const MONTHS: [&str; 12] = [
+pub const MONTHS: [&str; 12] = [
     "january",
     "february",
     "march",

@@ -14,8 +14,9 @@ pub(crate) use array::parse_array;
 pub use array::split_array;
 pub use binary::push_hex;
 pub(crate) use binary::{parse_bytea, parse_uuid};
+pub use date::MONTHS;
 pub(crate) use date::{
-    MONTHS, field_out_of_range, parse_date, parse_time, parse_timestamp, parse_timestamp_tz,
+    field_out_of_range, parse_date, parse_time, parse_timestamp, parse_timestamp_tz,
 };
 pub use interval::{IntervalField, parse_interval};
 pub use number::parse_exact;
@@ -116,7 +117,7 @@ pub(crate) fn parse_boolean(text: &str) -> Result<bool> {
 
 /// `text` as a value of the text type `ty` holds it. Blanks past the type's length are dropped,
 /// and other characters too if `truncate`.
-pub(crate) fn fit(text: &str, ty: DataType, truncate: bool) -> Result<&str> {
+pub fn fit(text: &str, ty: DataType, truncate: bool) -> Result<&str> {
     let (DataType::Varchar(length) | DataType::Char(length)) = ty else { return Ok(text) };
     let (kept, excess) = text.split_at(char_offset(text, length as usize));
     if !truncate && excess.bytes().any(|byte| byte != b' ') {

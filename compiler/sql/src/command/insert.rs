@@ -1,5 +1,7 @@
 //! INSERT.
 
+use std::sync::Arc;
+
 use shardlift_plan::{ColumnDef, Result, SqlState, TableDefinition};
 use sqlparser::ast::{self, SetExpr};
 use sqlparser::tokenizer::Token;
@@ -50,7 +52,7 @@ pub(super) fn insert(syntax: &mut Syntax, mut shared: Shared) -> Result<Statemen
         fill_defaults(values, &definition, &positions)?;
     }
     let mut binder = Binder::new(&mut shared);
-    let Bound { rows, outputs } = match query.as_deref().map(|query| (query, bare_body(query))) {
+    let bound = match query.as_deref().map(|query| (query, bare_body(query))) {
         Some((_, Some(SetExpr::Values(values)))) => {
             check_width(values.rows.first().map_or(0, |row| row.content.len()))?;
             binder.values(values, Some(&targets))?
@@ -58,9 +60,22 @@ pub(super) fn insert(syntax: &mut Syntax, mut shared: Shared) -> Result<Statemen
         Some((query, _)) => binder.query(query)?,
         None => Bound { rows: Rows::values(Vec::new(), vec![Vec::new()]), outputs: Vec::new() },
     };
-    check_width(outputs.len())?;
+    check_width(bound.outputs.len())?;
+    insertion(shared, definition.clone(), &positions, bound, at).map(Statement::Write)
+}
+
+/// Writes the outputs to the columns at `positions`, and defaults to the others.
+pub(super) fn insertion(
+    mut shared: Shared,
+    definition: Arc<TableDefinition>,
+    positions: &[usize],
+    Bound { rows, outputs }: Bound,
+    at: usize,
+) -> Result<Write> {
+    let table = &definition.table;
     let mut exprs = vec![None; table.columns.len()];
-    for ((output, target), position) in outputs.iter().zip(&targets).zip(&positions) {
+    for (output, position) in outputs.iter().zip(positions) {
+        let target = &table.columns[*position];
         let value = assign(output.operand(), &target.name, target.ty).map_err(|it| it.at(at))?;
         exprs[*position] = Some(value);
     }
@@ -70,7 +85,7 @@ pub(super) fn insert(syntax: &mut Syntax, mut shared: Shared) -> Result<Statemen
     let exprs = exprs.collect::<Result<_>>()?;
     let bound = rules::checked(&mut shared, &definition, rows, exprs, None)?;
     let query = finished(bound, shared);
-    Ok(Statement::Write(Write { kind: WriteKind::Insert, table: definition, query }))
+    Ok(Write { kind: WriteKind::Insert, table: definition, query })
 }
 
 /// Replaces the word DEFAULT in columns that have one. In the others it stands for NULL.

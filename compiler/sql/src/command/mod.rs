@@ -6,6 +6,7 @@
 
 mod alter;
 mod control;
+mod copy;
 mod create;
 mod definition;
 mod drop;
@@ -51,6 +52,7 @@ fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
     }
     match () {
         _ if syntax.eat("insert") => insert::insert(syntax, shared),
+        _ if syntax.eat("copy") => copy::copy(syntax, shared),
         _ if syntax.eat("update") => write::update(syntax, shared),
         _ if syntax.eat("delete") => write::delete(syntax, shared),
         _ if syntax.eat("truncate") => drop::truncate(syntax, shared),

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use shardlift_plan::{DataType, Error, JoinKind, Operator, Result, Scan, Source, SqlState};
+use shardlift_plan::{
+    DataType, Error, FileRequest, JoinKind, Operator, Result, Scan, Source, SqlState,
+};
 use sqlparser::ast::{self, Ident, ObjectName, TableAlias, TableFactor};
 
 use super::with::rename;
@@ -37,6 +39,11 @@ impl<'t> Binder<'t, '_, '_> {
                 ..
             }
             | TableFactor::Function { name, args, with_ordinality, alias, lateral: _ } => {
+                if let Some(rows) =
+                    self.file_function(name, args, *with_ordinality, alias.as_ref())?
+                {
+                    return Ok(rows);
+                }
                 let call = function_name(name).zip(plain_arguments(args));
                 let (function, args) =
                     call.ok_or_else(|| Error::unsupported("this function call in FROM"))?;
@@ -124,15 +131,10 @@ impl<'t> Binder<'t, '_, '_> {
     fn named(&mut self, full_name: &ObjectName, alias: Option<&TableAlias>) -> Result<Bound> {
         let name = relation_name(full_name)?;
         if name.quote_style == Some('\'') {
-            let file = self.shared.catalog.file(&name.value)?;
-            let mut bound = self.scan(
-                file.source,
-                &name.value,
-                file.columns.iter().map(|it| (&*it.name, it.ty)).zip(0..),
+            return self.files(
+                &FileRequest { paths: vec![name.value.clone()], ..Default::default() },
                 alias,
-            )?;
-            bound.outputs.iter_mut().for_each(|output| output.any_case = true);
-            return Ok(bound);
+            );
         }
         if full_name.0.len() == 1
             && let Some(bound) = self.use_cte(name)?

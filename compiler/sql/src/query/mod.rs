@@ -1,5 +1,6 @@
 //! Binds queries.
 
+mod files;
 mod from;
 mod grouping;
 mod grouping_sets;

@@ -9,11 +9,7 @@ use crate::binder::Binder;
 use crate::names::visible_columns;
 
 impl Binder<'_, '_, '_> {
-    pub(super) fn stored(
-        &mut self,
-        name: &ObjectName,
-        alias: Option<&TableAlias>,
-    ) -> Result<Bound> {
+    pub fn stored(&mut self, name: &ObjectName, alias: Option<&TableAlias>) -> Result<Bound> {
         let relation = self.shared.names.find(name)?;
         let bound = match &relation {
             Relation::View(view) => self.use_view(view)?,

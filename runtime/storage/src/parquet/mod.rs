@@ -77,6 +77,15 @@ impl ParquetFile {
         &self.columns
     }
 
+    pub fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    /// Whether the column has no type, since its writer saw only NULLs.
+    pub fn is_untyped(&self, position: usize) -> bool {
+        self.footer.schema().field(position).data_type().is_null()
+    }
+
     /// A handle with a position of its own, if the file is still the one whose footer was read.
     fn reopen(&self) -> Result<File> {
         let (file, stamp) = open_file(&self.path)?;

@@ -8,8 +8,8 @@ use arrow_array::{
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use shardlift_builtins::arrow::value_at;
+use shardlift_plan::Bounds;
 use shardlift_plan::Value::{self, Int, Null};
-use shardlift_plan::{Bounds, Source};
 use tempfile::NamedTempFile;
 
 use super::*;
@@ -34,7 +34,7 @@ fn path(file: &NamedTempFile) -> &str {
 }
 
 fn feed(path: &str, columns: Vec<(usize, DataType)>, share: Share) -> Result<Feed> {
-    Feed::of(&Source::Parquet { path: path.into() }, columns, share)
+    Ok(Feed::of(ParquetScan::new(path, columns.clone())?, &columns, share))
 }
 
 fn read(file: &NamedTempFile, positions: &[usize], share: Share) -> Result<Vec<Vec<Value>>> {

@@ -1,5 +1,4 @@
 use shardlift_builtins::arrow::value_at;
-use shardlift_plan::Source;
 use tpchgen::generators::OrderGenerator;
 
 use super::*;
@@ -9,8 +8,8 @@ use crate::{Feed, Share};
 fn rows(table: TpchTable, scale: f64, share: Share) -> impl Iterator<Item = Vec<Value>> {
     let mut columns: Projection = table.columns().iter().map(|it| it.ty).enumerate().collect();
     columns.pop();
-    let source = Source::Tpch { table: table.name().into(), scale: Value::Float(scale) };
-    Feed::of(&source, columns.clone(), share).unwrap().reader().flat_map(move |batch| {
+    let scan = TpchScan::new(table.name(), &Value::Float(scale), columns.clone()).unwrap();
+    Feed::of(scan, &columns, share).reader().flat_map(move |batch| {
         let (batch, columns) = (batch.unwrap(), columns.clone());
         (0..batch.num_rows()).map(move |row| {
             columns.iter().map(|&(at, ty)| value_at(batch.column(at), row, ty)).collect()

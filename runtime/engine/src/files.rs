@@ -1,0 +1,96 @@
+//! The files that one statement reads.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::sync::Arc;
+
+use shardlift_plan::{FileRequest, Source, TableStats};
+use shardlift_sql::File;
+use shardlift_storage::{FileSet, Sampling, as_misfit, is_misfit};
+
+use crate::{Error, Response, Result, SqlState};
+
+/// Each set is opened once, so that all who ask see the same files.
+#[derive(Default)]
+pub(crate) struct Files {
+    pub sampling: Cell<Sampling>,
+    opened: RefCell<Vec<Opened>>,
+}
+
+struct Opened {
+    request: FileRequest,
+    set: FileSet,
+    stats: OnceCell<Arc<TableStats>>,
+}
+
+/// What planning has assumed about a statement's files.
+#[derive(Default)]
+pub(crate) struct Assumptions {
+    notices: Vec<String>,
+    /// Whether a scan may meet a value that its column's type does not hold.
+    pub are_guesses: bool,
+}
+
+impl Files {
+    pub fn open(&self, request: &FileRequest) -> Result<File> {
+        let mut opened = self.opened.borrow_mut();
+        let position = opened.iter().position(|it| it.request == *request).unwrap_or(opened.len());
+        if position == opened.len() {
+            let set = FileSet::open(request, self.sampling.get())?;
+            opened.push(Opened { request: request.clone(), set, stats: OnceCell::new() });
+        }
+        let set = &opened[position].set;
+        Ok(File { source: set.source().clone(), columns: set.columns() })
+    }
+
+    pub fn stats(&self, source: &Source) -> Result<Arc<TableStats>> {
+        let opened = self.opened.borrow();
+        let found = opened.iter().find(|it| it.set.source() == source);
+        let found =
+            found.ok_or_else(|| Error::internal("a plan reads files that were not opened"))?;
+        Ok(found.stats.get_or_init(|| Arc::new(found.set.stats())).clone())
+    }
+
+    /// The binder takes a column that is unreadable or seems empty for text, and may stumble over
+    /// that, or over a key that the sample did not have.
+    pub fn cause_of(&self, error: Error, sql: &str) -> Error {
+        let codes = [SqlState::UNDEFINED_FUNCTION, SqlState::TYPE_MISMATCH, SqlState::CANNOT_CAST];
+        let is_about_text = codes.contains(&error.code()) && error.message().contains("text");
+        if !is_about_text && error.code() != SqlState::UNDEFINED_COLUMN {
+            return error;
+        }
+        let (opened, sql) = (self.opened.borrow(), sql.to_lowercase());
+        if opened.iter().any(|it| it.set.has_gaps()) {
+            return as_misfit(error);
+        }
+        let mut unreadable = opened.iter().flat_map(|it| it.set.unreadable());
+        let cause = unreadable.find(|(name, _)| sql.contains(&name.to_lowercase()));
+        cause.filter(|_| is_about_text).map_or(error, |(_, cause)| cause.clone())
+    }
+
+    pub fn assumptions(&self) -> Assumptions {
+        let opened = self.opened.borrow();
+        Assumptions {
+            notices: opened.iter().flat_map(|it| it.set.notices()).cloned().collect(),
+            are_guesses: opened.iter().any(|it| it.set.is_guessed()),
+        }
+    }
+}
+
+impl Assumptions {
+    /// Adds the notices to a response. A guess that proves wrong before the first row is an error
+    /// here, while the statement can still be run again.
+    pub fn confirm(self, mut response: Response) -> Result<Response> {
+        match &mut response {
+            Response::Done(done) => done.notices.extend(self.notices),
+            Response::Rows(rows) => {
+                rows.notices = self.notices;
+                if self.are_guesses
+                    && let Some(error) = rows.first_error().filter(|it| is_misfit(it))
+                {
+                    return Err(error.clone());
+                }
+            }
+        }
+        Ok(response)
+    }
+}

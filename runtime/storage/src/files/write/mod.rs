@@ -1,0 +1,172 @@
+//! Writes rows as a file, or as a folder of partitions. Either is built under a hidden name, and
+//! gets its own only when it is complete.
+
+mod parquet;
+mod partition;
+mod target;
+mod text;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use ::parquet::arrow::arrow_writer::ArrowColumnChunk;
+use arrow_array::RecordBatch;
+use parking_lot::Mutex;
+use shardlift_plan::{DataType, Error, FileOption, Result};
+
+use self::parquet::{ParquetEncoder, ParquetWriter};
+use self::partition::Partitioning;
+use self::target::{Output, Target};
+use self::text::TextEncoder;
+use super::options::{Compression, Format, Options, Purpose};
+use super::{invalid_option, list};
+
+/// A run of rows ends at this size, however few they are.
+const MAX_RUN_BYTES: usize = 64 << 20;
+const TEXT_RUN_ROWS: usize = 8192;
+const ROW_GROUP_ROWS: usize = 120_000;
+/// Each run gives every partition a row group.
+const PARTITIONED_RUN_ROWS: usize = 1 << 20;
+
+/// A name and a type.
+type Column = (String, DataType);
+
+/// Dropping it before [`finish`](Self::finish) leaves nothing behind.
+pub struct Export {
+    encoder: Encoder,
+    partitioning: Partitioning,
+    /// By the folder of their partition, which is empty if there are no partitions.
+    files: Mutex<BTreeMap<String, Writer>>,
+    target: Target,
+}
+
+enum Encoder {
+    Parquet(ParquetEncoder),
+    Text(TextEncoder),
+}
+
+enum Writer {
+    Parquet(Box<ParquetWriter>),
+    Text(Output),
+}
+
+/// A run of rows, ready to be appended to the files of its partitions.
+pub struct Encoded(Vec<(String, Part)>);
+
+enum Part {
+    RowGroup(Vec<ArrowColumnChunk>),
+    Text(Vec<u8>),
+}
+
+impl Export {
+    pub fn create(path: &str, options: &[FileOption], columns: Vec<Column>) -> Result<Self> {
+        list::refuse_url(path)?;
+        let options = Options::parse(options, Purpose::Write)?;
+        let partitioning = Partitioning::new(&options.partition_by, &columns)?;
+        let columns = partitioning.stored(columns);
+        let usual = if partitioning.is_empty() { Format::Text } else { Format::Parquet };
+        let format = options.format.or(Format::of_name(path)).unwrap_or(usual);
+        let compression = options.compression.or(match path.rsplit_once('.') {
+            Some((_, "gz")) => Some(Compression::Gzip),
+            Some((_, "zst")) => Some(Compression::Zstd),
+            _ => None,
+        });
+        let encoder = match (format, compression) {
+            (Format::Arrow, _) => return Err(Error::unsupported("writing Arrow files")),
+            (Format::Parquet, _) => {
+                options.refuse_those_of_text()?;
+                Encoder::Parquet(ParquetEncoder::new(columns, compression)?)
+            }
+            (_, Some(Compression::Snappy)) => {
+                return Err(invalid_option("only Parquet files can be compressed with snappy"));
+            }
+            _ => Encoder::Text(TextEncoder::new(columns, &options, format, path, compression)?),
+        };
+        let file_name = (!partitioning.is_empty()).then(|| file_name(format, compression));
+        let target = Target::new(path, file_name)?;
+        Ok(Self { encoder, partitioning, files: Mutex::default(), target })
+    }
+
+    /// Whether so many rows, of this size in memory, are enough for one call of `encode`.
+    pub fn is_enough(&self, rows: usize, bytes: usize) -> bool {
+        let wanted = match self.encoder {
+            _ if !self.partitioning.is_empty() => PARTITIONED_RUN_ROWS,
+            Encoder::Parquet(_) => ROW_GROUP_ROWS,
+            Encoder::Text(_) => TEXT_RUN_ROWS,
+        };
+        rows >= wanted || rows > 0 && bytes >= MAX_RUN_BYTES
+    }
+
+    /// Does most of the work, and may run on many threads at once.
+    pub fn encode(&self, batches: &[RecordBatch]) -> Result<Encoded> {
+        let parts = self.partitioning.split(batches)?.into_iter().map(|(folder, batches)| {
+            Ok((
+                folder,
+                match &self.encoder {
+                    Encoder::Parquet(encoder) => Part::RowGroup(encoder.encode(&batches)?),
+                    Encoder::Text(encoder) => Part::Text(encoder.encode(&batches)?),
+                },
+            ))
+        });
+        parts.collect::<Result<_>>().map(Encoded)
+    }
+
+    pub fn append(&self, Encoded(parts): Encoded) -> Result<()> {
+        let mut files = self.files.lock();
+        for (folder, part) in parts {
+            let mut writer = files.remove(&folder).map_or_else(|| self.start(&folder), Ok)?;
+            let written = match (&mut writer, part) {
+                (Writer::Parquet(writer), Part::RowGroup(chunks)) => writer.append(chunks),
+                (Writer::Text(output), Part::Text(bytes)) => output.write_all(&bytes),
+                _ => return Err(Error::internal("rows were encoded for another file")),
+            };
+            written.map_err(|error| self.target.failed(&error))?;
+            files.insert(folder, writer);
+        }
+        Ok(())
+    }
+
+    fn start(&self, folder: &str) -> Result<Writer> {
+        let mut output = self.target.output(folder)?;
+        let writer = match &self.encoder {
+            Encoder::Parquet(encoder) => {
+                encoder.start(output).map(|it| Writer::Parquet(Box::new(it)))
+            }
+            Encoder::Text(encoder) => {
+                output.write_all(&encoder.header()?).map(|()| Writer::Text(output))
+            }
+        };
+        writer.map_err(|error| self.target.failed(&error))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let mut files = std::mem::take(&mut *self.files.lock());
+        if files.is_empty() && self.partitioning.is_empty() {
+            files.insert(String::new(), self.start("")?);
+        }
+        for writer in files.into_values() {
+            let output = match writer {
+                Writer::Parquet(writer) => writer.finish(),
+                Writer::Text(output) => Ok(output),
+            };
+            output.and_then(Output::sync).map_err(|error| self.target.failed(&error))?;
+        }
+        self.target.publish()
+    }
+}
+
+/// Of each partition's file.
+fn file_name(format: Format, compression: Option<Compression>) -> String {
+    let extension = match format {
+        Format::Parquet => return "data.parquet".to_owned(),
+        Format::Json => "jsonl",
+        Format::Tbl => "tbl",
+        Format::Text => "txt",
+        _ => "csv",
+    };
+    match compression {
+        Some(Compression::Gzip) => format!("data.{extension}.gz"),
+        Some(Compression::Zstd) => format!("data.{extension}.zst"),
+        _ => format!("data.{extension}"),
+    }
+}
