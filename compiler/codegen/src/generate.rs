@@ -152,7 +152,17 @@ pub fn generate(
             }
             Flow::End(sink, stored) => {
                 let is_fruitless = generator.is_fruitless;
-                return Program { frame, feed, stages, kernels, sink, is_fruitless, stored };
+                let file_predicates = operators::file_predicates(inputs, pipeline);
+                return Program {
+                    frame,
+                    feed,
+                    file_predicates,
+                    stages,
+                    kernels,
+                    sink,
+                    is_fruitless,
+                    stored,
+                };
             }
             Flow::On(_) => unreachable!("a kernel goes on until it is cut or ends"),
         }

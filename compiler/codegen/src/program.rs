@@ -58,6 +58,8 @@ impl Frame {
 pub struct Program {
     pub frame: Frame,
     pub feed: Feed,
+    /// What a reader of files may test. The kernels do not rely on it.
+    pub file_predicates: Vec<Predicate>,
     pub stages: Vec<Stage>,
     pub kernels: Vec<KernelIr>,
     pub sink: SinkProgram,

@@ -17,6 +17,8 @@ pub struct Pipeline {
     pub source: Source,
     pub steps: Vec<Step>,
     pub sink: Sink,
+    /// The join filters of its scan: each a column, the pipeline that builds a set, and which set.
+    pub filters: Vec<(ColumnId, PipelineId, usize)>,
     /// The pipelines that must have finished before this one starts.
     pub needs: Vec<PipelineId>,
     /// Whether its rows must keep their order, which takes a single driver.
@@ -24,12 +26,10 @@ pub struct Pipeline {
 }
 
 pub enum Source {
-    /// Each filter is a column, the pipeline that builds its set, and which of that one's sets.
     /// The optimizer expects `rows` to pass.
     Table {
         table: TableId,
         scan: Scan,
-        filters: Vec<(ColumnId, PipelineId, usize)>,
         rows: f64,
     },
     /// Arrow batches from outside the fragment, of which the optimizer expects `rows`.
@@ -146,6 +146,17 @@ impl Source {
         }
     }
 
+    /// A scan that tests predicates and join filters before any kernel, and its expected rows.
+    pub fn sieved(&self) -> Option<(&Scan, f64)> {
+        match self {
+            Self::Table { scan, rows, .. } => Some((scan, *rows)),
+            Self::External { operator: Operator::Scan(scan), rows, .. } => {
+                matches!(scan.source, shardlift_plan::Source::Files(_)).then_some((scan, *rows))
+            }
+            _ => None,
+        }
+    }
+
     /// The columns of a source that arrives as Arrow batches.
     pub fn batch_columns(&self) -> Option<&[Column]> {
         match self {
@@ -160,11 +171,17 @@ impl Source {
 impl Pipeline {
     fn from(source: Source) -> Self {
         let needs = match &source {
-            Source::Table { filters, .. } => filters.iter().map(|filter| filter.1).collect(),
             Source::Kept(earlier) | Source::Marked { build: earlier, .. } => vec![*earlier],
             _ => Vec::new(),
         };
-        Self { source, steps: Vec::new(), sink: Sink::Nothing, needs, is_ordered: false }
+        Self {
+            source,
+            steps: Vec::new(),
+            sink: Sink::Nothing,
+            filters: Vec::new(),
+            needs,
+            is_ordered: false,
+        }
     }
 
     fn source_union(&self) -> Option<usize> {
@@ -185,7 +202,9 @@ impl Pipeline {
 
     /// The columns of the source, if they are batches that go to the output as they are.
     pub fn forwarded(&self) -> Option<Vec<usize>> {
-        let columns = self.source.batch_columns()?;
+        let has_filters =
+            self.source.sieved().is_some_and(|(scan, _)| !scan.join_filters.is_empty());
+        let columns = self.source.batch_columns().filter(|_| !has_filters)?;
         let Sink::Output { columns: outputs, .. } = &self.sink else { return None };
         let mut positions: FxHashMap<ColumnId, usize> = ids(columns).zip(0..).collect();
         for step in &self.steps {
@@ -321,21 +340,28 @@ impl Splitter {
 
     fn scan(&self, plan: &Plan, scan: &Scan) -> Pipeline {
         let rows = plan.estimate.rows;
-        let shardlift_plan::Source::Table(table) = scan.source else {
-            let source =
-                Source::External { operator: plan.operator.clone(), columns: plan.columns(), rows };
-            let filter = (!scan.filter.is_empty()).then(|| Step::Filter(scan.filter.clone(), rows));
-            return filter.into_iter().fold(Pipeline::from(source), Pipeline::then);
-        };
         let filters = scan.join_filters.iter().filter_map(|filter| {
             self.filters.get(&filter.id).map(|&(build, set)| (filter.column, build, set))
         });
-        Pipeline::from(Source::Table {
-            table,
-            scan: scan.clone(),
-            filters: filters.collect(),
-            rows,
-        })
+        let mut pipeline = Pipeline::from(match scan.source {
+            shardlift_plan::Source::Table(table) => {
+                Source::Table { table, scan: scan.clone(), rows }
+            }
+            _ => {
+                Source::External { operator: plan.operator.clone(), columns: plan.columns(), rows }
+            }
+        });
+        if pipeline.source.sieved().is_some() {
+            pipeline.filters = filters.collect();
+            pipeline.needs.extend(pipeline.filters.iter().map(|filter| filter.1));
+        }
+        // Only a table's scan is sure to drop the rows that fail.
+        let is_unfiltered =
+            !scan.filter.is_empty() && !matches!(pipeline.source, Source::Table { .. });
+        is_unfiltered
+            .then(|| Step::Filter(scan.filter.clone(), rows))
+            .into_iter()
+            .fold(pipeline, Pipeline::then)
     }
 
     fn sort(

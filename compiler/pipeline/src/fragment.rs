@@ -11,6 +11,7 @@ use shardlift_builtins::column::TableData;
 use shardlift_builtins::join::JoinTable;
 use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::memory::Memory;
+use shardlift_builtins::scan::Predicate;
 use shardlift_builtins::workers::Workers;
 use shardlift_codegen::{
     Code, Compiler, Inputs, Pipeline, PipelineId, Program, Sink, Source, generate, split,
@@ -321,6 +322,11 @@ impl PipelineRun {
     /// How many drivers are worth starting.
     pub fn drivers(&self) -> usize {
         self.drivers
+    }
+
+    /// Rows that fail these need not be fed.
+    pub fn predicates(&self) -> &[Predicate] {
+        &self.program().file_predicates
     }
 
     /// Whether more rows from the source would change nothing.

@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 use futures_util::future::{BoxFuture, Either, select};
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::key_set::KeySet;
+use shardlift_builtins::scan::Predicate;
 use shardlift_plan::{
     Destination, Error, Fragment, FragmentId, JoinFilterId, Operator, Result, Scan, Schedule,
     Source, TableId,
@@ -151,12 +152,12 @@ impl FragmentIo for Instance {
         self.query.tables()?.open(table)
     }
 
-    fn batches(&self, source: &Operator) -> Result<Arc<dyn BatchSource>> {
+    fn batches(&self, source: &Operator, predicates: &[Predicate]) -> Result<Arc<dyn BatchSource>> {
         match source {
             Operator::Scan(scan @ Scan { source: Source::Shared { id, .. }, .. }) => {
                 self.spools[id].open(self.id, scan)
             }
-            Operator::Scan(scan) => Ok(Arc::new(Feed::open(scan, self.share)?)),
+            Operator::Scan(scan) => Ok(Arc::new(Feed::open(scan, predicates, self.share)?)),
             Operator::Receive { from, columns, order } => {
                 let inbox = self.query.inbox(*from);
                 let inbox = inbox.ok_or_else(|| Error::internal("nobody sends to a receiver"))?;

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::SchemaRef;
 use shardlift_builtins::arrow::schema;
+use shardlift_builtins::scan::Predicate;
 use shardlift_plan::{DataType, Error, Result, Scan, Source};
 
 use crate::files::FileScan;
@@ -48,14 +49,15 @@ pub struct FeedReader {
 }
 
 impl Feed {
-    /// Reads the columns of `scan`, and leaves its filters to the caller.
-    pub fn open(scan: &Scan, share: Share) -> Result<Self> {
+    /// Reads the columns of `scan`, and leaves its filters to the caller. Rows that fail
+    /// `predicates` may be left out.
+    pub fn open(scan: &Scan, predicates: &[Predicate], share: Share) -> Result<Self> {
         let columns: Projection =
             scan.columns.iter().map(|(column, at)| (*at, column.ty)).collect();
         match &scan.source {
             Source::Files(layout) => {
                 // Its pieces are this node's alone.
-                let own = FileScan::new(layout, scan, share)?;
+                let own = FileScan::new(layout, scan, predicates, share)?;
                 Ok(Self::of(own, &columns, Share { node: 0, nodes: 1 }))
             }
             Source::Tpch { table, scale } => {

@@ -126,8 +126,3 @@ impl<'a> Keep<'a> {
 fn truncated_like<T: Code>(_: &[T], value: u64) -> T {
     T::truncate(value)
 }
-
-impl super::Test {
-    /// The most values of [`Self::AnyOf`].
-    pub const HANDFUL: usize = 8;
-}

@@ -7,61 +7,23 @@
 mod compare;
 mod decode;
 mod member;
+mod predicate;
 mod sample;
 mod selection;
 #[cfg(test)]
 mod tests;
 mod text;
 
-use shardlift_plan::{Bounds, Comparison};
+use shardlift_plan::Bounds;
 
 pub use decode::Decoder;
+pub use predicate::{Predicate, Test};
 pub use sample::passing_share;
 pub use text::TextTest;
 
 use crate::column::{BLOCK_ROWS, CodedColumn, Coding};
-use crate::key_set::KeySet;
 use crate::simd::Simd;
 use selection::Selection;
-
-/// A test of one column. Only [`Test::Null`] passes a NULL.
-#[derive(Clone)]
-pub struct Predicate {
-    /// Among the columns that the scanner is given.
-    pub column: usize,
-    pub test: Test,
-}
-
-/// The integer tests need [`Coding::Offset`], or take a dictionary's codes as the values.
-#[derive(Clone)]
-pub enum Test {
-    Null {
-        wanted: bool,
-    },
-    Within {
-        bounds: Bounds,
-        negated: bool,
-    },
-    /// For a handful of values.
-    AnyOf {
-        values: Vec<i64>,
-        negated: bool,
-    },
-    Compare {
-        comparison: Comparison,
-        other: usize,
-    },
-    /// An `optional` test is dropped once it proves to pass nearly everything.
-    Member {
-        set: KeySet,
-        optional: bool,
-    },
-    /// `by_code` gives the same answers for the dictionary's codes.
-    Text {
-        test: TextTest,
-        by_code: Option<Box<Test>>,
-    },
-}
 
 /// One block of one column.
 #[derive(Clone, Copy)]
@@ -200,7 +162,7 @@ impl Scanner {
                 _ => (test, block),
             }
         };
-        if self.records.iter().map(test_of).any(|(test, block)| test.excludes(&block)) {
+        if self.records.iter().map(test_of).any(|(test, block)| block.fails(test)) {
             return &[];
         }
         let mut keep = compare::Keep::new(&mut self.keep[..rows], self.simd);
@@ -261,20 +223,13 @@ impl Scanner {
     }
 }
 
-impl Test {
-    /// Whether the block's bounds show that no row passes.
-    fn excludes(&self, block: &Block) -> bool {
-        match self {
-            Self::Null { wanted } => *wanted && block.column.validity.is_none(),
-            Self::Within { bounds, negated: false } => {
-                block.bounds().intersection(*bounds).is_none()
-            }
-            Self::Within { bounds, negated: true } => block.bounds().within(*bounds),
-            Self::AnyOf { values, negated } => {
-                !negated && !values.iter().any(|&value| block.bounds().contains(value.into()))
-            }
-            Self::Member { set, .. } => !set.may_meet(block.bounds()),
-            Self::Compare { .. } | Self::Text { .. } => false,
+impl Block<'_> {
+    /// Whether it is plain without reading the rows that none passes.
+    fn fails(&self, test: &Test) -> bool {
+        match test {
+            Test::Null { wanted } => *wanted && self.column.validity.is_none(),
+            Test::Compare { .. } | Test::Text { .. } => false,
+            _ => test.excludes(self.bounds()),
         }
     }
 }

@@ -9,7 +9,7 @@ use shardlift_plan::{Bounds, Comparison};
 
 use super::*;
 use crate::collector::{Collected, Collector};
-use crate::key_set::Members;
+use crate::key_set::{KeySet, Members};
 use crate::memory::{Heap, Memory};
 use crate::workers::{Caller, complete};
 

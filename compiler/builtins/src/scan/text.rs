@@ -6,7 +6,7 @@ use memchr::memmem::Finder;
 use shardlift_plan::{Comparison, Expr, ExprKind};
 
 use super::selection::{Bits, Selection};
-use super::{Block, Decoder};
+use super::{Block, Decoder, Test};
 use crate::helpers::ValueSet;
 use crate::like::Like;
 use crate::simd::Simd;
@@ -58,6 +58,16 @@ impl TextTest {
                 Kind::Compare(comparison, constant) => comparison.holds(text.cmp(constant)),
                 Kind::In(set) => set.has_text(text),
             }
+    }
+
+    /// The test of a dictionary's codes that gives the same answers, found by testing each entry.
+    pub fn by_code<'a>(&self, entries: impl Iterator<Item = &'a str>) -> Option<Test> {
+        let (mut passing, mut failing) = (Vec::new(), Vec::new());
+        for (entry, code) in entries.zip(0..) {
+            if self.passes(entry) { &mut passing } else { &mut failing }.push(code);
+        }
+        let negated = failing.len() < passing.len() && failing.len() <= Test::HANDFUL;
+        Test::one_of(if negated { failing } else { passing }, negated)
     }
 
     /// `needle` remembers which of a pattern's literals is the rarest.

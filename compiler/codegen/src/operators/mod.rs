@@ -10,6 +10,8 @@ mod scan;
 mod sort;
 mod window;
 
+pub(crate) use scan::file_predicates;
+
 use shardlift_builtins::row::{Domain, Field, Packing, RowLayout};
 use shardlift_plan::{Column, ColumnId, Expr, ExprKind};
 
@@ -55,8 +57,8 @@ pub(crate) fn source<'a>(
 ) -> (Feed, Resume<'a>) {
     let unknown = |expected| Volume { most: UNBOUNDED_ROWS, expected };
     match &pipeline.source {
-        Source::Table { table, scan, filters, rows } => {
-            scan::source(g, frame, *table, scan, filters, *rows)
+        Source::Table { table, scan, rows } => {
+            scan::source(g, frame, *table, scan, &pipeline.filters, *rows)
         }
         Source::External { columns, rows, .. } => batches(g, frame, columns, unknown(*rows)),
         Source::Union { columns, rows, .. } => batches(g, frame, columns, unknown(*rows)),

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use shardlift_builtins::column::Dictionary;
-use shardlift_builtins::key_set::{Bitmap, KeySet};
-use shardlift_builtins::memory::{Heap, Memory};
-use shardlift_builtins::row::{Domain, NARROW, Packing};
+use shardlift_builtins::row::{Domain, Packing};
 use shardlift_builtins::scan::{Predicate, Test, TextTest};
 use shardlift_plan::{Bounds, ColumnId, Comparison, Expr, ExprKind};
 
@@ -60,7 +58,7 @@ fn predicate(term: &Expr, negated: bool, columns: &[(ColumnId, Facts)]) -> Optio
     if let Some((operand, test)) = TextTest::of(term).filter(|_| !negated) {
         let column = position(operand)?;
         let by_code = match &columns[column].1.dictionary {
-            Some(dictionary) => Some(Box::new(by_code(&test, dictionary)?)),
+            Some(dictionary) => Some(Box::new(test.by_code(dictionary.entries())?)),
             None => None,
         };
         return Some(Predicate { column, test: Test::Text { test, by_code } });
@@ -78,7 +76,7 @@ fn predicate(term: &Expr, negated: bool, columns: &[(ColumnId, Facts)]) -> Optio
         }
         (ExprKind::InList(values), [operand]) => {
             let values = values.iter().filter_map(|value| value.as_int()?.try_into().ok());
-            (integers(operand)?, one_of(values.collect(), negated)?)
+            (integers(operand)?, Test::one_of(values.collect(), negated)?)
         }
         _ => return None,
     };
@@ -94,31 +92,4 @@ fn range(comparison: Comparison, constant: i128) -> Test {
         Comparison::GreaterOrEqual => Bounds { min: constant, ..WIDE },
     };
     Test::Within { bounds, negated: comparison == Comparison::NotEqual }
-}
-
-fn one_of(values: Vec<i64>, negated: bool) -> Option<Test> {
-    match values[..] {
-        [] => Some(Test::Within { bounds: NARROW, negated: !negated }),
-        [only] => Some(Test::Within { bounds: Bounds::point(only.into()), negated }),
-        _ if values.len() <= Test::HANDFUL => Some(Test::AnyOf { values, negated }),
-        _ if negated => None,
-        _ => {
-            let memory: Memory = Arc::new(Heap);
-            let bitmap = Bitmap::of(&values, &memory).ok()??;
-            Some(Test::Member { set: KeySet::exactly(Arc::new(bitmap)), optional: false })
-        }
-    }
-}
-
-/// Runs a text test once for each entry of the dictionary.
-fn by_code(test: &TextTest, dictionary: &Dictionary) -> Option<Test> {
-    let (mut passing, mut failing) = (Vec::new(), Vec::new());
-    for (entry, code) in dictionary.entries().zip(0..) {
-        if test.passes(entry) { &mut passing } else { &mut failing }.push(code);
-    }
-    if failing.len() < passing.len() && failing.len() <= Test::HANDFUL {
-        one_of(failing, true)
-    } else {
-        one_of(passing, false)
-    }
 }

@@ -7,10 +7,10 @@ use shardlift_plan::{Bounds, ColumnId, DataType, Scan, TableId};
 
 use super::predicates::{Facts, stage};
 use crate::emitter::Emitter;
-use crate::generate::{Generator, Resume, Volume};
+use crate::generate::{Generator, Inputs, Resume, Volume};
 use crate::program::{Feed, Frame, ScanColumn, Vector};
 use crate::row::{Row, get_word, vector_loader};
-use crate::split::{PipelineId, add_columns};
+use crate::split::{Pipeline, PipelineId, Source, add_columns};
 
 pub fn source<'a>(
     g: &mut Generator<'a>,
@@ -27,16 +27,7 @@ pub fn source<'a>(
     };
     let mut facts: Vec<(ColumnId, Facts)> = scan.columns.iter().map(facts).collect();
     let (mut predicates, residual) = stage(&scan.filter, &mut facts);
-    let own = filters.iter().filter_map(|&(column, build, set)| {
-        Some((column, g.inputs.join_table(build)?.filters[set].clone()))
-    });
-    let foreign = scan.join_filters.iter();
-    let foreign = foreign.filter_map(|it| Some((it.column, g.inputs.foreign_filter(it.id)?)));
-    for (id, set) in own.chain(foreign) {
-        let column = facts.iter().position(|(own, facts)| *own == id && facts.is_offset_coded);
-        let test = Test::Member { set, optional: true };
-        predicates.extend(column.map(|column| Predicate { column, test }));
-    }
+    predicates.extend(join_filters(g.inputs, scan, filters, &facts));
     if data.null_if_deleted.is_some() {
         predicates.push(Predicate { column: facts.len(), test: Test::Null { wanted: false } });
     }
@@ -68,6 +59,45 @@ pub fn source<'a>(
         super::filter(g, e, row, &residual, passing)
     };
     (Feed::Table { columns, predicates, selection }, Box::new(start))
+}
+
+fn join_filters(
+    inputs: &dyn Inputs,
+    scan: &Scan,
+    own: &[(ColumnId, PipelineId, usize)],
+    facts: &[(ColumnId, Facts)],
+) -> Vec<Predicate> {
+    let own = own.iter().filter_map(|&(column, build, set)| {
+        Some((column, inputs.join_table(build)?.filters[set].clone()))
+    });
+    let foreign =
+        scan.join_filters.iter().filter_map(|it| Some((it.column, inputs.foreign_filter(it.id)?)));
+    let predicates = own.chain(foreign).filter_map(|(id, set)| {
+        let column = facts.iter().position(|(own, facts)| *own == id && facts.is_offset_coded)?;
+        Some(Predicate { column, test: Test::Member { set, optional: true } })
+    });
+    predicates.collect()
+}
+
+/// What the reader of a pipeline's files may test, to decode fewer rows.
+pub fn file_predicates(inputs: &dyn Inputs, pipeline: &Pipeline) -> Vec<Predicate> {
+    let (Some((scan, _)), Source::External { columns, .. }) =
+        (pipeline.source.sieved(), &pipeline.source)
+    else {
+        return Vec::new();
+    };
+    let facts = columns.iter().map(|column| {
+        let packing = Packing::arrow(column.ty);
+        let is_offset_coded = column.ty.bounds().is_some() && (2..=8).contains(&packing.width);
+        (
+            column.id,
+            Facts { packing, nullable: true, is_offset_coded, base_varies: true, dictionary: None },
+        )
+    });
+    let mut facts: Vec<_> = facts.collect();
+    let (mut predicates, _) = stage(&scan.filter, &mut facts);
+    predicates.extend(join_filters(inputs, scan, &pipeline.filters, &facts));
+    predicates
 }
 
 /// One layout into which every segment's column can be put, mostly by leaving it as it is.

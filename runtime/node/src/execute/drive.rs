@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use arrow_array::RecordBatch;
 use async_task::Task;
 use futures_util::future::{Either, select, try_join, try_join_all};
+use shardlift_builtins::scan::Predicate;
 use shardlift_builtins::workers::{Done, Work, Workers};
 use shardlift_pipeline::{
     Driver, FragmentRun, Growth, Partial, Pipeline, PipelineId, PipelineRun, Progress, Sink,
@@ -77,22 +78,22 @@ impl Job {
         let pipeline = &fragment.pipelines()[self.id];
         let meter = self.io.watch().meter(self.id);
         meter.iter().for_each(|meter| meter.start());
-        if let Source::Table { scan, rows, .. } = &pipeline.source {
+        if let Some((scan, rows)) = pipeline.source.sieved() {
             for filter in &scan.join_filters {
                 let keys =
-                    blocking(meter.as_deref(), self.io.filter(filter.id, *rows as u64)).await?;
+                    blocking(meter.as_deref(), self.io.filter(filter.id, rows as u64)).await?;
                 keys.into_iter().for_each(|keys| fragment.accept_filter(filter.id, keys));
             }
         }
         if let Some(columns) = pipeline.forwarded() {
             let is_small = matches!(pipeline.source, Source::Values { .. });
             let drivers = if pipeline.is_ordered || is_small { 1 } else { self.pool.threads() };
-            let ends = self.ends(drivers, true)?;
+            let ends = self.ends(drivers, true, &[])?;
             together(&self.pool, ends.into_iter().map(|ends| forward(ends, columns.clone())))
                 .await?;
         } else {
             let run = fragment.prepare(self.id, &self.pool).await?;
-            let ends = self.ends(run.drivers(), !run.is_satisfied())?;
+            let ends = self.ends(run.drivers(), !run.is_satisfied(), run.predicates())?;
             let parts =
                 together(&self.pool, ends.into_iter().map(|ends| drive(run.clone(), ends))).await?;
             fragment.finish(run, parts, &self.pool).await?;
@@ -107,12 +108,17 @@ impl Job {
         Ok(())
     }
 
-    fn ends(&mut self, drivers: usize, wants_input: bool) -> Result<Vec<Ends>> {
+    fn ends(
+        &mut self,
+        drivers: usize,
+        wants_input: bool,
+        predicates: &[Predicate],
+    ) -> Result<Vec<Ends>> {
         let pipeline = &self.fragment.pipelines()[self.id];
         let union = self.input.take().map(|reader| reader as Arc<dyn BatchSource>);
         let source = match &pipeline.source {
             _ if !wants_input => None,
-            Source::External { operator, .. } => Some(self.io.batches(operator)?),
+            Source::External { operator, .. } => Some(self.io.batches(operator, predicates)?),
             Source::Values { columns, rows } => Some(union::of(vec![values_batch(columns, rows)?])),
             Source::Union { growth: Some(Growth::Repeat(elements)), columns, .. } => {
                 union.map(|rows| repeat::source(rows, elements, columns))

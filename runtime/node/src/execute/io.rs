@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 use futures_util::future::BoxFuture;
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::key_set::KeySet;
+use shardlift_builtins::scan::Predicate;
 use shardlift_plan::{JoinFilterId, Operator, Result, TableId};
 use tokio::sync::Mutex;
 
@@ -21,7 +22,9 @@ pub trait FragmentIo: Send + Sync {
     /// Called once for each, when its pipeline is about to run: from then on it is a running
     /// consumer. Dropping the source says that no more rows are wanted. A source that was never
     /// asked for is not wanted either, once the fragment has ended.
-    fn batches(&self, source: &Operator) -> Result<Arc<dyn BatchSource>>;
+    ///
+    /// Rows that fail `predicates` may be left out.
+    fn batches(&self, source: &Operator, predicates: &[Predicate]) -> Result<Arc<dyn BatchSource>>;
 
     /// Where one driver puts the fragment's output.
     fn writer(&self) -> Box<dyn BatchWriter>;

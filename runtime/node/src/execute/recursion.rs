@@ -14,6 +14,7 @@ use shardlift_builtins::arrow::value_at;
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::memory::{Array, Memory};
+use shardlift_builtins::scan::Predicate;
 use shardlift_pipeline::{Environment, FragmentRun};
 use shardlift_plan::{DataType, Error, JoinFilterId, Operator, Plan, Result, TableId, Value};
 
@@ -187,12 +188,12 @@ impl FragmentIo for RoundIo {
         self.outer.table(table)
     }
 
-    fn batches(&self, source: &Operator) -> Result<Arc<dyn BatchSource>> {
+    fn batches(&self, source: &Operator, predicates: &[Predicate]) -> Result<Arc<dyn BatchSource>> {
         match source {
             Operator::WorkingTable { .. } => {
                 Ok(union::of(self.working.iter().map(|held| held.batch.clone()).collect()))
             }
-            _ => self.outer.batches(source),
+            _ => self.outer.batches(source, predicates),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use shardlift_builtins::scan::Predicate;
 use shardlift_plan::{ColumnStats, DataType, Result};
 
 use super::columns::Found;
@@ -59,15 +60,19 @@ impl RowGroups {
         location: Location,
         types: &[Option<DataType>],
         wanted: Vec<Wanted>,
+        predicates: &[Predicate],
         share: Share,
     ) -> Result<Self> {
         let own = |wanted: &Wanted| types[wanted.field].unwrap_or(wanted.ty);
         let wanted: Vec<_> =
             wanted.into_iter().map(|it| (own(&it), it)).map(|(own, it)| (it, own)).collect();
-        let scan = ParquetScan::new(
-            &location.path,
-            wanted.iter().map(|(it, own)| (it.field, *own)).collect(),
-        );
+        // A predicate's constants are of the set's type.
+        let unconverted =
+            |column: usize| (wanted[column].0.ty == wanted[column].1).then_some(column);
+        let predicates: Vec<_> =
+            predicates.iter().filter_map(|it| it.renumbered(unconverted)).collect();
+        let columns = wanted.iter().map(|(it, own)| (it.field, *own)).collect();
+        let scan = ParquetScan::new(&location.path, columns, &predicates);
         location.check()?;
         Ok(Self { scan: Arc::new(scan?), file: location.name, wanted, share })
     }

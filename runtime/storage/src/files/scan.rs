@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use shardlift_builtins::arrow::array_of;
+use shardlift_builtins::scan::Predicate;
 use shardlift_plan::{DataType, Error, Expr, Result, Scan, Value};
 
 use super::parquet::RowGroups;
@@ -33,7 +34,7 @@ struct OpenFile {
 }
 
 impl FileScan {
-    pub fn new(layout: &[u8], scan: &Scan, share: Share) -> Result<Self> {
+    pub fn new(layout: &[u8], scan: &Scan, predicates: &[Predicate], share: Share) -> Result<Self> {
         let Layout { inputs, columns } =
             codec::decode(layout).ok_or_else(|| Error::internal("a plan's files are garbled"))?;
         let columns: Vec<_> = columns.into_iter().map(Arc::new).collect();
@@ -61,7 +62,16 @@ impl FileScan {
             // Each file's first piece goes to another node than the last file's.
             let share = Share { node: (share.node + turn) % share.nodes, ..share };
             let fields: Arc<dyn Pieces> = match kind {
-                Kind::Parquet(types) => Arc::new(RowGroups::new(location, &types, wanted, share)?),
+                Kind::Parquet(types) => {
+                    let field = |column: usize| {
+                        constants[column]
+                            .is_none()
+                            .then(|| constants[..column].iter().filter(|it| it.is_none()).count())
+                    };
+                    let predicates: Vec<_> =
+                        predicates.iter().filter_map(|it| it.renumbered(field)).collect();
+                    Arc::new(RowGroups::new(location, &types, wanted, &predicates, share)?)
+                }
                 Kind::Arrow if share.node != 0 => continue,
                 Kind::Arrow => Arc::new(ipc::IpcScan { location, wanted }),
                 Kind::Text(file) => Arc::new(TextScan::new(location, file, wanted, share, files)?),

@@ -1,8 +1,9 @@
 //! Parquet files as a source of rows.
 //!
-//! Nothing in a file is trusted: its statistics are only estimates, and its values are checked
+//! Nothing in a file is trusted: its statistics skip row groups but remove no check, and its values are checked
 //! against their types before a kernel sees them.
 
+mod pages;
 mod scan;
 mod stats;
 #[cfg(test)]

@@ -10,28 +10,33 @@ use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReaderBuilder,
 };
 use shardlift_builtins::column::BLOCK_ROWS;
+use shardlift_builtins::scan::Predicate;
 use shardlift_plan::Result;
 
+use super::pages::PagedGroup;
 use super::types::{convert, decoded_type};
 use super::{ParquetFile, changed, damaged, decode};
 use crate::feed::{Batches, Pieces, Projection};
 
-const BATCH_ROWS: usize = 4 * BLOCK_ROWS;
+pub(super) const BATCH_ROWS: usize = 4 * BLOCK_ROWS;
 
 /// Batches of wide rows are shorter, to stay far from the 2 GB of text that an array can hold.
 const BATCH_BYTES: usize = 16 << 20;
 
 pub(crate) struct ParquetScan {
-    file: ParquetFile,
+    pub(super) file: ParquetFile,
     /// The footer, with the types in which to decode.
-    footer: ArrowReaderMetadata,
-    columns: Projection,
+    pub(super) footer: ArrowReaderMetadata,
+    pub(super) columns: Projection,
+    pub(super) predicates: Vec<Predicate>,
+    /// For each row group, whether its statistics say that no row passes.
+    is_excluded: Vec<bool>,
     /// The positions in `columns` without repeats, ascending: the order of a decoded batch.
     decoded: Vec<usize>,
 }
 
 impl ParquetScan {
-    pub fn new(path: &str, columns: Projection) -> Result<Self> {
+    pub fn new(path: &str, columns: Projection, predicates: &[Predicate]) -> Result<Self> {
         let file = ParquetFile::open(path)?;
         let mut fields = file.footer.schema().fields().to_vec();
         let stored = file.footer.parquet_schema().root_schema().get_fields();
@@ -50,7 +55,26 @@ impl ParquetScan {
         let mut decoded: Vec<_> = columns.iter().map(|&(position, _)| position).collect();
         decoded.sort_unstable();
         decoded.dedup();
-        Ok(Self { file, footer, columns, decoded })
+        let mut is_excluded = vec![false; footer.metadata().num_row_groups()];
+        for Predicate { column, test } in predicates {
+            let (position, ty) = columns[*column];
+            let ranges = decode(path, || file.group_bounds(&file.columns[position].name, ty));
+            for (is_excluded, bounds) in is_excluded.iter_mut().zip(ranges.unwrap_or_default()) {
+                *is_excluded |= test.excludes(bounds);
+            }
+        }
+        Ok(Self { file, footer, columns, predicates: predicates.to_vec(), is_excluded, decoded })
+    }
+
+    fn watched(
+        self: Arc<Self>,
+        mut read: impl FnMut() -> Result<Option<(usize, Vec<ArrayRef>)>> + Send + 'static,
+    ) -> Batches {
+        Box::new(std::iter::from_fn(move || match read() {
+            Ok(Some(batch)) => Some(Ok(batch)),
+            // A change under way may have caused the failure, or have gone unnoticed.
+            end => self.file.reopen().and(end).transpose(),
+        }))
     }
 
     fn convert(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
@@ -68,11 +92,19 @@ impl Pieces for ParquetScan {
     }
 
     fn read(self: Arc<Self>, piece: usize) -> Result<Batches> {
+        if self.is_excluded[piece] {
+            return Ok(Box::new(std::iter::empty()));
+        }
         let group = self.footer.metadata().row_group(piece);
         let rows = group.num_rows() as usize;
         let chunks = group.columns().iter();
         let text = chunks.filter_map(|chunk| chunk.unencoded_byte_array_data_bytes());
         let row_bytes = text.fold(group.total_byte_size(), i64::max) as usize / rows.max(1);
+
+        let batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS);
+        if let Some(mut group) = PagedGroup::open(&self, piece, batch_rows)? {
+            return Ok(self.watched(move || group.read()));
+        }
 
         let file = self.file.reopen()?;
         let reader = decode(&self.file.path, || {
@@ -80,10 +112,11 @@ impl Pieces for ParquetScan {
             ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.footer.clone())
                 .with_row_groups(vec![piece])
                 .with_projection(mask)
-                .with_batch_size((BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS))
+                .with_batch_size(batch_rows)
                 .build()
         })?;
-        Ok(Box::new(RowGroup { scan: self, reader, rows_left: rows }))
+        let mut group = RowGroup { scan: self.clone(), reader, rows_left: rows };
+        Ok(self.watched(move || group.read()))
     }
 }
 
@@ -103,18 +136,6 @@ impl RowGroup {
             }
             None if self.rows_left == 0 => Ok(None),
             _ => Err(damaged(path, "A row group does not have the rows that the footer says")),
-        }
-    }
-}
-
-impl Iterator for RowGroup {
-    type Item = Result<(usize, Vec<ArrayRef>)>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        match self.read() {
-            Ok(Some(batch)) => Some(Ok(batch)),
-            // A change under way may have caused the failure, or have gone unnoticed.
-            end => self.scan.file.reopen().and(end).transpose(),
         }
     }
 }

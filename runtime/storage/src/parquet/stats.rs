@@ -30,11 +30,7 @@ impl ParquetFile {
         let nulls = stats.row_group_null_counts(groups)?;
         let nulls = nulls.iter().flatten().fold(0, u64::saturating_add).min(self.rows);
 
-        let mut ranges = Vec::new();
-        if ty.bounds().is_some() {
-            let (mins, maxes) = (stats.row_group_mins(groups)?, stats.row_group_maxes(groups)?);
-            ranges = self.ranges(&mins, &maxes, name, ty).unwrap_or_default();
-        }
+        let ranges = self.group_bounds(name, ty)?;
         let bounds = ranges.iter().copied().reduce(Bounds::union);
 
         let counts: Option<Vec<_>> = stats.row_group_distinct_counts(groups)?.iter().collect();
@@ -59,7 +55,23 @@ impl ParquetFile {
         Ok(ColumnStats { nulls, bounds, distinct, width, sample: Vec::new() })
     }
 
-    /// The bounds of each row group, if all have valid ones.
+    /// The bounds of each row group if all have valid ones, and otherwise none.
+    pub(super) fn group_bounds(
+        &self,
+        name: &str,
+        ty: DataType,
+    ) -> Result<Vec<Bounds>, ParquetError> {
+        let is_ambiguous = self.columns.iter().filter(|column| column.name == name).count() > 1;
+        if ty.bounds().is_none() || is_ambiguous {
+            return Ok(Vec::new());
+        }
+        let groups = self.footer.metadata().row_groups();
+        let stats =
+            StatisticsConverter::try_new(name, self.footer.schema(), self.footer.parquet_schema())?;
+        let (mins, maxes) = (stats.row_group_mins(groups)?, stats.row_group_maxes(groups)?);
+        Ok(self.ranges(&mins, &maxes, name, ty).unwrap_or_default())
+    }
+
     fn ranges(
         &self,
         mins: &ArrayRef,

@@ -34,7 +34,7 @@ fn path(file: &NamedTempFile) -> &str {
 }
 
 fn feed(path: &str, columns: Vec<(usize, DataType)>, share: Share) -> Result<Feed> {
-    Ok(Feed::of(ParquetScan::new(path, columns.clone())?, &columns, share))
+    Ok(Feed::of(ParquetScan::new(path, columns.clone(), &[])?, &columns, share))
 }
 
 fn read(file: &NamedTempFile, positions: &[usize], share: Share) -> Result<Vec<Vec<Value>>> {
