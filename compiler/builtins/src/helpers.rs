@@ -184,7 +184,10 @@ macro_rules! entries {
 // A result that is too large saturates, which puts it outside every type for the kernel to see.
 entries! {
     multiply_wide(a: wide, b: wide) -> wide {
-        a.saturating_mul(b)
+        match (i64::try_from(a), i64::try_from(b)) {
+            (Ok(a), Ok(b)) => i128::from(a) * i128::from(b),
+            _ => a.saturating_mul(b),
+        }
     }
 
     remainder_wide(a: wide, b: wide) -> wide {

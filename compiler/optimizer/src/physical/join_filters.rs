@@ -116,7 +116,7 @@ fn trace(
 ) {
     path.may_invent &= plan.inputs.is_empty() || !any_expr(&plan.operator, can_fail);
     let sources = match &mut plan.operator {
-        Operator::Scan(scan @ Scan { source: Source::Table(_), .. }) => {
+        Operator::Scan(scan @ Scan { source: Source::Table(_) | Source::Files(_), .. }) => {
             return visit(scan, column, path.sending);
         }
         Operator::Exchange(_) => {

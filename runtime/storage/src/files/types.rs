@@ -12,6 +12,7 @@ use arrow_array::{Array, ArrayRef, LargeListArray, PrimitiveArray};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType as ArrowType, Field, TimeUnit};
 use shardlift_builtins::arrow::{array_of, arrow_type, value_at};
+use shardlift_builtins::simd::Simd;
 use shardlift_builtins::{array, text_form};
 use shardlift_plan::{Bounds, DataType, Error, Interval, MAX_PRECISION, Result, SqlState, Value};
 
@@ -233,6 +234,8 @@ fn arrays(lists: &LargeListArray, ty: DataType) -> Option<ArrayRef> {
 /// Whether every value that is not NULL passes.
 fn all<T: ArrowPrimitiveType>(array: &PrimitiveArray<T>, test: impl Fn(T::Native) -> bool) -> bool {
     // The first pass has no branches, and nearly always settles it.
-    array.values().iter().fold(true, |passed, &value| passed & test(value))
-        || array.iter().flatten().all(test)
+    Simd::detect().run(
+        #[inline(always)]
+        || array.values().iter().fold(true, |passed, &value| passed & test(value)),
+    ) || array.iter().flatten().all(test)
 }

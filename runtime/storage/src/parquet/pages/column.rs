@@ -10,6 +10,7 @@ use arrow_select::take::take;
 use bytes::Bytes;
 use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageReader};
+use shardlift_builtins::simd::Simd;
 use shardlift_plan::{DataType, Error, Result};
 
 use super::plain::Plain;
@@ -198,10 +199,11 @@ impl DataPage {
                 let mut places = vec![0; count];
                 indexes.read(&mut places)?;
                 let last = u32::try_from(self.pool.len().checked_sub(1)?).ok()?;
-                places
-                    .iter()
-                    .fold(true, |within, &place| within & (place <= last))
-                    .then_some(places)?
+                let greatest = Simd::detect().run(
+                    #[inline(always)]
+                    || places.iter().copied().fold(0, u32::max),
+                );
+                (greatest <= last).then_some(places)?
             }
             None => {
                 self.next = Some(first + count).filter(|&next| next <= self.pool.len())?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StringArray, UInt32Array};
-use arrow_buffer::Buffer;
+use arrow_buffer::{ArrowNativeType, Buffer};
 use shardlift_builtins::arrow::Values;
 use shardlift_builtins::column::{BLOCK_ROWS, CodedColumn, Coding};
 use shardlift_builtins::scan::{Block, Predicate, Scanner, Test};
@@ -128,18 +128,25 @@ fn offsets<T: Copy + Ord + Into<i64>>(array: &dyn Array, values: &[T]) -> (Codin
                 .iter()
                 .fold((values[0], values[0]), |(min, max), &it| (min.min(it), max.max(it)));
             let (base, span) = (min.into(), max.into().abs_diff(min.into()));
-            let codes = values.iter().map(|&value| value.into().wrapping_sub(base));
             let (width, data) = match span {
-                ..=0xffff => (2, Buffer::from_vec(codes.map(|code| code as u16).collect())),
+                ..=0xffff => (2, codes(values, |value| value.wrapping_sub(base) as u16)),
                 0x1_0000..=0xffff_ffff => {
-                    (4, Buffer::from_vec(codes.map(|code| code as u32).collect()))
+                    (4, codes(values, |value| value.wrapping_sub(base) as u32))
                 }
-                _ => (8, Buffer::from_vec(codes.collect())),
+                _ => (8, codes(values, |value| value.wrapping_sub(base))),
             };
             let blocks = [0, span].repeat(values.len().div_ceil(BLOCK_ROWS));
             (Coding::Offset { width, base }, coded_column(array, data, blocks))
         },
     )
+}
+
+/// A loop that is inlined, and so gets its caller's instructions, as `collect` would not.
+#[inline(always)]
+fn codes<T: Copy + Into<i64>, C: ArrowNativeType>(values: &[T], code: impl Fn(i64) -> C) -> Buffer {
+    let mut codes = vec![C::default(); values.len()];
+    codes.iter_mut().zip(values).for_each(|(to, &value)| *to = code(value.into()));
+    Buffer::from_vec(codes)
 }
 
 fn lengths(texts: &StringArray) -> (Coding, CodedColumn) {
