@@ -83,6 +83,8 @@ fn assumptions_are_told() {
         &notices,
         &["line 2", "skip_blank_rows", "\"NA\" is read as NULL in columns \"a\", \"b\""],
     );
+    folder.write("f.csv", "a,b\nkg,x\n1,y\n2,z\n");
+    assert_eq!(folder.describe("'~/f.csv'").1, ["the value \"kg\" makes text of column \"a\""]);
     folder.write("f.csv", "x,1\ny,2\n");
     let (columns, notices) = folder.describe("'~/f.csv'");
     assert_eq!(columns, "column1 text, column2 bigint");
@@ -105,7 +107,7 @@ fn an_ambiguous_column_names_the_option_that_settles_it() {
 #[test]
 fn damage_names_its_line() {
     let mut folder = Folder::new(1);
-    let cases: [(&[u8], &[&str]); 9] = [
+    let cases: [(&[u8], &[&str]); 10] = [
         (b"a,b\n1,2\n3\n4,5\n", &["22P04", "line 3 of \"~/f\"", "null_padding"]),
         (b"a,b\n1,2\n3,x,\n4,5\n6,7\n", &["22P04", "line 3", "3 fields"]),
         (b"a,b\n1,2\n3,\"x\n4,5\n", &["22P04", "line 3", "not closed"]),
@@ -114,6 +116,7 @@ fn damage_names_its_line() {
         (b"{\"a\":1}\n{\"a\":2}\n{\"a\":\n", &["22P04", "line 3"]),
         (b"{\"a\":1,\"a\":2}\n", &["22P04", "twice"]),
         (b"[{\"a\":1},{\"a\":2}", &["22P04", "not closed"]),
+        (b"[{\"a\":1},", &["22P04", "not closed"]),
         (b"", &["22P04", "empty"]),
     ];
     for (bytes, parts) in cases {

@@ -132,7 +132,13 @@ impl Chunks {
                 {
                     return Err(self.unclosed(place(opened)));
                 }
-                _ if self.has_ended() => break bytes.len(),
+                _ if self.has_ended() => match &self.file.syntax {
+                    Syntax::Json(shape) if shape.is_cut_short(&bytes) => {
+                        let end = place(bytes.trim_ascii_end().len());
+                        return Err(malformed(format!("the array is not closed at {end}")));
+                    }
+                    _ => break bytes.len(),
+                },
                 Cut::At(0) if bytes.len() > MAX_RECORD_BYTES => return Err(too_long(&place(0))),
                 Cut::At(0) | Cut::Open { end: 0, .. } => {}
                 Cut::At(end) | Cut::Open { end, .. } => break end,

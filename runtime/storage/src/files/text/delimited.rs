@@ -329,7 +329,7 @@ impl Shape {
             true => "The option null_padding => true fills short rows with NULLs",
             false => "A field that holds the delimiter must be in quotes",
         };
-        malformed(format!("{place} has {count} {fields}, where {} are expected", self.width))
+        malformed(format!("{place} has {count} {fields}, but should have {}", self.width))
             .with_detail(format!("The delimiter is {delimiter:?}."))
             .with_hint(format!(
                 "{advice}. The options delimiter and skip say how the file is laid out."

@@ -92,6 +92,11 @@ impl Shape {
         if depth > 0 { Cut::Open { end: opened, opened } } else { Cut::At(opened) }
     }
 
+    /// Whether a file that ends with these bytes lacks the end of its array.
+    pub fn is_cut_short(&self, last: &[u8]) -> bool {
+        self.is_array && !last.trim_ascii_end().ends_with(b"]")
+    }
+
     /// Reads all keys, and learns the new ones.
     pub(super) fn explore(&mut self, chunk: &Chunk, location: &Location) -> Result<Table> {
         let mut known: FxHashSet<String> = self.keys.iter().cloned().collect();
@@ -179,9 +184,6 @@ impl Shape {
             let Some(object) = objects.next() else { break };
             visit(start, &object.map_err(|error| invalid(&error, place()))?.0)?;
             rest = rest[objects.byte_offset()..].trim_ascii_start();
-            if self.is_array && rest.is_empty() {
-                return Err(malformed(format!("the array is not closed after {}", place())));
-            }
             rest = rest.strip_prefix(',').unwrap_or(rest).trim_ascii_start();
         }
         Ok(())

@@ -10,8 +10,8 @@ use crate::files::options::{DateOrder, Options};
 
 const ORDERS: [DateOrder; 3] = [DateOrder::Mdy, DateOrder::Dmy, DateOrder::Ymd];
 
-/// A column that has had so many values of one type was meant to have that type.
-const CONVINCING: u64 = 5;
+/// So many of a text column's first values are looked at, to tell whether it was meant as text.
+const LOOKED_AT: u64 = 1000;
 
 /// The readings that fit all values so far. NULLs and marks such as `NA` fit every one.
 #[derive(Clone)]
@@ -25,7 +25,8 @@ pub struct Profile {
     moments: [Option<Moments>; 3],
     /// A value that the readings take differently.
     disputed: Option<String>,
-    /// The value that made text of what looked like another type.
+    /// How many values are numbers or dates, and the first that is neither.
+    typed_values: u64,
     spoiler: Option<String>,
     missing_mark: Option<String>,
     is_partial: bool,
@@ -57,6 +58,7 @@ impl Default for Profile {
             numbers: [Some(Numbers::default()); 2],
             moments: [Some(Moments::default()); 3],
             disputed: None,
+            typed_values: 0,
             spoiler: None,
             missing_mark: None,
             is_partial: false,
@@ -155,7 +157,7 @@ impl Profile {
     }
 
     pub(super) fn add(&mut self, text: &str, kind: CellKind, order: Option<DateOrder>) {
-        if kind == CellKind::Null || !self.has_reading() {
+        if kind == CellKind::Null || self.values >= LOOKED_AT && !self.has_reading() {
             return;
         }
         if is_missing(text) {
@@ -184,14 +186,19 @@ impl Profile {
         if is_disputed && self.disputed.is_none() {
             self.disputed = Some(text.to_owned());
         }
-        if !self.has_reading() && self.values >= CONVINCING {
+        let is_typed = self.has_reading()
+            || is_plain && [false, true].iter().any(|&comma| Number::read(text, comma).is_some())
+            || ORDERS.iter().any(|&order| Moment::read(text, order).is_some());
+        if !is_typed && self.spoiler.is_none() {
             self.spoiler = Some(text.to_owned());
         }
+        self.typed_values += u64::from(is_typed);
         self.values += 1;
     }
 
     pub fn merge(&mut self, other: Self) {
         self.values += other.values;
+        self.typed_values += other.typed_values;
         self.is_boolean &= other.is_boolean;
         self.is_time &= other.is_time;
         self.is_partial |= other.is_partial;
@@ -263,8 +270,12 @@ impl Evidence {
         // The rest of the file may settle what its start leaves open.
         let ty = ty.map_err(|error| if profile.is_partial { as_misfit(error) } else { error });
         match (&ty, &profile.missing_mark, &profile.spoiler) {
-            (Ok(DataType::Text), _, Some(value)) => {
-                self.remark(format!("the value {} makes text of", shown(value)), column);
+            (Ok(DataType::Text), _, spoiler) if 2 * profile.typed_values >= profile.values => {
+                let cause = match spoiler {
+                    Some(value) => format!("the value {}", shown(value)),
+                    None => "a mix of spellings".to_owned(),
+                };
+                self.remark(format!("{cause} makes text of"), column);
             }
             (Ok(DataType::Text) | Err(_), ..) | (_, None, _) => {}
             (_, Some(mark), _) => {
