@@ -41,6 +41,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     define("<@", |some, all| are_among(some, all).all(|is_among| is_among)),
     define("&&", |some, all| are_among(some, all).any(|is_among| is_among)),
     define("array_slice", slice).internal(),
+    define("overlaps", overlaps).internal(),
     define("compare_any", compare_any).internal(),
 ];
 
@@ -192,4 +193,18 @@ fn compare_any(value: One, array: Items, comparison: i32) -> Option<bool> {
         }
     }
     answer
+}
+
+/// `(start, end) OVERLAPS (start, end)`. A period includes only its start, and either end may come
+/// first. One end may be enough to tell.
+fn overlaps(a: One, b: One, c: One, d: One) -> Option<bool> {
+    let mut periods = [[key_of(a), key_of(b)], [key_of(c), key_of(d)]];
+    periods.iter_mut().for_each(|ends| ends.sort_unstable());
+    periods.sort_unstable();
+    let [[first_start, first_end], [second_start, second_end]] =
+        periods.map(|ends| ends.map(|end| Some(end).filter(|&end| end != array::NULL)));
+    if first_start? != second_start? && second_start? < first_end? {
+        return Some(true);
+    }
+    first_end.and(second_end).map(|_| first_start == second_start)
 }

@@ -41,6 +41,13 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     define("acos", |x| in_domain(x, f64::acos)),
     define("atan", f64::atan),
     define("atan2", f64::atan2),
+    define("sind", |x| in_domain(x, sin_degrees)),
+    define("cosd", |x| in_domain(x, cos_degrees)),
+    define("tand", |x| in_domain(x, |x| sin_degrees(x) / cos_degrees(x) + 0.0)),
+    define("asind", |x| in_domain(x, asin_degrees)),
+    define("acosd", |x| in_domain(x, acos_degrees)),
+    define("atand", |x: f64| x.atan().to_degrees()),
+    define("atan2d", |y: f64, x| y.atan2(x).to_degrees()),
     define("cot", |x| in_domain(x, |x| 1.0 / x.tan())),
     define("sinh", f64::sinh),
     define("cosh", f64::cosh),
@@ -87,6 +94,28 @@ fn in_range(result: f64, explained: bool) -> Result<f64> {
 fn in_domain(x: f64, function: fn(f64) -> f64) -> Result<f64> {
     let result = function(x);
     if result.is_nan() && !x.is_nan() { Err(out_of_range("input is")) } else { Ok(result) }
+}
+
+/// Exact where the result is 0, a half or 1.
+fn sin_degrees(x: f64) -> f64 {
+    let within_half_turn = x.abs() % 180.0;
+    let sine = match within_half_turn.min(180.0 - within_half_turn) {
+        30.0 => 0.5,
+        acute => acute.to_radians().sin(),
+    };
+    (if (x < 0.0) == (x.abs() % 360.0 < 180.0) { -sine } else { sine }) + 0.0
+}
+
+fn cos_degrees(x: f64) -> f64 {
+    sin_degrees(90.0 - x.abs() % 360.0)
+}
+
+fn asin_degrees(x: f64) -> f64 {
+    if x.abs() == 0.5 { 60.0 * x } else { x.asin().to_degrees() }
+}
+
+fn acos_degrees(x: f64) -> f64 {
+    if x.abs() == 0.5 { 90.0 - asin_degrees(x) } else { x.acos().to_degrees() }
 }
 
 fn at_digits(x: f64, digits: i32, to_whole: fn(f64) -> f64) -> f64 {

@@ -73,7 +73,7 @@ fn take_number(text: &mut &str) -> Option<usize> {
 
 /// Fills each `%[position$][-][width]type` from the text forms of the arguments.
 fn format(mut template: &str, arguments: TextArray<&str>) -> Result<String> {
-    let (mut out, mut next) = (buffer(), 0);
+    let (arguments, mut out, mut next) = (Vec::from_iter(elements(arguments.0)), buffer(), 0);
     while let Some((plain, rest)) = template.split_once('%') {
         out.push_str(plain);
         template = rest;
@@ -89,7 +89,7 @@ fn format(mut template: &str, arguments: TextArray<&str>) -> Result<String> {
         let pads_after = !take_while(&mut template, |&byte| byte == b'-').is_empty();
         let width = take_number(&mut template).unwrap_or(0);
         let (kind, start) = (template.chars().next(), out.len());
-        let argument = elements(arguments.0).nth(next).map(|item| item.text());
+        let argument = arguments.get(next).map(|item| item.text());
         match (kind, argument) {
             (Some('*'), _) => return Err(Error::unsupported("a width of * in format()")),
             (Some('s' | 'I' | 'L'), None) => return Err(invalid("too few arguments for format()")),

@@ -42,6 +42,8 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     define("regexp_replace", |text, it, new, at, n, how| replace(text, it, new, at, Some(n), how)),
     define("regexp_split_to_array", |text, pattern| split(text, pattern, "")),
     define("regexp_split_to_array", split),
+    define("all_matches", |text, pattern| all_matches(text, pattern, "")).internal(),
+    define("all_matches", all_matches).internal(),
     define("substring", substring),
     define("similar_to_escape", |pattern| similar_to_escape(pattern, "\\")),
     define("similar_to_escape", similar_to_escape),
@@ -152,22 +154,45 @@ fn substring<'a>(text: &'a str, pattern: &str) -> Result<Option<&'a str>> {
     substr(text, pattern, 1, 1, "", 1)
 }
 
-fn groups_of_match(text: &str, pattern: &str, flags: &str) -> Result<Option<TextArray<String>>> {
-    let regex = single(pattern, flags)?;
+/// Appends the groups of the next match as an array, or the whole match if there are none.
+fn push_next_match(
+    regex: &Regex,
+    text: &str,
+    from: &mut usize,
+    parts: &mut String,
+) -> Result<bool> {
     Groups::with(regex.groups(), |groups| {
-        if regex.next(text, &mut 0, groups)?.is_none() {
-            return Ok(None);
+        if regex.next(text, from, groups)?.is_none() {
+            return Ok(false);
         }
-        let mut parts = buffer();
         for group in regex.groups().min(1)..=regex.groups() {
             match groups.range(group) {
-                Some(part) => array::push_text(&mut parts, &text[part]),
+                Some(part) => array::push_text(parts, &text[part]),
                 None => parts.push_str(array::NULL),
             }
             check_length(parts.len())?;
         }
-        Ok(Some(TextArray(parts)))
+        Ok(true)
     })
+}
+
+fn groups_of_match(text: &str, pattern: &str, flags: &str) -> Result<Option<TextArray<String>>> {
+    let mut parts = buffer();
+    let found = push_next_match(&*single(pattern, flags)?, text, &mut 0, &mut parts)?;
+    Ok(found.then_some(TextArray(parts)))
+}
+
+/// The rows of `regexp_matches`, each as the text that holds its array.
+fn all_matches(text: &str, pattern: &str, flags: &str) -> Result<TextArray<String>> {
+    let (flags, global) = Flags::parse(flags)?;
+    let (regex, mut from) = (compiled(pattern, flags)?, 0);
+    let (mut matches, mut parts) = (buffer(), String::new());
+    while (global || matches.is_empty()) && push_next_match(&regex, text, &mut from, &mut parts)? {
+        array::push_text(&mut matches, &parts);
+        check_length(matches.len())?;
+        parts.clear();
+    }
+    Ok(TextArray(matches))
 }
 
 /// Replaces the `n`th match, or every match if that is 0.

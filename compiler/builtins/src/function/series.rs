@@ -56,7 +56,7 @@ fn timestamp_at(start: Timestamp, step: Interval, index: i64) -> Result<Timestam
     }
     let left = i128::from(index - taken);
     match step.months {
-        0 => Timestamp::new(0, i128::from(time.0) + left * step.length()),
+        0 => Timestamp::new(0, left.saturating_mul(step.length()).saturating_add(time.0.into())),
         months => time.plus(interval(left * i128::from(months), 0, 0)?),
     }
 }

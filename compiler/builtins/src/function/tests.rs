@@ -82,7 +82,8 @@ fn functions_keep_their_promises_at_the_edges() {
                 Ok(Value::Null) => assert!(definition.may_be_null, "{case}"),
                 Ok(Value::Int(result)) => {
                     assert!(call.ty.bounds().unwrap().contains(result), "{case}");
-                    points.push((call.args[0].as_literal().unwrap().as_int(), result));
+                    let argument = call.args.first().and_then(|arg| arg.as_literal()?.as_int());
+                    points.push((argument, result));
                 }
                 Ok(_) => {}
             }

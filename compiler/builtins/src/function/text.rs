@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use rustc_hash::FxHashMap;
 use shardlift_plan::{Error, Result, SqlState};
 
 use super::signature::buffer;
@@ -185,6 +186,15 @@ fn replace<'a>(text: &'a str, from: &str, to: &str) -> Result<Cow<'a, str>> {
 
 /// A character of `from` without a counterpart in `to` is dropped.
 fn translate(text: &str, from: &str, to: &str) -> String {
+    const LONGEST_SEARCHED: usize = 256;
+    if from.len() > LONGEST_SEARCHED {
+        let mut counterparts = FxHashMap::default();
+        let mut to = to.chars();
+        from.chars().for_each(|letter| _ = counterparts.entry(letter).or_insert(to.next()));
+        return collected(
+            text.chars().filter_map(|it| *counterparts.get(&it).unwrap_or(&Some(it))),
+        );
+    }
     if from.is_ascii() && to.is_ascii() && text.is_ascii() {
         let counterpart = |byte| match memchr::memchr(byte, from.as_bytes()) {
             Some(at) => to.as_bytes().get(at).copied(),

@@ -121,8 +121,9 @@ impl Regex {
         Ok(Self { translation, leftmost, exhaustive: OnceCell::new() })
     }
 
+    /// An estimate of its memory, once searches have filled its caches.
     pub fn bytes(&self) -> usize {
-        self.leftmost.regex.memory_usage()
+        2 * self.leftmost.regex.memory_usage() + (16 << 10)
     }
 
     /// The number of capturing groups.

@@ -85,7 +85,7 @@ fn literal(value: &Value, ty: DataType) -> String {
     match value {
         Value::Null => return "NULL".to_owned(),
         Value::Int(value) if ty == DataType::Boolean => return (*value != 0).to_string(),
-        Value::Text(value) => text.push_str(value),
+        Value::Text(value) if ty.is_text() => text.push_str(value),
         _ => text_form::write(value, ty, &mut text),
     }
     // A plan line stays one line.

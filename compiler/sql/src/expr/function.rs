@@ -14,18 +14,19 @@ use super::unsupported_expr;
 use crate::binder::Binder;
 use crate::error::{refuse, unknown_name};
 use crate::syntax::name_position;
-use crate::typing::{arithmetic, call, convert_alike};
+use crate::typing::{arithmetic, call, cast, convert_alike, integer, is_null, not_if, text};
 
 /// As in PostgreSQL.
 const MAX_ARGUMENTS: usize = 100;
 
 /// The functions that are no single entry of the builtins' table.
 const COMPOSED: &str = "coalesce concat concat_ws date_part date_trunc format greatest least \
-    mod now nullif statement_timestamp transaction_timestamp";
+    mod now nullif num_nonnulls num_nulls pg_typeof statement_timestamp transaction_timestamp";
 
 /// Well-known functions that we lack, which deserve a better answer than "does not exist".
-const LACKING: &str = "bit_and bit_or generate_series grouping regexp_matches unnest \
-    acosd asind atand cosd regexp_split_to_table setseed sind string_to_table tand";
+const LACKING: &str = "bit_and bit_or generate_series grouping regexp_matches unnest regexp_split_to_table \
+    string_to_table bit_count cotd min_scale normalize scale set_byte setseed \
+    timeofday to_ascii trim_scale unistr";
 
 /// A call as it is written.
 pub(super) struct Call<'t> {
@@ -121,6 +122,9 @@ impl<'t> Call<'t> {
 
 impl<'t> Binder<'t, '_, '_> {
     pub(super) fn function(&mut self, function: &'t ast::Function) -> Result<Expr> {
+        if let FunctionArguments::Subquery(query) = &function.args {
+            return self.array_of_query(query);
+        }
         if function.args == FunctionArguments::None
             && let Some(now) = self.clock(&function.name.to_string())?
         {
@@ -178,6 +182,22 @@ impl<'t> Binder<'t, '_, '_> {
             }
             ("date_trunc", [field, time, zone]) => self.date_trunc_in_zone(field, time, zone),
             ("date_part", [field, time]) => self.date_part(field, time),
+            ("num_nulls" | "num_nonnulls", args @ [_, ..]) => self
+                .operands(args.iter().copied())?
+                .into_iter()
+                .try_fold(integer(0), |count, arg| {
+                    let counts = not_if(name == "num_nonnulls", is_null(arg.expr));
+                    arithmetic(
+                        Arithmetic::Add,
+                        count.into(),
+                        cast(counts.into(), DataType::Integer)?.into(),
+                    )
+                }),
+            ("pg_typeof", [value]) => {
+                let name = self.operand(value)?.type_name();
+                let bare: String = name.split(['(', ')']).step_by(2).collect();
+                Ok(text(&bare))
+            }
             ("age", [time]) => self.age(time),
             ("make_interval", _) => self.make_interval(&written),
             (_, []) if let Some(now) = self.clock(name)? => Ok(now),

@@ -99,6 +99,16 @@ impl<'t> Binder<'t, '_, '_> {
                     Some(_) => Err(Error::unsupported("LIKE ANY or ALL with ESCAPE")),
                 }
             }
+            Collate { expr, collation } => {
+                match (self.operand(expr)?.expr, &*collation.to_string()) {
+                    (text, "\"C\"" | "\"POSIX\"" | "\"default\"" | "ucs_basic")
+                        if text.ty.is_text() =>
+                    {
+                        Ok(text)
+                    }
+                    _ => Err(Error::unsupported("COLLATE with anything but text and \"C\"")),
+                }
+            }
             SimilarTo { negated, expr, pattern, escape_char } => {
                 Ok(not_if(*negated, self.similar(expr, pattern, escape_char.as_deref())?))
             }
@@ -148,7 +158,6 @@ fn unsupported_expr(expr: &ast::Expr) -> Error {
     Error::unsupported(match expr {
         Tuple(_) => "a row expression",
 
-        Collate { .. } => "COLLATE",
         JsonAccess { .. } | IsJson { .. } => "JSON",
         _ => "this kind of expression",
     })

@@ -76,6 +76,10 @@ impl<'t> Binder<'t, '_, '_> {
         }
         let row = self.row(row)?;
         Ok(Some(match expr {
+            BinaryOp { op: ast::BinaryOperator::Overlaps, right, .. } => {
+                let other = self.row_like(&row, right)?;
+                self.overlaps([row, other])?
+            }
             BinaryOp { op, right, .. } => {
                 let test = comparison(op)
                     .ok_or_else(|| Error::unsupported(format_args!("{op} of a row")))?;

@@ -1,4 +1,5 @@
-//! The set-returning functions `generate_series` and `unnest`, in FROM and in a select list.
+//! The set-returning functions, in FROM and in a select list. All but `generate_series` take apart
+//! an array.
 //!
 //! Each row is repeated as often as its longest series asks for. A value of `generate_series` is
 //! then an ordinary expression over the index of the copy.
@@ -36,7 +37,14 @@ enum Source {
 }
 
 fn is_set_returning(name: &str) -> bool {
-    matches!(name, "generate_series" | "unnest")
+    matches!(
+        name,
+        "generate_series"
+            | "unnest"
+            | "string_to_table"
+            | "regexp_split_to_table"
+            | "regexp_matches"
+    )
 }
 
 fn bigint(value: i128) -> Expr {
@@ -84,6 +92,14 @@ impl<'t> Binder<'t, '_, '_> {
         let types: Vec<String> = args.iter().map(Operand::type_name).collect();
         let series = match (name, args.len()) {
             ("unnest", 1) => self.unnest(args.remove(0).expr),
+            ("string_to_table", 2 | 3) => self.unnest(call("string_to_array", args)?),
+            ("regexp_split_to_table", 2 | 3) => self.unnest(call("regexp_split_to_array", args)?),
+            ("regexp_matches", 2 | 3) => {
+                // Each match is an array, and is held among the others as a text would be.
+                let matches = self.unnest(call("all_matches", args)?);
+                let value = self.new_column(name, DataType::Text.array());
+                matches.map(|matches| Series { value, ..matches })
+            }
             ("generate_series", 2 | 3) => self.generate_series(args)?,
             _ => None,
         };
@@ -116,7 +132,7 @@ impl<'t> Binder<'t, '_, '_> {
         };
         let ty = match common {
             DataType::SmallInt => DataType::Integer,
-            DataType::Date => DataType::Timestamp,
+            DataType::Date => DataType::TimestampTz,
             other => other,
         };
         let step_type = match ty {

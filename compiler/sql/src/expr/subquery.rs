@@ -1,7 +1,9 @@
 //! Subqueries in expressions. Each becomes a join whose right input may mention outer columns.
 
+use shardlift_builtins::function::{call_as, order_letter, singleton};
 use shardlift_plan::{
-    Comparison, DataType, Error, Expr, JoinKind, Operator, Plan, Result, SqlState,
+    Aggregate, AggregateCall, AggregateFunction, AggregatePhase, Comparison, DataType, Error, Expr,
+    ExprKind, JoinKind, Operator, Plan, Result, SortKey, SqlState,
 };
 use sqlparser::ast::{self, BinaryOperator};
 
@@ -12,15 +14,13 @@ use crate::binder::Binder;
 use crate::query::Bound;
 use crate::rows::{Rows, conjuncts};
 use crate::syntax::unnested;
-use crate::typing::{Operand, not};
+use crate::typing::{Operand, not, text};
 
 impl<'t> Binder<'t, '_, '_> {
     pub(super) fn scalar_subquery(&mut self, query: &'t ast::Query) -> Result<Expr> {
         match <[Expr; 1]>::try_from(self.single_row(query)?) {
             Ok([value]) => Ok(value),
-            Err(_) => {
-                Err(Error::new(SqlState::SYNTAX_ERROR, "subquery must return only one column"))
-            }
+            Err(_) => Err(not_one_column()),
         }
     }
 
@@ -31,6 +31,43 @@ impl<'t> Binder<'t, '_, '_> {
         let condition = (!guard.is_empty()).then(|| guarded(guard, Expr::boolean(true)));
         self.join_subquery(JoinKind::Single, rows, Vec::from_iter(condition));
         Ok(outputs.iter().map(|output| output.column.into()).collect())
+    }
+
+    /// `ARRAY(query)`. It sorts by the query's keys again, because a correlated query's rows come
+    /// in any order.
+    pub(super) fn array_of_query(&mut self, query: &'t ast::Query) -> Result<Expr> {
+        let Bound { mut rows, outputs } = self.query(query)?;
+        let value = match &outputs[..] {
+            [output] if !output.column.ty.is_array() => output.column,
+            [_] => return Err(Error::unsupported("an array of arrays")),
+            _ => return Err(not_one_column()),
+        };
+        let (keys, ty) = (expose_order(&mut rows.plan), value.ty.array());
+        let orders =
+            String::from_iter(keys.iter().map(|it| order_letter(it.descending, it.nulls_first)));
+        let items = keys.iter().map(|key| key.column).chain([value]).map(|it| singleton(it.into()));
+        let record =
+            items.fold(text(""), |it, item| call_as("record", vec![it, item], DataType::Text));
+        let records = self.new_column("array", DataType::Text);
+        let gather = AggregateCall {
+            function: AggregateFunction::Concat,
+            args: vec![record],
+            distinct: false,
+            filter: None,
+        };
+        let aggregate = Aggregate {
+            keys: Vec::new(),
+            calls: vec![(records, gather)],
+            phase: AggregatePhase::Complete,
+            leading_keys: None,
+        };
+        self.join_subquery(
+            JoinKind::Single,
+            rows.then(Operator::Aggregate(aggregate))?,
+            Vec::new(),
+        );
+        let records = Expr::new(ExprKind::Coalesce, vec![records.into(), text("")], DataType::Text);
+        Ok(call_as("finish_array_agg", vec![records, text(&orders)], ty))
     }
 
     pub(super) fn exists(&mut self, query: &'t ast::Query) -> Result<Expr> {
@@ -97,6 +134,28 @@ impl<'t> Binder<'t, '_, '_> {
 
     fn join_subquery(&mut self, kind: JoinKind, subquery: Rows, condition: Vec<Expr>) {
         self.level().steps.push(Step::Join { kind, subquery: Box::new(subquery), condition });
+    }
+}
+
+fn not_one_column() -> Error {
+    Error::new(SqlState::SYNTAX_ERROR, "subquery must return only one column")
+}
+
+/// The keys that a query's rows are sorted by, which become columns of it.
+fn expose_order(plan: &mut Plan) -> Vec<SortKey> {
+    match &mut plan.operator {
+        Operator::Sort(sort) => sort.keys.clone(),
+        Operator::Limit(_) | Operator::Filter(_) => expose_order(&mut plan.inputs[0]),
+        Operator::Project(columns) => {
+            let keys = expose_order(&mut plan.inputs[0]);
+            for SortKey { column, .. } in &keys {
+                if columns.iter().all(|(other, _)| other != column) {
+                    columns.push((*column, (*column).into()));
+                }
+            }
+            keys
+        }
+        _ => Vec::new(),
     }
 }
 

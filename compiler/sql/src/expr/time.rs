@@ -6,7 +6,9 @@ use sqlparser::ast;
 
 use super::function::Call;
 use crate::binder::Binder;
-use crate::typing::{Operand, call, convert, convert_alike, integer, text};
+use crate::typing::{
+    Operand, call, call_operator, common_type, convert, convert_alike, integer, text,
+};
 
 const INTERVAL_PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
 
@@ -95,6 +97,31 @@ impl<'t> Binder<'t, '_, '_> {
         }
         // Within a day the offset stays, even where the clocks show an hour twice.
         call("-", vec![time, call("-", vec![local, start])?.into()])
+    }
+
+    /// `(start, end) OVERLAPS (start, length)`, whose operands may be repeated.
+    pub(super) fn overlaps(&mut self, periods: [Vec<Operand>; 2]) -> Result<Expr> {
+        use DataType::{Date, Interval, Time, Timestamp, TimestampTz};
+        let mut ends = Vec::new();
+        for period in periods {
+            let Ok([start, mut end]) = <[Operand; 2]>::try_from(period) else {
+                return Err(Error::new(SqlState::SYNTAX_ERROR, "OVERLAPS needs two pairs"));
+            };
+            if end.ty() == Interval {
+                end = call_operator("+", vec![self.repeat(&start)?, end])?.into();
+            }
+            ends.extend([start, end]);
+        }
+        let ty = match common_type("OVERLAPS", ends.iter())? {
+            ty @ (Date | Time | Timestamp | TimestampTz) => ty,
+            _ if ends.iter().all(|end| end.untyped) => TimestampTz,
+            ty => {
+                let message = format!("OVERLAPS does not exist for type {ty}");
+                return Err(Error::new(SqlState::UNDEFINED_FUNCTION, message));
+            }
+        };
+        let ends = ends.into_iter().map(|end| convert(end, ty).map(Operand::from));
+        call("overlaps", ends.collect::<Result<_>>()?)
     }
 
     pub(super) fn field(&mut self, expr: &'t ast::Expr) -> Result<String> {

@@ -14,7 +14,7 @@ pub use compare::{comparable, compare, literal_like};
 pub use names::{data_type, element_name, is_bare_numeric};
 pub use overload::{call, call_operator};
 use shardlift_builtins::function::{decimal_type, whole_digits};
-use shardlift_builtins::text_form;
+use shardlift_builtins::{array, text_form};
 use shardlift_plan::{DataType, Error, Expr, ExprKind, Result, SqlState, Value};
 
 /// A bound expression on its way to a place that may want another type.
@@ -86,13 +86,15 @@ pub fn untyped_elements(text: &str) -> Result<Vec<Operand>> {
 
 /// An array's text form as a literal whose elements are of the kind of `element`.
 fn array_like(text: &str, element: DataType) -> Result<Expr> {
-    let mut ty = element;
-    if element.is_decimal() || element.is_text() {
-        for item in untyped_elements(text)? {
-            ty = unify(ty, item.typed_like(element)?.ty).unwrap_or(ty);
-        }
-    }
-    Ok(Expr::literal(text_form::parse(text, ty.array())?, ty.array()))
+    let items = untyped_elements(text)?.into_iter().map(|item| item.typed_like(element));
+    let items = items.collect::<Result<Vec<_>>>()?;
+    let ty = items.iter().fold(element, |ty, item| unify(ty, item.ty).unwrap_or(ty));
+    let items = items.into_iter().map(|item| convert(item.into(), ty));
+    let items = items.collect::<Result<Vec<_>>>()?;
+    let values = items.iter().map(Expr::as_literal).collect::<Option<Vec<_>>>();
+    let values =
+        values.ok_or_else(|| Error::new(SqlState::OUT_OF_RANGE, "numeric field overflow"))?;
+    Ok(Expr::literal(array::of(values), ty.array()))
 }
 
 pub fn not(predicate: Expr) -> Expr {
