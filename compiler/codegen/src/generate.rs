@@ -9,9 +9,10 @@ use shardlift_plan::{ColumnFacts, ColumnId, JoinFilterId, Settings, TableId};
 use crate::compiler::{Compiler, Effort};
 use crate::emitter::{self, Emitter, Word};
 use crate::operators::{self, Stored};
+use crate::pipeline::{Pipeline, PipelineId, Sink, Step};
 use crate::program::{Frame, Program, SinkProgram, Stage};
 use crate::row::{Carried, Columns, Row};
-use crate::split::{Pipeline, PipelineId, Sink, Step, add_columns};
+use crate::split::add_columns;
 
 /// What a pipeline is compiled against.
 pub trait Inputs {

@@ -10,6 +10,7 @@ mod expr;
 mod generate;
 mod key;
 mod operators;
+mod pipeline;
 mod program;
 mod row;
 mod split;
@@ -17,7 +18,8 @@ mod value;
 
 pub use compiler::{Code, Compiler, Effort, KernelIr};
 pub use generate::{Inputs, generate};
+pub use pipeline::{Growth, Pipeline, PipelineId, Sink, Source, Step};
 pub use program::{
     Feed, GroupTable, Program, ScanColumn, SinkProgram, Slot, SlotContent, Stage, Vector,
 };
-pub use split::{Growth, Pipeline, PipelineId, Sink, Source, Step, split};
+pub use split::split;

@@ -17,7 +17,7 @@ use shardlift_plan::Limit;
 
 use crate::compiler::KernelIr;
 use crate::operators::Stored;
-use crate::split::PipelineId;
+use crate::pipeline::PipelineId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot(pub usize);

@@ -91,7 +91,9 @@ impl Row {
         let results: Vec<Value> =
             (bounds.min..=bounds.max).map(&mut result_for).collect::<Option<_>>()?;
         let code = e.add_int(operand.word, (bounds.min as i64).wrapping_neg());
-        let index = e.zero_if(operand.null, code);
+        // Under a NULL, or in the row that stands for no match, the operand may be anything.
+        let last = e.int(bounds.span() as i64);
+        let index = e.least_unsigned(code, last);
         Some(look_up(e, &results, index)?.with_null(operand.null))
     }
 }

@@ -17,9 +17,9 @@ use shardlift_plan::{Column, ColumnId, Expr, ExprKind};
 
 use crate::emitter::{Emitter, Word};
 use crate::generate::{Flow, Generator, Resume, UNBOUNDED_ROWS, Volume};
+use crate::pipeline::{Pipeline, PipelineId, Sink, Source, Step};
 use crate::program::{Feed, Frame, SinkProgram, Slot, Stage, Vector};
 use crate::row::{Cell, Loader, Row, field_loader, get_word, output_item, vector_loader};
-use crate::split::{Pipeline, PipelineId, Sink, Source, Step};
 use crate::value::Val;
 
 /// How later pipelines read what a sink keeps.

@@ -18,9 +18,9 @@ use crate::emitter::{Emitter, Flag, Word};
 use crate::expr::equal;
 use crate::generate::{Flow, Generator, UNBOUNDED_ROWS};
 use crate::key;
+use crate::pipeline::PipelineId;
 use crate::program::{SinkProgram, Slot, SlotContent, Stage};
 use crate::row::{Cell, Loader, Row, get_word, output_item, put_word};
-use crate::split::PipelineId;
 use crate::value::Val;
 
 #[derive(Clone, Copy)]

@@ -8,9 +8,10 @@ use shardlift_plan::{Bounds, ColumnId, DataType, Scan, TableId};
 use super::predicates::{Facts, stage};
 use crate::emitter::Emitter;
 use crate::generate::{Generator, Inputs, Resume, Volume};
+use crate::pipeline::{Pipeline, PipelineId, Source};
 use crate::program::{Feed, Frame, ScanColumn, Vector};
 use crate::row::{Row, get_word, vector_loader};
-use crate::split::{Pipeline, PipelineId, Source, add_columns};
+use crate::split::add_columns;
 
 pub fn source<'a>(
     g: &mut Generator<'a>,

@@ -7,6 +7,7 @@ mod aggregate;
 mod aggregate_table;
 mod array;
 mod conditional;
+mod frame;
 mod function;
 mod literal;
 mod operator;
