@@ -24,6 +24,8 @@ pub struct Notes {
     pub shard: Option<u64>,
     /// Of an aggregate: whether it has two phases because a key is too common for one node.
     pub is_skewed: bool,
+    /// Of an exchange: the share of its estimated rows that join filters are thought to drop.
+    pub dropped: f32,
 }
 
 /// The optimizer's guesses, over all nodes. They steer choices and never remove a check.

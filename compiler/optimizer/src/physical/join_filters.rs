@@ -30,9 +30,11 @@ struct Path {
     may_invent: bool,
     /// The cost of the exchanges on the way, if there are any.
     sending: Option<f64>,
+    /// Of the rows thought to pass the filter.
+    share: f64,
 }
 
-const START: Path = Path { may_invent: true, sending: None };
+const START: Path = Path { may_invent: true, sending: None, share: 1.0 };
 
 pub(crate) fn run(mut plan: Plan, statement: &mut Statement) -> Result<Plan> {
     push(&mut plan, &statement.filters);
@@ -54,11 +56,14 @@ fn push(plan: &mut Plan, offers: &[Offer]) {
                     false => continue,
                 };
                 let is_whole = is_replicated && !differs_between_nodes(right);
-                trace(left, column.id, START, &mut |scan, column, sending| {
-                    if is_whole || sending.is_none_or(|sending| sending * (1.0 - share) > merging) {
+                trace(left, column.id, Path { share, ..START }, &mut |scan, column, sending| {
+                    let pays =
+                        is_whole || sending.is_none_or(|sending| sending * (1.0 - share) > merging);
+                    if pays {
                         scan.join_filters.push(JoinFilter { id, column, is_whole });
                         key.filter = Some(id);
                     }
+                    pays
                 });
             }
         }
@@ -91,9 +96,7 @@ fn differs_between_nodes(build: &Plan) -> bool {
 }
 
 pub(super) fn reaches_a_scan(plan: &mut Plan, column: ColumnId) -> bool {
-    let mut reached = false;
-    trace(plan, column, START, &mut |_, _, _| reached = true);
-    reached
+    trace(plan, column, START, &mut |_, _, _| true)
 }
 
 /// The cost of `plan` that shrinks with the rows that its streaming scan passes on.
@@ -108,12 +111,13 @@ pub(super) fn reducible_work(plan: &Plan) -> f64 {
 }
 
 /// Visits the scans that may drop rows for their value of `column`, with their paths' `sending`.
+/// Says whether `visit` took any.
 fn trace(
     plan: &mut Plan,
     column: ColumnId,
     mut path: Path,
-    visit: &mut impl FnMut(&mut Scan, ColumnId, Option<f64>),
-) {
+    visit: &mut impl FnMut(&mut Scan, ColumnId, Option<f64>) -> bool,
+) -> bool {
     path.may_invent &= plan.inputs.is_empty() || !any_expr(&plan.operator, can_fail);
     let sources = match &mut plan.operator {
         Operator::Scan(scan @ Scan { source: Source::Table(_) | Source::Files(_), .. }) => {
@@ -136,15 +140,22 @@ fn trace(
             vec![(0, column)]
         }
         Operator::UnionAll { columns, inputs } => {
-            let Some(position) = columns.iter().position(|own| own.id == column) else { return };
+            let Some(position) = columns.iter().position(|own| own.id == column) else {
+                return false;
+            };
             inputs.iter().map(|ids| ids[position]).enumerate().collect()
         }
         Operator::Join(join) => through_join(join, &plan.inputs, column, path.may_invent),
-        _ => return,
+        _ => return false,
     };
+    let mut is_taken = false;
     for (input, source) in sources {
-        trace(&mut plan.inputs[input], source, path, visit);
+        is_taken |= trace(&mut plan.inputs[input], source, path, visit);
     }
+    if is_taken && matches!(plan.operator, Operator::Exchange(_)) {
+        plan.notes.dropped = plan.notes.dropped.max(1.0 - path.share as f32);
+    }
+    is_taken
 }
 
 /// A filter enters the input that has its column, unless that is padded. If the column is a key,
