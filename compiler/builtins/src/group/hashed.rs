@@ -210,7 +210,9 @@ impl HashedGroups {
             // SAFETY: a row starts with its word.
             unsafe { read::<u64>(row) }
         }));
-        if matches!(tables, [only] if only.earlier_rows == 0) {
+        // A first phase that reduces little leaves all the merging to the second.
+        let passes_through = spec.is_partial && tables.iter().all(|table| table.is_bypassed);
+        if passes_through || matches!(tables, [only] if only.earlier_rows == 0) {
             return Ok(());
         }
         let directory = Directory::new(
