@@ -7,6 +7,7 @@ mod command_line;
 mod distribution;
 mod durability;
 mod files;
+mod generated;
 mod harness;
 mod plans;
 mod session;
