@@ -1,5 +1,6 @@
 //! The state that one fragment instance's pipelines share, and each pipeline's start and end.
 
+use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -138,10 +139,19 @@ impl FragmentRun {
         let (mut tables, mut products) = (FxHashMap::default(), vec![(None, 0); pipelines.len()]);
         for pipeline in &pipelines {
             pipeline.needs.iter().for_each(|&needed| products[needed].1 += 1);
-            if let Source::Table { table: id, .. } = pipeline.source
-                && !tables.contains_key(&id)
-            {
-                tables.insert(id, table(id)?);
+            let scanned = match pipeline.source {
+                Source::Table { table, .. } => Some(table),
+                _ => None,
+            };
+            // Those that the rounds of a recursion scan are not among this run's sources.
+            let probed = match &pipeline.sink {
+                Sink::Build { probed, .. } => &probed[..],
+                _ => &[],
+            };
+            for &id in scanned.iter().chain(probed) {
+                if let Entry::Vacant(place) = tables.entry(id) {
+                    place.insert(table(id)?);
+                }
             }
         }
         let repeats = repeating(&pipelines);

@@ -14,7 +14,7 @@ pub trait Catalog {
     /// The table or view of exactly this name.
     fn relation(&self, name: &RelationName) -> Option<Relation>;
 
-    /// The names of all tables and views. Asked only to suggest one after a misspelling.
+    /// The names of all tables and views, for SHOW TABLES and to suggest one after a misspelling.
     fn relation_names(&self) -> Vec<String>;
 
     /// Those schemas of the session's `search_path` that exist.

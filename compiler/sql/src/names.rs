@@ -15,7 +15,7 @@ use crate::syntax::{name_position, offset, relation_name};
 use crate::{Catalog, Relation};
 
 pub struct Names<'a> {
-    catalog: &'a dyn Catalog,
+    pub catalog: &'a dyn Catalog,
     /// The views being bound, the outermost first.
     views: Vec<Arc<ViewDefinition>>,
     /// The view that the statement makes. If it replaces another, it must not reach that.

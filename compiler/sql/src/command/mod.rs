@@ -12,6 +12,7 @@ mod definition;
 mod drop;
 mod explain;
 mod insert;
+mod inspect;
 mod prepare;
 mod rules;
 mod setting;
@@ -29,7 +30,7 @@ use crate::syntax::{Syntax, offset};
 use crate::{Catalog, Query, Statement};
 
 /// Statements of other databases that sqlparser does not know.
-const LACKING: [&str; 4] = ["backup", "restore", "summarize", "table"];
+const LACKING: [&str; 3] = ["backup", "restore", "table"];
 
 pub fn bind(syntax: &mut Syntax, catalog: &dyn Catalog) -> Result<Statement> {
     while syntax.eat_token(Token::SemiColon) {}
@@ -62,6 +63,9 @@ fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
         _ if syntax.eat("drop") => drop::drop(syntax, shared),
         _ if syntax.eat("set") => setting::set(syntax),
         _ if syntax.eat("reset") => setting::name_or_all(syntax).map(Statement::Reset),
+        _ if syntax.eat("describe") => inspect::describe(syntax, shared),
+        _ if syntax.eat("summarize") => inspect::summarize(syntax, shared),
+        _ if syntax.eat("show tables") => inspect::show_tables(syntax, shared),
         _ if syntax.eat("show") => setting::name_or_all(syntax).map(Statement::Show),
         _ if syntax.eat("prepare") => prepare::prepare(syntax, shared),
         _ if syntax.eat("execute") => prepare::execute(syntax, shared),
