@@ -4,8 +4,6 @@
 //! input. The right input of such a join is an *attached* relation, which may be joined to any set
 //! that has the columns of its condition.
 
-use std::mem;
-
 use shardlift_plan::{Aggregate, Column, Expr, Join, JoinKey, JoinKind, Operator, Plan, Result};
 
 use super::graph::{Graph, Set};
@@ -140,7 +138,7 @@ impl Builder<'_> {
         let mut keys = Vec::new();
         if kind == JoinKind::Inner {
             keys = self.class_keys([&left.plan, &right.plan], sets);
-            condition = mem::take(&mut terms);
+            condition.append(&mut terms);
         }
         terms.iter().for_each(|term| share *= planner.statement.estimator.selectivity(term));
         keys.extend(take_keys(&mut condition, &ColumnSet::of(&right.plan)));
