@@ -42,8 +42,8 @@ impl Writer<'_> {
     pub fn expr(&mut self, kind: Kind, scope: &Scope, depth: usize) -> String {
         self.part(|this| {
             let (is_subquery, is_compound) = (
-                this.dice.chance(if kind == Kind::Bool { 18 } else { 5 }),
-                this.dice.chance(if kind == Kind::Bool { 90 } else { 35 }),
+                this.dice.chance(if kind == Kind::Bool { 22 } else { 9 }),
+                this.dice.chance(if kind == Kind::Bool { 90 } else { 45 }),
             );
             let choices = if this.dice.chance(if kind == Kind::Bool { 5 } else { 35 }) {
                 templates::OF_ANY_KIND
@@ -138,12 +138,12 @@ impl Writer<'_> {
     pub fn aggregate(&mut self, kind: Kind, scope: &Scope) -> String {
         let template = self.dice.pick(templates::aggregates(kind));
         if !self.dice.chance(15) {
-            return self.fill(template, kind, &scope.without_outer(), 1).replace('@', "");
+            return self.fill(template, kind, &scope.without_outer(), 1).replace('§', "");
         }
         let own = self.dice.pick(&scope.own).sql;
         let filter =
             format!(" FILTER (WHERE {own} IS NULL OR {})", self.expr(Kind::Bool, scope, 1));
-        self.fill(template, kind, scope, 1).replace('@', &filter)
+        self.fill(template, kind, scope, 1).replace('§', &filter)
     }
 
     /// With `is_total`, the order is by all names, so that only equal rows are peers.
@@ -181,6 +181,6 @@ impl Writer<'_> {
                     &format!(" {units} {}{}", self.dice.pick(FRAMES), self.dice.pick(EXCLUSIONS));
             }
         }
-        self.fill(template, kind, scope, 1).replace('@', &format!(" OVER ({over})"))
+        self.fill(template, kind, scope, 1).replace('§', &format!(" OVER ({over})"))
     }
 }

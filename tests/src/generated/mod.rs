@@ -11,7 +11,7 @@ mod query;
 mod schema;
 mod templates;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use dice::Dice;
@@ -90,21 +90,20 @@ enum Verdict {
         has_rows: bool,
     },
     /// An engine does not support the query, or the reference takes too long.
-    Refused,
+    Refused(String),
     /// What kind of difference it is, and its details.
     Different(String, String),
 }
 
 fn judge(reference: &mut dyn Engine, tested: &mut dyn Engine, query: &Query) -> Verdict {
-    let is_refusal = |outcome: &Outcome, codes: &[&str]| {
-        outcome.as_ref().is_err_and(|error| codes.contains(&&error[..5]))
+    let expected = match answer(reference, query) {
+        Err(error) if error.starts_with("0A000") || error.starts_with("57014") => {
+            return Verdict::Refused(format!("by the reference: {error}"));
+        }
+        expected => expected,
     };
-    let expected = answer(reference, query);
-    if is_refusal(&expected, &["0A000", "57014"]) {
-        return Verdict::Refused;
-    }
     match (expected, answer(tested, query)) {
-        (_, actual) if is_refusal(&actual, &["0A000"]) => Verdict::Refused,
+        (_, Err(error)) if error.starts_with("0A000") => Verdict::Refused(error),
         (Ok(expected), Ok(actual)) if expected == actual => {
             Verdict::Same { has_rows: !actual.is_empty() }
         }
@@ -163,7 +162,7 @@ fn chosen_seeds(default: Range<u64>) -> Range<u64> {
 /// Even seeds test one node, and odd ones three.
 fn compare(reference: &mut dyn Engine, seeds: Range<u64>) {
     let (mut connections, mut findings) = ([connect(1, "on"), connect(3, "on")], 0);
-    let (mut same, mut with_rows, mut refused) = (0, 0, 0);
+    let (mut same, mut with_rows, mut refused) = (0, 0, BTreeMap::<_, u64>::new());
     for seed in chosen_seeds(seeds) {
         let (tested, mut dice) =
             (&mut connections[seed as usize % 2], Dice::new(seed, HashSet::new()));
@@ -186,7 +185,7 @@ fn compare(reference: &mut dyn Engine, seeds: Range<u64>) {
                 Verdict::Same { has_rows } => {
                     (same, with_rows) = (same + 1, with_rows + u64::from(has_rows))
                 }
-                Verdict::Refused => refused += 1,
+                Verdict::Refused(reason) => *refused.entry(reason).or_default() += 1,
                 Verdict::Different(kind, details) => {
                     let mut again = |query: &Query| judge(reference, tested, query);
                     eprintln!(
@@ -208,9 +207,12 @@ fn compare(reference: &mut dyn Engine, seeds: Range<u64>) {
             break;
         }
     }
-    eprintln!("{same} queries agreed, {with_rows} of them on some rows; {refused} were refused");
+    eprintln!("{same} queries agreed, {with_rows} of them on some rows; refused: {refused:#?}");
     assert_eq!(findings, 0, "answers differ");
-    assert!(with_rows > same / 2 && refused < same / 10, "too few queries show anything");
+    assert!(
+        with_rows > same / 2 && refused.values().sum::<u64>() < same / 10,
+        "too few queries show anything"
+    );
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::templates::DIRECTIONS;
 
 /// Bounds the product of the sizes of a statement's tables, and so its work.
 const MOST_COMBINATIONS: usize = 40_000;
-const MOST_SELECTS: usize = 6;
+const MOST_SELECTS: usize = 8;
 
 pub struct Query {
     pub sql: String,
@@ -286,6 +286,12 @@ impl<'a> Writer<'a> {
                 };
                 format!("(VALUES {})", numbered(3, &mut row))
             }
+            9 => {
+                kinds = vec![Kind::Int, Kind::Big];
+                let array =
+                    self.expr(Kind::Array, &Scope { own: outer.to_vec(), outer: Vec::new() }, 0);
+                format!("unnest({array}) WITH ORDINALITY")
+            }
             11 => {
                 kinds = vec![Kind::Int, Kind::Big];
                 let stop =
@@ -315,7 +321,7 @@ impl<'a> Writer<'a> {
         let name =
             |(index, &kind)| Name { sql: format!("{alias}.c{index}"), kind, is_column: true };
         let names = kinds.iter().enumerate().map(name).collect();
-        let is_named = !sql.starts_with("(VALUES") && !sql.starts_with("generate_series");
+        let is_named = !sql.starts_with("(VALUES") && !sql.ends_with("ORDINALITY");
         let list = if is_named {
             String::new()
         } else {

@@ -14,15 +14,16 @@ pub enum Kind {
     Date,
     Timestamp,
     Char,
+    Array,
 }
 
 use Kind::*;
 
 impl Kind {
     /// Mostly a few, so that columns have something to be compared with.
-    pub const USUAL: [Self; 16] = [
+    pub const USUAL: [Self; 17] = [
         Int, Int, Int, Int, Int, Text, Text, Text, Big, Big, Decimal, Float, Bool, Date, Timestamp,
-        Char,
+        Char, Array,
     ];
 
     /// The first holds the values of all.
@@ -37,6 +38,7 @@ impl Kind {
             Date => &["DATE"],
             Timestamp => &["TIMESTAMP"],
             Char => &["CHAR(4)"],
+            Array => &["INTEGER[]"],
         }
     }
 
@@ -52,6 +54,7 @@ impl Kind {
             Timestamp => {
                 &["2024-01-31", "2024-02-29 12:30:00", "2024-03-01", "2023-12-31 23:59:59.5"]
             }
+            Array => &["{1}", "{1,2}", "{}", "{2,1,2}", "{NULL}", "{3,NULL,-1}"],
             Char => &["a", "a ", "", "ab", "abcd", " a"],
         }
     }
@@ -87,6 +90,7 @@ fn edges(ty: &str) -> &'static [&'static str] {
         "DATE" => &["1969-12-31", "1970-01-01", "1000-01-01", "9999-12-31"],
         "TIMESTAMP" => &["1969-12-31 23:59:59.999999", "1000-01-01", "9999-12-31"],
         "BOOLEAN" => &["true"],
+        "INTEGER[]" => &["{-2147483648,2147483647}", "{256,255,0}"],
         _ => &["日本", "a  b"],
     }
 }
@@ -141,6 +145,15 @@ impl Schema {
         for part in all.chunks(1 + rows / dice.pick(&[1, 2])) {
             self.statements
                 .push((format!("INSERT INTO {name} VALUES {}", part.join(", ")), String::new()));
+        }
+        if rows > 2 && dice.chance(30) {
+            let change = dice.pick(&["DELETE FROM", "UPDATE"]);
+            let set = if change == "UPDATE" {
+                format!(" SET c1 = {}", cells[1][0])
+            } else {
+                String::new()
+            };
+            self.statements.push((format!("{change} {name}{set} WHERE c0 % 4 = 1"), String::new()));
         }
         self.tables.push(Table { name, columns, rows });
     }

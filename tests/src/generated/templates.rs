@@ -19,6 +19,7 @@ pub fn kind(letter: char) -> Kind {
         'd' => Date,
         's' => Timestamp,
         'c' => Char,
+        'a' => Array,
         _ => panic!("no kind is called {letter}"),
     }
 }
@@ -80,6 +81,16 @@ pub fn scalars(kind: Kind) -> &'static [&'static str] {
             "$t ILIKE '%A'",
             "$t LIKE '%a%b%'",
             "starts_with($t, $t)",
+            "$t ~ '^a.*b'",
+            "$t SIMILAR TO '(a|b)+'",
+            "$i $o ANY (CAST($a AS INTEGER[]))",
+            "$i $o ALL (CAST($a AS INTEGER[]))",
+            "$a @> $a",
+            "$a && $a",
+            "$s - $s $o INTERVAL '30 days'",
+            "$t IN ('a', 'b', '')",
+            "$c = 'a '",
+            "$i + CAST(1 AS BIGINT) $o $i",
         ],
         Int => &[
             "$i / 2 + $i / 2",
@@ -105,6 +116,13 @@ pub fn scalars(kind: Kind) -> &'static [&'static str] {
             "CAST(extract(dow FROM $s) AS INTEGER)",
             "CAST(CAST($i AS TEXT) AS INTEGER)",
             "$i & $i",
+            "($a)[$i % 4]",
+            "cardinality($a)",
+            "array_position($a, $i)",
+            "gcd($i % 1000, $i % 1000)",
+            "octet_length($t)",
+            "width_bucket($n, 0, 10, 4)",
+            "CAST(extract(week FROM $d) AS INTEGER)",
         ],
         Big => &[
             "CAST($i AS BIGINT)",
@@ -170,6 +188,14 @@ pub fn scalars(kind: Kind) -> &'static [&'static str] {
             "CAST(CAST($n AS DECIMAL(38,2)) AS TEXT)",
             "CAST($t AS VARCHAR(2))",
             "CAST($s - $s AS TEXT)",
+            "array_to_string($a, ',', '*')",
+            "concat_ws('-', $t, $i)",
+            "regexp_replace($t, 'a|b', 'x', 'g')",
+            "translate($t, 'ab', 'c')",
+            "left(md5($t), 2)",
+            "to_char($s, 'YYYY-MM-DD HH24')",
+            "CAST(age($s, $s) AS TEXT)",
+            "CAST(CAST($s AS TIME) AS TEXT)",
         ],
         Date => {
             &["$d + $i % 40", "$d - 1", "CAST($s AS DATE)", "CAST(date_trunc('month', $s) AS DATE)"]
@@ -181,55 +207,70 @@ pub fn scalars(kind: Kind) -> &'static [&'static str] {
             "$s + ($i % 9) * INTERVAL '1 day'",
             "date_trunc('week', $s)",
             "coalesce($d, $s)",
+            "date_bin('5 days', $s, TIMESTAMP '2001-01-01')",
+            "CAST(CAST($s AS TIMESTAMPTZ) AS TIMESTAMP)",
         ],
         Char => &["CAST($t AS CHAR(4))"],
+        Array => &[
+            "CAST(ARRAY[$i, $i] AS INTEGER[])",
+            "$a || $a",
+            "array_append($a, CAST($i AS INTEGER))",
+            "array_remove($a, CAST($i AS INTEGER))",
+            "($a)[2:3]",
+        ],
     }
 }
 
-/// `@` stands for FILTER and OVER.
+/// `§` stands for FILTER and OVER.
 pub fn aggregates(kind: Kind) -> &'static [&'static str] {
     match kind {
-        Bool => &["bool_or($p)@", "bool_and($p)@"],
+        Bool => &["bool_or($p)§", "bool_and($p)§"],
         Big => &[
-            "count(*)@",
-            "count($y)@",
-            "sum($i)@",
-            "max($b)@",
-            "count(DISTINCT $y)@",
-            "sum(DISTINCT $i)@",
+            "count(*)§",
+            "count($y)§",
+            "sum($i)§",
+            "max($b)§",
+            "count(DISTINCT $y)§",
+            "sum(DISTINCT $i)§",
         ],
         Decimal => &[
-            "sum($n)@",
-            "sum($b)@",
-            "min($n)@",
-            "sum(DISTINCT $n)@",
-            "CAST(avg($i % 100)@ AS DECIMAL(9,3))",
-            "CAST(avg(DISTINCT $i % 100)@ AS DECIMAL(9,3))",
+            "sum($n)§",
+            "sum($b)§",
+            "min($n)§",
+            "sum(DISTINCT $n)§",
+            "CAST(avg($i % 100)§ AS DECIMAL(9,3))",
+            "CAST(stddev($i % 100)§ AS DECIMAL(9,3))",
+            "CAST(percentile_cont(0.25) WITHIN GROUP (ORDER BY $i)§ AS DECIMAL(13,2))",
+            "CAST(avg(DISTINCT $i % 100)§ AS DECIMAL(9,3))",
         ],
-        Float => &["max($f)@", "min($f)@", "sum(CAST($f AS DOUBLE PRECISION))@"],
+        Float => &["max($f)§", "min($f)§", "sum(CAST($f AS DOUBLE PRECISION))§"],
         Text => &[
-            "max($t)@",
-            "min($t)@",
-            "left(string_agg($t, ',' ORDER BY $1)@, 40)",
-            "mode() WITHIN GROUP (ORDER BY $t)@",
+            "max($t)§",
+            "min($t)§",
+            "left(string_agg($t, ',' ORDER BY $1)§, 40)",
+            "mode() WITHIN GROUP (ORDER BY $t)§",
         ],
         Int => &[
-            "max($i)@",
-            "min($i)@",
-            "CAST(count(*)@ AS INTEGER)",
-            "CAST(sum($i % 100)@ AS INTEGER)",
-            "CAST(count(DISTINCT $y)@ AS INTEGER)",
-            "percentile_disc(0.5) WITHIN GROUP (ORDER BY $i)@",
+            "max($i)§",
+            "min($i)§",
+            "CAST(count(*)§ AS INTEGER)",
+            "CAST(sum($i % 100)§ AS INTEGER)",
+            "CAST(count(DISTINCT $y)§ AS INTEGER)",
+            "percentile_disc(0.5) WITHIN GROUP (ORDER BY $i)§",
         ],
-        _ => &["max($x)@", "min($x)@"],
+        Array => &[
+            "max($a)§",
+            "(array_agg(CAST($i AS INTEGER) ORDER BY CAST($1 AS INTEGER) DESC)§)[1:3]",
+        ],
+        _ => &["max($x)§", "min($x)§"],
     }
 }
 
 /// Window functions whose results depend on the order of peers.
 pub const POSITIONAL: &[&str] =
-    &["lag($x)@", "lead($x, 2, $x)@", "first_value($x)@", "last_value($x)@", "nth_value($x, 2)@"];
-pub const RANKS: &[&str] = &["rank()@", "dense_rank()@"];
-pub const NUMBERINGS: &[&str] = &["row_number()@", "CAST(ntile(3)@ AS BIGINT)"];
+    &["lag($x)§", "lead($x, 2, $x)§", "first_value($x)§", "last_value($x)§", "nth_value($x, 2)§"];
+pub const RANKS: &[&str] = &["rank()§", "dense_rank()§"];
+pub const NUMBERINGS: &[&str] = &["row_number()§", "CAST(ntile(3)§ AS BIGINT)"];
 
 pub const FRAMES: &[&str] = &[
     "UNBOUNDED PRECEDING",
