@@ -279,7 +279,8 @@ fn only_rows_between_processes_count_as_exchanged() {
         let (_database, mut connection) = with_numbers(nodes);
         let mut result = connection.query("SELECT n FROM numbers").unwrap();
         assert_eq!(result.by_ref().map(|batch| batch.unwrap().num_rows()).sum::<usize>(), 10_000);
-        let expected = if nodes == 1 { 0..1 } else { 40_000..50_000 };
+        // Numbers below 10,000 travel in two bytes.
+        let expected = if nodes == 1 { 0..1 } else { 20_000..25_000 };
         assert!(expected.contains(&result.metrics().bytes_exchanged), "{:?}", result.metrics());
     }
 }
