@@ -34,8 +34,8 @@ fn json_values_keep_their_kind_and_every_digit() {
 #[test]
 fn json_has_arrays_of_its_own() {
     let sql = r#"SELECT ARRAY[1.50, NULL], ARRAY['a "b"', 'NULL', ''], '{}'::int[], ARRAY[true],
-        ARRAY['NaN'::float8], NULL::int[]"#;
-    let rows = r#""rows":[[[1.50,null],["a \"b\"","NULL",""],[],[true],["NaN"],null]]}"#;
+        ARRAY['NaN'::float8, -2], NULL::int[]"#;
+    let rows = r#""rows":[[[1.50,null],["a \"b\"","NULL",""],[],[true],["NaN",-2.0],null]]}"#;
     let line = printed("json", sql);
     assert!(line.trim_end().ends_with(rows), "{line}");
 }

@@ -79,6 +79,11 @@ fn value(text: Option<&str>, ty: DataType, out: &mut Vec<u8>) {
         }
         Some("t") if ty == DataType::Boolean => "true",
         Some(_) if ty == DataType::Boolean => "false",
+        // Without its point, a whole float would be read back as an integer.
+        Some(text) if ty.is_float() && text.bytes().all(|c| c == b'-' || c.is_ascii_digit()) => {
+            out.extend_from_slice(text.as_bytes());
+            ".0"
+        }
         // NaN and the infinities end in a letter. Any other number's text form is also JSON's.
         Some(text) if ty.is_numeric() && text.ends_with(|c: char| c.is_ascii_digit()) => text,
         Some(text) => return string(text, out),
