@@ -25,3 +25,19 @@ impl FileOption {
         Self { name: name.to_owned(), values: vec![value.to_owned()] }
     }
 }
+
+/// A path as plans and messages show it: a URL loses its user, password and parameters.
+pub fn shown_path(path: &str) -> String {
+    let Some((scheme, rest)) = path.split_once("://") else { return path.to_owned() };
+    // In an object's key, a question mark without a parameter is a wildcard.
+    let is_key = scheme.to_ascii_lowercase().starts_with("s3");
+    let is_query =
+        |&at: &usize| !is_key || rest[at..].split('/').next().unwrap_or("").contains('=');
+    let end = rest.match_indices(['?', '#']).map(|(at, _)| at).find(is_query);
+    let rest = &rest[..end.unwrap_or(rest.len())];
+    // A password may have slashes, and then what seems the port is no number.
+    let host = rest.split('/').next().unwrap_or(rest);
+    let has_user = host.contains('@')
+        || host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
+    format!("{scheme}://{}", rest.rsplit_once('@').filter(|_| has_user).map_or(rest, |it| it.1))
+}

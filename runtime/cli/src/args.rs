@@ -69,6 +69,9 @@ pub struct Options {
     /// Memory limit per node, such as 512MB [default: 80% of the machine's, shared likewise]
     #[arg(long, global = true, value_name = "SIZE", value_parser = shardlift::parse_size)]
     pub memory: Option<u64>,
+    /// Let statements use only files below this folder or URL. May be repeated
+    #[arg(long, global = true, value_name = "PREFIX")]
+    pub allow_files: Vec<String>,
     /// How to print results
     #[arg(long, global = true, default_value = "table")]
     pub format: Format,

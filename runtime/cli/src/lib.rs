@@ -54,6 +54,7 @@ pub fn main() -> ExitCode {
 
 fn open(options: &Options) -> shardlift::Result<Database> {
     let engine = shardlift::Options {
+        allow_files: Some(options.allow_files.clone()).filter(|it| !it.is_empty()),
         nodes: options.nodes.map(usize::from),
         threads: options.threads.map(usize::from),
         memory: options.memory,

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 
 use shardlift_node::{Cluster, Node};
-use shardlift_storage::Catalog;
+use shardlift_storage::{Catalog, FileAccess};
 
 use crate::local_nodes::LocalNodes;
 use crate::upkeep::Upkeep;
@@ -25,6 +25,7 @@ struct Open {
 pub(crate) struct Engine {
     pub cluster: Cluster,
     pub catalog: Catalog,
+    pub file_access: FileAccess,
     pub upkeep: Arc<Upkeep>,
     /// Whether a write was started, and so may have left files.
     pub has_written: AtomicBool,
@@ -34,7 +35,7 @@ pub(crate) struct Engine {
 impl Database {
     /// A database in memory, which is gone when it is dropped.
     pub fn temporary(options: &Options) -> Result<Self> {
-        Self::start(Catalog::temporary(), options)
+        Self::start(Catalog::temporary(), options, options.file_access(None)?)
     }
 
     /// The database in `directory`, which is created if that is missing or empty. Only one process
@@ -42,10 +43,11 @@ impl Database {
     pub fn open(directory: impl AsRef<Path>, options: &Options) -> Result<Self> {
         // A new database must not remember a number of nodes that cannot be started.
         options.resources(options.nodes)?;
-        Self::start(Catalog::open(directory.as_ref(), options.nodes)?, options)
+        let file_access = options.file_access(Some(directory.as_ref()))?;
+        Self::start(Catalog::open(directory.as_ref(), options.nodes)?, options, file_access)
     }
 
-    fn start(catalog: Catalog, options: &Options) -> Result<Self> {
+    fn start(catalog: Catalog, options: &Options, file_access: FileAccess) -> Result<Self> {
         let (nodes, home) = (options.nodes.or(catalog.created_with()), catalog.home());
         let resources = options.resources(nodes)?;
         let (local_nodes, node) = match (nodes, &options.node_executable) {
@@ -60,7 +62,8 @@ impl Database {
             }
         };
         let (cluster, upkeep, has_written) = (Cluster::new(node), Arc::default(), false.into());
-        let engine = Arc::new(Engine { cluster, catalog, upkeep, has_written, local_nodes });
+        let engine =
+            Arc::new(Engine { cluster, catalog, file_access, upkeep, has_written, local_nodes });
         let upkeep = Some(upkeep::start(&engine)?);
         let database = Self(Arc::new(Open { engine, upkeep }));
         reshard::all(database.engine())?;

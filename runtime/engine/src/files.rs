@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use shardlift_plan::{FileRequest, Source, TableStats};
 use shardlift_sql::File;
-use shardlift_storage::{FileSet, Sampling, as_misfit, is_misfit};
+use shardlift_storage::{FileAccess, FileSet, Sampling, as_misfit, is_misfit};
 
 use crate::{Error, Response, Result, SqlState};
 
 /// Each set is opened once, so that all who ask see the same files.
 #[derive(Default)]
 pub(crate) struct Files {
+    pub access: RefCell<FileAccess>,
     pub sampling: Cell<Sampling>,
     opened: RefCell<Vec<Opened>>,
 }
@@ -35,7 +36,7 @@ impl Files {
         let mut opened = self.opened.borrow_mut();
         let position = opened.iter().position(|it| it.request == *request).unwrap_or(opened.len());
         if position == opened.len() {
-            let set = FileSet::open(request, self.sampling.get())?;
+            let set = FileSet::open(request, self.sampling.get(), &self.access.borrow())?;
             opened.push(Opened { request: request.clone(), set, stats: OnceCell::new() });
         }
         let set = &opened[position].set;

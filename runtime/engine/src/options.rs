@@ -5,6 +5,7 @@ use std::{fs, thread};
 
 use serde::{Deserialize, Serialize};
 use shardlift_node::execute::Executor;
+use shardlift_storage::FileAccess;
 
 use crate::{Error, Result, SqlState};
 
@@ -25,6 +26,9 @@ pub struct Options {
     /// The program that child processes run, needed with `nodes`. Its `main` must begin with
     /// [`serve_if_local_node`](crate::serve_if_local_node).
     pub node_executable: Option<PathBuf>,
+    /// The folders and URLs below which statements may read and write files, though never in the
+    /// database's own folder. By default they may use all that the process can.
+    pub allow_files: Option<Vec<String>>,
 }
 
 /// What one node may use.
@@ -35,6 +39,11 @@ pub(crate) struct Resources {
 }
 
 impl Options {
+    pub(crate) fn file_access(&self, database: Option<&Path>) -> Result<FileAccess> {
+        let only = |prefixes: &Vec<String>| FileAccess::only(prefixes, database);
+        self.allow_files.as_ref().map_or_else(|| Ok(FileAccess::default()), only)
+    }
+
     pub(crate) fn resources(&self, nodes: Option<usize>) -> Result<Resources> {
         let nodes = within("nodes", nodes.unwrap_or(1), MAX_NODES)?;
         let cores = || thread::available_parallelism().map_or(1, usize::from);

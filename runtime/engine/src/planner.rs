@@ -44,12 +44,9 @@ pub(crate) enum Listed {
 
 impl<'a> Planner<'a> {
     pub fn new(engine: &'a Engine, settings: &'a Settings, snapshot: Arc<Snapshot>) -> Self {
-        Self {
-            engine,
-            settings,
-            probe: RefCell::default(),
-            scope: Scope::new(snapshot, settings.search_path.clone()),
-        }
+        let scope = Scope::new(snapshot, settings.search_path.clone());
+        scope.files.access.replace(engine.file_access.clone());
+        Self { engine, settings, probe: RefCell::default(), scope }
     }
 
     /// Lets statements use those that the session has prepared.

@@ -52,7 +52,8 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
         }
         Statement::Export { query, path, options } => {
             let columns = query.output.iter().map(|(name, column)| (name.clone(), column.ty));
-            let export = Export::create(&path, &options, columns.collect())?;
+            let access = planner.files().access.borrow();
+            let export = Export::create(&path, &options, columns.collect(), &access)?;
             Ok(Action::Export(Box::new(export), columns_of(&query), planner.read(query)?))
         }
         Statement::CreateTable(create) => {

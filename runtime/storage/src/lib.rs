@@ -26,7 +26,7 @@ pub use crate::catalog::{
 pub use crate::disk::{FileSystem, RealFileSystem, replace_file_system};
 pub use crate::feed::{Feed, FeedReader, Share};
 pub use crate::files::{
-    Encoded, Export, FileSet, Sampling, allow_standard_input, as_misfit, is_misfit,
+    Encoded, Export, FileAccess, FileSet, Sampling, allow_standard_input, as_misfit, is_misfit,
 };
 pub use crate::piece::{Bytes, Home, PieceId};
 pub use crate::store::{

@@ -1,5 +1,6 @@
 //! Reading and writing files, which the tests make in a folder of their own.
 
+mod access;
 mod copy;
 mod sets;
 mod text;

@@ -1,6 +1,6 @@
 //! Files in FROM: a quoted path, or `read_csv` and its kin.
 
-use shardlift_plan::{FileOption, FileRequest, Result, SqlState};
+use shardlift_plan::{FileOption, FileRequest, Result, SqlState, shown_path};
 use sqlparser::ast::{
     self, BinaryOperator, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableAlias,
 };
@@ -25,7 +25,8 @@ impl Binder<'_, '_, '_> {
     pub fn files(&mut self, request: &FileRequest, alias: Option<&TableAlias>) -> Result<Bound> {
         let file = self.shared.catalog.file(request)?;
         let columns = file.columns.iter().map(|it| (&*it.name, it.ty)).zip(0..);
-        let mut bound = self.scan(file.source, &request.paths.join(", "), columns, alias)?;
+        let paths: Vec<_> = request.paths.iter().map(|path| shown_path(path)).collect();
+        let mut bound = self.scan(file.source, &paths.join(", "), columns, alias)?;
         bound.outputs.iter_mut().for_each(|output| output.any_case = true);
         Ok(bound)
     }

@@ -8,20 +8,26 @@ use percent_encoding::percent_decode_str;
 use rustc_hash::FxHashSet;
 use shardlift_plan::{Error, Result, SqlState};
 
+use super::access::{FileAccess, denied};
 use super::invalid_option;
-use super::location::{Location, unreadable};
+use super::location::{Location, is_pipe, unreadable};
 
 /// What Hive puts in a folder's name for a NULL.
 pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// Each path's files, in the order of their names.
-pub fn list(paths: &[String]) -> Result<Vec<Location>> {
+pub fn list(paths: &[String], access: &FileAccess) -> Result<Vec<Location>> {
     let mut locations = Vec::new();
     for path in paths {
-        refuse_url(path)?;
+        if access.admit(path)?.is_some() {
+            return Err(Error::unsupported("a file at a URL"));
+        }
+        if access.is_limited() && is_pipe(path) {
+            return Err(denied(path));
+        }
         let (mut files, mut folders) = (Vec::new(), FxHashSet::default());
         for found in matches(path)? {
-            collect(found, &mut files, &mut folders)?;
+            collect(found, &mut files, &mut folders, &|found| access.check(found, path))?;
         }
         if files.is_empty() {
             return Err(Error::new(SqlState::UNDEFINED_FILE, format!("no files match \"{path}\"")));
@@ -36,16 +42,6 @@ pub fn list(paths: &[String]) -> Result<Vec<Location>> {
         Err(invalid_option("the list of files is empty"))
     } else {
         Ok(locations)
-    }
-}
-
-/// The rest of a URL is not shown, since it may hold a secret.
-pub fn refuse_url(path: &str) -> Result<()> {
-    match path.split_once("://") {
-        Some((scheme, _)) if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
-            Err(Error::unsupported(format_args!("a file at a {scheme}:// address")))
-        }
-        _ => Ok(()),
     }
 }
 
@@ -67,7 +63,9 @@ fn collect(
     path: PathBuf,
     files: &mut Vec<PathBuf>,
     folders: &mut FxHashSet<PathBuf>,
+    check: &dyn Fn(&Path) -> Result<()>,
 ) -> Result<()> {
+    check(&path)?;
     if !path.is_dir() {
         files.push(path);
         return Ok(());
@@ -77,7 +75,7 @@ fn collect(
         for entry in fs::read_dir(&path).map_err(failed)? {
             let inner = entry.map_err(failed)?.path();
             if !is_hidden(&inner) {
-                collect(inner, files, folders)?;
+                collect(inner, files, folders, check)?;
             }
         }
     }

@@ -61,7 +61,7 @@ impl Location {
             .with_hint("Give the statements with -c or in a file, and pipe only the data."));
         }
         let locate = || {
-            let path = match name == STANDARD_INPUT || name.starts_with("/dev/fd/") {
+            let path = match is_pipe(name) {
                 true => drained(name)?,
                 false => std::path::absolute(name)?.to_string_lossy().into_owned(),
             };
@@ -171,6 +171,10 @@ impl Location {
         let error = Error::new(SqlState::DATA_CORRUPTED, message).with_detail(format!("{cause}."));
         self.check().err().unwrap_or(error)
     }
+}
+
+pub fn is_pipe(path: &str) -> bool {
+    path == "-" || path == STANDARD_INPUT || path.starts_with("/dev/fd/")
 }
 
 /// A path at which this process and its children find what the pipe held.

@@ -6,6 +6,8 @@
 //! Nothing in a file is trusted: its statistics are only estimates, and its values are checked
 //! against their types before a kernel sees them.
 
+mod access;
+mod address;
 mod columns;
 mod ipc;
 mod list;
@@ -26,6 +28,7 @@ use shardlift_plan::{
     Value,
 };
 
+pub use self::access::FileAccess;
 use self::columns::Found;
 use self::location::Location;
 pub use self::location::allow_standard_input;
@@ -110,11 +113,11 @@ struct Description {
 }
 
 impl FileSet {
-    pub fn open(request: &FileRequest, sampling: Sampling) -> Result<Self> {
+    pub fn open(request: &FileRequest, sampling: Sampling, access: &FileAccess) -> Result<Self> {
         let declared = request.columns.as_deref();
         let purpose = if declared.is_some() { Purpose::Load } else { Purpose::Read };
         let options = Options::parse(&request.options, purpose)?;
-        let listed = list::list(&request.paths)?;
+        let listed = list::list(&request.paths, access)?;
         let sample_bytes = text::sample_bytes(sampling, listed.len());
 
         let (mut merger, mut footers) = (columns::Merger::new(&options, declared), Vec::new());

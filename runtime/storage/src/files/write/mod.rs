@@ -19,7 +19,7 @@ use self::partition::Partitioning;
 use self::target::{Output, Target};
 use self::text::TextEncoder;
 use super::options::{Compression, Format, Options, Purpose};
-use super::{invalid_option, list};
+use super::{FileAccess, invalid_option};
 
 /// A run of rows ends at this size, however few they are.
 const MAX_RUN_BYTES: usize = 64 << 20;
@@ -59,8 +59,15 @@ enum Part {
 }
 
 impl Export {
-    pub fn create(path: &str, options: &[FileOption], columns: Vec<Column>) -> Result<Self> {
-        list::refuse_url(path)?;
+    pub fn create(
+        path: &str,
+        options: &[FileOption],
+        columns: Vec<Column>,
+        access: &FileAccess,
+    ) -> Result<Self> {
+        if access.admit(path)?.is_some() {
+            return Err(Error::unsupported("a file at a URL"));
+        }
         let options = Options::parse(options, Purpose::Write)?;
         let partitioning = Partitioning::new(&options.partition_by, &columns)?;
         let columns = partitioning.stored(columns);

@@ -1,0 +1,97 @@
+//! Which files statements may use. Every path and URL that one reads or writes is admitted here.
+
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+use shardlift_plan::{Error, Result, SqlState, shown_path};
+
+use super::address::Address;
+use super::invalid_option;
+
+/// The default allows everything that the process can reach.
+#[derive(Clone, Default)]
+pub struct FileAccess(Option<Limits>);
+
+/// The paths have no links.
+#[derive(Clone, Default)]
+struct Limits {
+    folders: Vec<PathBuf>,
+    addresses: Vec<Address>,
+    /// Out of bounds even within one of `folders`.
+    database: Option<PathBuf>,
+    trusted: Option<PathBuf>,
+}
+
+impl FileAccess {
+    /// Only what lies below one of `prefixes`, which are folders or URLs, and not in `database`.
+    pub fn only(prefixes: &[String], database: Option<&Path>) -> Result<Self> {
+        let database = database.map(resolved).transpose().map_err(Error::internal)?;
+        let mut limits = Limits { database, ..Limits::default() };
+        for prefix in prefixes {
+            match Address::parse(prefix)? {
+                Some(address) => limits.addresses.push(address),
+                None => limits.folders.push(fs::canonicalize(prefix).map_err(|error| {
+                    invalid_option(format!(
+                        "could not allow files in \"{prefix}\": {}",
+                        error.kind()
+                    ))
+                })?),
+            }
+        }
+        Ok(Self(Some(limits)))
+    }
+
+    /// Also allows one file that the engine's host has made for a statement.
+    pub fn trust(&mut self, file: &Path) {
+        if let (Some(limits), Ok(file)) = (&mut self.0, resolved(file)) {
+            limits.trusted = Some(file);
+        }
+    }
+
+    pub(super) fn is_limited(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Gives the address if `path` is a URL. What a folder or pattern leads to is yet to be
+    /// [checked](Self::check).
+    pub(super) fn admit(&self, path: &str) -> Result<Option<Address>> {
+        let Some(mut address) = Address::parse(path)? else {
+            return self.check(Path::new(path), path).map(|()| None);
+        };
+        if let Some(limits) = &self.0 {
+            if !limits.addresses.iter().any(|prefix| address.is_within(prefix)) {
+                return Err(denied(path));
+            }
+            address.forbid_redirects();
+        }
+        Ok(Some(address))
+    }
+
+    /// The error names only what the user `asked` for, and is the same whether or not `path` exists.
+    pub(super) fn check(&self, path: &Path, asked: &str) -> Result<()> {
+        let Some(Limits { folders, database, trusted, .. }) = &self.0 else { return Ok(()) };
+        let is_allowed = |path: PathBuf| {
+            folders.iter().any(|folder| path.starts_with(folder))
+                && !database.iter().any(|database| path.starts_with(database))
+                || Some(path) == *trusted
+        };
+        let climbs = path.components().any(|part| part == Component::ParentDir);
+        if !climbs && resolved(path).is_ok_and(is_allowed) { Ok(()) } else { Err(denied(asked)) }
+    }
+}
+
+/// Absolute, and with the links followed in as much of it as exists.
+fn resolved(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let existing = path.ancestors().find(|it| it.symlink_metadata().is_ok()).unwrap_or(&path);
+    let rest = path.strip_prefix(existing).map_err(io::Error::other)?;
+    Ok(existing.canonicalize()?.components().chain(rest.components()).collect())
+}
+
+pub(super) fn denied(path: &str) -> Error {
+    let message = format!("permission denied for file \"{}\"", shown_path(path));
+    Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message).with_hint(
+        "Statements can use only files below the prefixes given with --allow-files, \
+         by paths without \"..\", and none in the database's folder.",
+    )
+}
