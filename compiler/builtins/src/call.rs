@@ -30,6 +30,26 @@ impl TextView {
         // SAFETY: the caller's promise; the bytes came from a `str`.
         unsafe { str::from_utf8_unchecked(std::slice::from_raw_parts(self.bytes, self.len)) }
     }
+
+    /// Copies the bytes. Short texts of most lengths take one way, which the processor foresees.
+    ///
+    /// # Safety
+    /// The text must be alive unless it is empty, and `to` must have room of its own for it.
+    #[inline(always)]
+    pub unsafe fn copy_to(self, to: *mut u8) {
+        let Self { bytes, len } = self;
+        // SAFETY: the caller's promise. Every piece lies within the text.
+        unsafe {
+            if (4..=16).contains(&len) {
+                let inner = len / 8 * 4;
+                for offset in [0, inner, len - 4 - inner, len - 4] {
+                    *to.add(offset).cast::<[u8; 4]>() = *bytes.add(offset).cast();
+                }
+            } else {
+                crate::memory::copy_row(bytes as usize, to as usize, len);
+            }
+        }
+    }
 }
 
 /// One argument or result.
@@ -103,7 +123,7 @@ impl TextArena {
     pub fn keep(&mut self, text: &str) -> TextView {
         let bytes = self.room(text.len());
         // SAFETY: the room is new, and as long as the text.
-        unsafe { crate::memory::copy_row(text.as_ptr() as usize, bytes as usize, text.len()) };
+        unsafe { TextView::new(text).copy_to(bytes) };
         TextView { bytes, len: text.len() }
     }
 

@@ -58,6 +58,12 @@ impl Like {
         pieces.flat_map(|piece| &piece.0).map(|(_, text)| &**text).filter(|text| !text.is_empty())
     }
 
+    /// The start and the end, if the pattern is just these around a `%`.
+    pub fn affixes(&self) -> Option<(&str, &str)> {
+        Some((self.first.as_text()?, self.last.as_ref()?.as_text()?))
+            .filter(|_| self.middle.is_empty())
+    }
+
     /// Whether every match starts with the first of the [`literals`](Self::literals).
     pub fn is_anchored_at_start(&self) -> bool {
         matches!(self.first.0.first(), Some((0, _)))
@@ -69,6 +75,14 @@ pub(crate) fn dangling_escape() -> Error {
 }
 
 impl Piece {
+    fn as_text(&self) -> Option<&str> {
+        match &self.0[..] {
+            [] => Some(""),
+            [(0, text)] => Some(text),
+            _ => None,
+        }
+    }
+
     fn push(&mut self, literal: char) {
         match self.0.last_mut() {
             Some((_, text)) => text.push(literal),

@@ -3,13 +3,15 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
+use shardlift_builtins::arrow::arrow_type;
+use shardlift_builtins::arrow::import::is_read_in_place;
 use shardlift_builtins::call::Context;
 use shardlift_builtins::join::{Lookup, Pairs};
 use shardlift_builtins::memory::{Address, Arena};
 use shardlift_builtins::simd::prefetch;
 use shardlift_codegen::{Program, SlotContent, Stage};
-use shardlift_plan::{Error, Limit, Result, Settings};
+use shardlift_plan::{Column, Error, Limit, Result, Settings};
 
 use crate::feed::Reader;
 use crate::fragment::PipelineRun;
@@ -88,14 +90,22 @@ impl<'a> Driver<'a> {
 
     /// Gives a [drained](Progress::Drained) driver its next batch.
     pub fn feed(&mut self, batch: RecordBatch) -> Result<()> {
+        let (_, arrays, rows) = batch.into_parts();
+        self.feed_columns(arrays, rows)
+    }
+
+    /// As `feed`. The arrays have the engine's own layouts, or those that are [`is_read_in_place`].
+    pub fn feed_columns(&mut self, arrays: Vec<ArrayRef>, rows: usize) -> Result<()> {
         let columns =
             self.run.fragment.pipelines()[self.run.id].source.batch_columns().unwrap_or(&[]);
-        let expected =
-            columns.iter().map(|column| shardlift_builtins::arrow::arrow_type(column.ty));
-        let is_expected =
-            expected.eq(batch.columns().iter().map(|array| array.data_type().clone()));
+        let fits = |(array, column): (&ArrayRef, &Column)| {
+            let layout = array.data_type();
+            array.len() == rows
+                && (*layout == arrow_type(column.ty) || is_read_in_place(layout, column.ty))
+        };
+        let is_expected = arrays.len() == columns.len() && arrays.iter().zip(columns).all(fits);
         match &mut self.reader {
-            Reader::Batches(reader) if is_expected => reader.push(batch),
+            Reader::Batches(reader) if is_expected => reader.push(arrays.into_iter(), rows),
             _ => {
                 return Err(Error::internal(
                     "a pipeline was given a batch of other types than its own",
@@ -103,6 +113,19 @@ impl<'a> Driver<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Runs until it is drained, and gives all the output at once: its arrays and their length.
+    /// It has room for `expected` rows from the start.
+    pub fn collect(&mut self, expected: usize) -> Result<(Vec<ArrayRef>, usize)> {
+        if let SinkState::Output(output) = &mut self.sink {
+            output.gather(expected);
+        }
+        while !matches!(self.run()?, Progress::Drained) {}
+        Ok(match &mut self.sink {
+            SinkState::Output(output) => output.take_arrays(),
+            _ => (Vec::new(), 0),
+        })
     }
 
     pub fn run(&mut self) -> Result<Progress> {

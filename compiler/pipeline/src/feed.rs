@@ -2,18 +2,15 @@
 
 use std::ops::Range;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, RecordBatch};
-use arrow_buffer::{BooleanBuffer, Buffer};
-use shardlift_builtins::call::TextView;
 use shardlift_builtins::column::{BLOCK_ROWS, CodedColumn, Coding};
 use shardlift_builtins::group::Groups;
 use shardlift_builtins::memory::Address;
 use shardlift_builtins::scan::{Block, Decoder, Predicate, Scanner};
 use shardlift_builtins::simd::{Simd, prefetch};
-use shardlift_codegen::{Feed, ScanColumn, Slot, Vector};
+use shardlift_codegen::{Feed, ScanColumn, Slot};
 use shardlift_plan::Result;
 
+use crate::batches::BatchReader;
 use crate::source::Morsels;
 
 /// One driver's place in its source.
@@ -35,10 +32,7 @@ impl<'a> Reader<'a> {
                 segment_rows: 0,
                 blocks: 0..0,
             }),
-            Feed::Batches(vectors) => {
-                let buffers = vectors.iter().map(|_| Default::default()).collect();
-                Self::Batches(BatchReader { vectors, buffers, batch: None, position: 0 })
-            }
+            Feed::Batches(vectors) => Self::Batches(BatchReader::new(vectors)),
             &Feed::Rows { rows, words } => {
                 Self::Rows { rows, words, list: Groups::default(), position: 0 }
             }
@@ -50,7 +44,7 @@ impl<'a> Reader<'a> {
     pub fn next(&mut self, morsels: &'a Morsels, slots: &mut [usize]) -> Result<Option<usize>> {
         match self {
             Self::Table(reader) => reader.next(morsels, slots),
-            Self::Batches(reader) => Ok(reader.next(slots)),
+            Self::Batches(reader) => reader.next(slots),
             Self::Rows { rows, words, list, position } => {
                 if *position == list.rows.len() {
                     if !morsels.next_rows(list)? {
@@ -127,64 +121,5 @@ impl<'a> TableReader<'a> {
             }
         }
         Ok(Some(count))
-    }
-}
-
-pub(crate) struct BatchReader<'a> {
-    vectors: &'a [Option<Vector>],
-    buffers: Vec<Buffers>,
-    batch: Option<RecordBatch>,
-    position: usize,
-}
-
-/// What Arrow holds in another form than kernels read.
-#[derive(Default)]
-struct Buffers {
-    nulls: Vec<u8>,
-    booleans: Vec<u8>,
-    views: Vec<TextView>,
-}
-
-static NO_NULLS: [u8; BLOCK_ROWS] = [0; _];
-
-impl BatchReader<'_> {
-    /// `batch` must have the types that the pipeline was compiled for.
-    pub fn push(&mut self, batch: RecordBatch) {
-        (self.batch, self.position) = (Some(batch), 0);
-    }
-
-    fn next(&mut self, slots: &mut [usize]) -> Option<usize> {
-        let batch = self.batch.as_ref().filter(|batch| self.position < batch.num_rows())?;
-        let rows = self.position..batch.num_rows().min(self.position + BLOCK_ROWS);
-        let bytes = |bits: &BooleanBuffer, set: bool, to: &mut Vec<u8>| {
-            to.clear();
-            to.extend(bits.slice(rows.start, rows.len()).iter().map(|bit| u8::from(bit == set)));
-            to.as_ptr() as Address
-        };
-        for ((vector, buffers), array) in
-            self.vectors.iter().zip(&mut self.buffers).zip(batch.columns())
-        {
-            let Some(vector) = vector else { continue };
-            slots[vector.values.0] = if let Some(texts) = array.as_string_opt::<i32>() {
-                buffers.views.clear();
-                buffers.views.extend(rows.clone().map(|row| TextView::new(texts.value(row))));
-                buffers.views.as_ptr() as Address
-            } else if let Some(booleans) = array.as_boolean_opt() {
-                bytes(booleans.values(), true, &mut buffers.booleans)
-            } else {
-                let data = array.to_data();
-                let first =
-                    data.buffers().first().map_or(0, |buffer| Buffer::as_ptr(buffer) as Address);
-                first + (data.offset() + rows.start) * vector.packing.width
-            };
-            if let Some(slot) = vector.nulls {
-                let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
-                slots[slot.0] = nulls.map_or(NO_NULLS.as_ptr() as Address, |nulls| {
-                    bytes(nulls.inner(), false, &mut buffers.nulls)
-                });
-            }
-        }
-        self.position = rows.end;
-        Some(rows.len())
     }
 }

@@ -5,6 +5,8 @@
 //! [`Driver`]s, and [finished](FragmentRun::finish). This crate must not know about threads, files
 //! or the network: its host lends it workers and memory, and moves Arrow batches in and out.
 
+mod batches;
+mod bits;
 mod constants;
 mod driver;
 mod feed;

@@ -1,12 +1,20 @@
-//! Makes Arrow batches of the rows that a kernel puts out.
+//! Makes Arrow batches of the rows that a kernel puts out. It writes values of a fixed width
+//! straight into their array's buffer.
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, make_array};
-use arrow_buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
-use arrow_data::ArrayData;
+use std::sync::Arc;
+
+use arrow_array::types::ArrowPrimitiveType;
+use arrow_array::{
+    ArrayRef, BooleanArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StringArray,
+    downcast_primitive,
+};
+use arrow_buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, SchemaRef};
 use shardlift_builtins::call::TextView;
 use shardlift_codegen::Vector;
 use shardlift_plan::{Error, Result, SqlState};
+
+use crate::bits::Bits;
 
 /// A batch is passed on once it has this many rows, or this much text.
 const FULL_ROWS: usize = 8192;
@@ -16,26 +24,53 @@ pub(crate) struct Output {
     schema: SchemaRef,
     columns: Vec<Column>,
     rows: usize,
-    full_rows: usize,
+    /// `None` if it is never full.
+    full_rows: Option<usize>,
+    /// How many rows the next batch is likely to have.
+    expected: usize,
 }
 
-#[derive(Default)]
 struct Column {
-    /// A byte for each boolean, and the bytes of all texts.
+    /// Values of a fixed width, or the bytes of all texts.
     values: MutableBuffer,
+    booleans: Bits,
     text_ends: Vec<i32>,
-    /// A byte for each row, if any can be NULL.
-    nulls: Vec<u8>,
+    /// Empty if no row can be NULL.
+    valid: Bits,
 }
 
 impl Output {
     pub fn new(schema: SchemaRef, batch_rows: usize) -> Self {
         let columns = schema.fields().iter().map(|_| Column::default()).collect();
-        Self { schema, columns, rows: 0, full_rows: FULL_ROWS.min(4 * batch_rows) }
+        let full_rows = Some(FULL_ROWS.min(4 * batch_rows));
+        Self { schema, columns, rows: 0, full_rows, expected: 0 }
+    }
+
+    /// From now on all rows go into one batch.
+    pub fn gather(&mut self, expected: usize) {
+        (self.full_rows, self.expected) = (None, expected);
+    }
+
+    /// Makes room for a kernel to write up to `rows` rows to these vectors.
+    pub fn reserve(&mut self, vectors: &[Vector], slots: &mut [usize], rows: usize) {
+        let rows = if self.rows == 0 { rows.max(self.expected) } else { rows };
+        for ((column, vector), field) in
+            self.columns.iter_mut().zip(vectors).zip(self.schema.fields())
+        {
+            match field.data_type() {
+                DataType::Boolean => {}
+                DataType::Utf8 => column.text_ends.reserve(rows + 1),
+                _ => {
+                    column.values.reserve(rows * vector.packing.width);
+                    slots[vector.values.0] =
+                        column.values.as_mut_ptr() as usize + column.values.len();
+                }
+            }
+        }
     }
 
     /// # Safety
-    /// A kernel must just have written `rows` rows to these vectors.
+    /// A kernel must just have written `rows` rows to these vectors, after [`Self::reserve`].
     pub unsafe fn append(
         &mut self,
         vectors: &[Vector],
@@ -45,38 +80,20 @@ impl Output {
         for ((column, vector), field) in
             self.columns.iter_mut().zip(vectors).zip(self.schema.fields())
         {
-            // SAFETY: the caller's promise.
-            let bytes = |address: usize, width| unsafe {
-                std::slice::from_raw_parts(address as *const u8, rows * width)
-            };
-            let nulls = vector.nulls.map_or(&[][..], |nulls| bytes(slots[nulls.0], 1));
-            column.nulls.extend(nulls);
-            if field.data_type() != &DataType::Utf8 {
-                column
-                    .values
-                    .extend_from_slice(bytes(slots[vector.values.0], vector.packing.width));
-                continue;
-            }
-            // SAFETY: the caller's promise.
-            let views = unsafe {
-                std::slice::from_raw_parts(slots[vector.values.0] as *const TextView, rows)
-            };
-            if column.text_ends.is_empty() {
-                column.text_ends.push(0);
-            }
-            for (row, view) in views.iter().enumerate() {
-                // SAFETY: a text that is not NULL lasts until the kernel's next batch.
-                let text = if nulls.get(row) == Some(&1) { "" } else { unsafe { view.as_str() } };
-                let too_long = |_| {
-                    Error::new(
-                        SqlState::LIMIT_EXCEEDED,
-                        "a batch of rows has over 2 GB of text in one column",
-                    )
-                };
-                column
-                    .text_ends
-                    .push(i32::try_from(column.values.len() + text.len()).map_err(too_long)?);
-                column.values.extend_from_slice(text.as_bytes());
+            let values = slots[vector.values.0];
+            // SAFETY: the caller's promise. A text that is not NULL lasts until the next batch.
+            unsafe {
+                let bytes = |address: usize| std::slice::from_raw_parts(address as *const u8, rows);
+                let nulls = vector.nulls.map(|nulls| bytes(slots[nulls.0]));
+                nulls.inspect(|nulls| column.valid.append(nulls, false));
+                match field.data_type() {
+                    DataType::Boolean => column.booleans.append(bytes(values), true),
+                    DataType::Utf8 => {
+                        let views = std::slice::from_raw_parts_mut(values as *mut TextView, rows);
+                        column.append_texts(views, nulls)?;
+                    }
+                    _ => column.values.set_len(column.values.len() + rows * vector.packing.width),
+                }
             }
         }
         self.rows += rows;
@@ -84,42 +101,99 @@ impl Output {
     }
 
     pub fn is_full(&self) -> bool {
-        self.rows >= self.full_rows
-            || self.columns.iter().any(|column| column.values.len() >= FULL_TEXT_BYTES)
+        self.full_rows.is_some_and(|full_rows| {
+            self.rows >= full_rows
+                || self.columns.iter().any(|column| column.values.len() >= FULL_TEXT_BYTES)
+        })
     }
 
     /// The rows appended since the last call, if there are any.
     pub fn take(&mut self) -> Result<Option<RecordBatch>> {
-        let rows = std::mem::take(&mut self.rows);
-        if rows == 0 {
+        if self.rows == 0 {
             return Ok(None);
         }
-        let columns = self.columns.iter_mut().zip(self.schema.fields());
-        let arrays = columns
-            .map(|(column, field)| std::mem::take(column).into_array(field.data_type(), rows))
-            .collect();
+        let (arrays, rows) = self.take_arrays();
+        self.expected = rows;
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)
             .map(Some)
             .map_err(Error::internal)
     }
+
+    /// The rows appended since the last call, and their number.
+    pub fn take_arrays(&mut self) -> (Vec<ArrayRef>, usize) {
+        let columns = self.columns.iter_mut().zip(self.schema.fields());
+        let arrays =
+            columns.map(|(column, field)| std::mem::take(column).into_array(field.data_type()));
+        (arrays.collect(), std::mem::take(&mut self.rows))
+    }
+}
+
+impl Default for Column {
+    fn default() -> Self {
+        // This alignment is enough for every type, and allocators are slower with a greater one.
+        let values = Vec::<i128>::new().into();
+        Self { values, booleans: Bits::default(), text_ends: Vec::new(), valid: Bits::default() }
+    }
 }
 
 impl Column {
-    fn into_array(self, ty: &DataType, rows: usize) -> ArrayRef {
-        let has_nulls = self.nulls.contains(&1);
-        let nulls = has_nulls.then(|| {
-            NullBuffer::new(BooleanBuffer::collect_bool(rows, |row| self.nulls[row] == 0))
-        });
-        let buffers = match ty {
-            DataType::Utf8 => vec![Buffer::from_vec(self.text_ends), self.values.into()],
-            DataType::Boolean => {
-                vec![BooleanBuffer::collect_bool(rows, |row| self.values[row] != 0).into_inner()]
-            }
-            _ => vec![self.values.into()],
-        };
-        let data = ArrayData::builder(ty.clone()).len(rows).buffers(buffers).nulls(nulls);
-        // SAFETY: `append` wrote `rows` values of this type, and only whole texts.
-        make_array(unsafe { data.build_unchecked() })
+    /// # Safety
+    /// The texts that are not NULL must be alive.
+    unsafe fn append_texts(&mut self, views: &mut [TextView], nulls: Option<&[u8]>) -> Result<()> {
+        for (view, &null) in views.iter_mut().zip(nulls.unwrap_or(&[])) {
+            view.len *= usize::from(null == 0);
+        }
+        let (mut end, bytes) = (self.values.len(), views.iter().map(|view| view.len).sum());
+        if end + bytes > i32::MAX as usize {
+            let message = "a batch of rows has over 2 GB of text in one column";
+            return Err(Error::new(SqlState::LIMIT_EXCEEDED, message));
+        }
+        self.values.reserve(bytes);
+        if self.text_ends.is_empty() {
+            self.text_ends.push(0);
+        }
+        let first = self.values.as_mut_ptr();
+        self.text_ends.extend(views.iter().map(|view| {
+            // SAFETY: the caller's promise, and there is room for all the texts.
+            unsafe { view.copy_to(first.add(end)) };
+            end += view.len;
+            end as i32
+        }));
+        // SAFETY: they have been written.
+        unsafe { self.values.set_len(end) };
+        Ok(())
+    }
+
+    fn into_array(mut self, ty: &DataType) -> ArrayRef {
+        fn primitive<T: ArrowPrimitiveType>(
+            values: Buffer,
+            nulls: Option<NullBuffer>,
+            ty: &DataType,
+        ) -> ArrayRef {
+            Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(ty.clone()))
+        }
+        let nulls = (!self.valid.is_empty()).then(|| NullBuffer::new(self.valid.finish()));
+        let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+        // A filter may have left most of the room unused.
+        if self.values.capacity() > 4 * self.values.len() + 1024 {
+            self.values.shrink_to_fit();
+            self.text_ends.shrink_to_fit();
+        }
+        macro_rules! primitive {
+            ($native:ty) => {
+                primitive::<$native>(self.values.into(), nulls, ty)
+            };
+        }
+        downcast_primitive! {
+            ty => (primitive),
+            DataType::Boolean => Arc::new(BooleanArray::new(self.booleans.finish(), nulls)),
+            _ if self.text_ends.is_empty() => Arc::new(StringArray::new_null(0)),
+            // SAFETY: `append_texts` wrote whole texts, and where each ends.
+            _ => Arc::new(unsafe {
+                let ends = OffsetBuffer::new_unchecked(self.text_ends.into());
+                StringArray::new_unchecked(ends, self.values.into(), nulls)
+            }),
+        }
     }
 }

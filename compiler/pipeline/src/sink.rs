@@ -67,6 +67,9 @@ impl SinkState {
 
     /// Makes room for the last kernel to put out `count` rows.
     pub fn reserve(&mut self, sink: &SinkProgram, slots: &mut [usize], count: usize) -> Result<()> {
+        if let (Self::Output(output), SinkProgram::Output(vectors)) = (&mut *self, sink) {
+            output.reserve(vectors, slots, count);
+        }
         if let (
             Self::Rows(collector),
             SinkProgram::Build { words, rows, .. } | SinkProgram::Sort { words, rows, .. },

@@ -108,6 +108,8 @@ pub enum Source {
         id: CteId,
         site: Site,
     },
+    /// Batches in the coordinator's process, by their position among those of the session.
+    Arrow(u32),
 }
 
 /// Identifies a join filter within one statement.

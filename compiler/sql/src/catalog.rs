@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use shardlift_builtins::function::Host;
 use shardlift_plan::{
     ColumnDef, DEFAULT_SCHEMA, FileRequest, RelationName, Result, Source, TableDefinition,
     ViewDefinition,
@@ -24,6 +25,16 @@ pub trait Catalog {
 
     /// Those of the session, if there is one.
     fn prepared_statements(&self) -> Option<&PreparedStatements> {
+        None
+    }
+
+    /// The Arrow data that the embedding program has given this name. It hides any relation.
+    fn arrow_table(&self, _name: &str) -> Option<File> {
+        None
+    }
+
+    /// The embedding program's function of this name. It must outlive the statement's code.
+    fn host_function(&self, _name: &str) -> Option<&Host> {
         None
     }
 

@@ -12,7 +12,7 @@ use sqlparser::ast::{Ident, ObjectName};
 
 use crate::error::{error, unknown_name};
 use crate::syntax::{name_position, offset, relation_name};
-use crate::{Catalog, Relation};
+use crate::{Catalog, File, Relation};
 
 pub struct Names<'a> {
     pub catalog: &'a dyn Catalog,
@@ -76,7 +76,22 @@ impl<'a> Names<'a> {
         })
     }
 
+    /// A view's text never means the Arrow data of whoever happens to read the view.
+    pub fn arrow_table(&self, name: &ObjectName) -> Option<File> {
+        let own =
+            relation_name(name).ok().filter(|_| name.0.len() == 1 && self.views.is_empty())?;
+        self.catalog.arrow_table(&own.value)
+    }
+
     pub fn try_find(&self, name: &ObjectName) -> Result<Option<Relation>> {
+        if self.arrow_table(name).is_some() {
+            let message =
+                format!("\"{}\" is registered data, which only queries can use", as_written(name));
+            return Err(error(SqlState::WRONG_OBJECT_TYPE, name_position(name), message)
+                .with_hint(
+                    "CREATE TABLE AS copies it. A schema's name reaches a table that it hides.",
+                ));
+        }
         let (schema, own) = (schema_of(name), &relation_name(name)?.value);
         let within = |schema| self.catalog.relation(&RelationName::new(schema, own));
         Ok(match (self.views.last(), schema) {

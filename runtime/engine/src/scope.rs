@@ -58,6 +58,7 @@ impl Statistics for Scope {
             }
             Source::Files(_) => return Ok((Distribution::Random, self.files.stats(source)?)),
             Source::Shared { .. } => return Err(Error::internal("a WITH query is not stored")),
+            Source::Arrow(_) => return Err(Error::internal("no Arrow data is registered")),
             Source::Tpch { table, scale } => TpchTable::named(table)?.stats(tpch::scale(scale)?),
         };
         Ok((Distribution::Random, Arc::new(stats)))

@@ -63,7 +63,7 @@ impl Feed {
             Source::Tpch { table, scale } => {
                 Ok(Self::of(TpchScan::new(table, scale, columns.clone())?, &columns, share))
             }
-            Source::Table(_) | Source::Shared { .. } => {
+            Source::Table(_) | Source::Shared { .. } | Source::Arrow(_) => {
                 Err(Error::internal("a table was read as a feed"))
             }
         }

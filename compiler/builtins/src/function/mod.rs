@@ -12,6 +12,7 @@ mod element;
 mod field;
 mod format;
 mod gathered;
+mod host;
 mod math;
 mod memo;
 mod pattern;
@@ -35,12 +36,14 @@ pub use cast::{cast, unrounded_cast};
 pub use decimal::{Decimal, decimal_type, whole_digits};
 pub use element::{element_at, singleton, singleton_unless_null};
 pub use gathered::order_letter;
+pub use host::Host;
 pub use pattern::as_like;
 use rustc_hash::FxHashMap;
 use shardlift_plan::{DataType, Error, Expr, ExprKind, Function, Result, Value};
 use signature::define;
 pub use signature::{ANY_ARRAY, ANY_ELEMENT, ELEMENT_TYPE, NULLABLE_TEXT};
 pub use slot::{from_slot, to_slot};
+pub use text::{concatenate_all, is_concatenation};
 pub use time::now;
 
 use crate::call::{Context, Entry, Outcome, Slot};
@@ -128,7 +131,7 @@ static BY_NAME: LazyLock<FxHashMap<&str, Vec<Function>>> = LazyLock::new(|| {
 });
 
 pub fn definition(function: Function) -> &'static Definition {
-    &TABLE[usize::from(function.index)]
+    if function == host::FUNCTION { &host::DEFINITION } else { &TABLE[usize::from(function.index)] }
 }
 
 pub fn definitions() -> &'static [Definition] {

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use shardlift_plan::{DataType, Error, Interval, MAX_PRECISION, Result};
 
 use super::decimal::{Decimal, Fixed};
-use super::text::check_length;
+use super::text::joined;
 use super::{Definition, Returns};
 use crate::call::{Context, Outcome, Slot, TextView};
 use crate::datetime::{Date, Time, Timestamp, TimestampTz};
@@ -275,11 +275,8 @@ impl<const N: usize> Output for [&str; N] {
     const TYPE: DataType = DataType::Text;
     const MAY_FAIL: bool = true;
 
-    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
-        check_length(self.iter().map(|piece| piece.len()).sum())?;
-        let mut joined = buffer();
-        joined.extend(self);
-        joined.into_slot(slots, context)
+    fn into_slot(self, _: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+        Ok(Some(Slot { text: joined(self.into_iter(), context)? }))
     }
 }
 

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
-use shardlift_plan::{Error, Result, SqlState};
+use shardlift_plan::{DataType, Error, Expr, ExprKind, Result, SqlState};
 
 use super::signature::buffer;
-use super::{Definition, define};
+use super::{Definition, define, definition};
+use crate::call::{Context, Outcome, Slot, TextView};
 use crate::text_form::char_offset;
 
 pub(super) const FUNCTIONS: &[Definition] = &[
@@ -64,6 +65,48 @@ pub(super) fn check_length(bytes: usize) -> Result<()> {
 
 fn concatenate<'a>(first: &'a str, second: &'a str) -> [&'a str; 2] {
     [first, second]
+}
+
+/// Whether it is `||` of two texts.
+pub fn is_concatenation(expr: &Expr) -> bool {
+    let ExprKind::Call(function) = expr.kind else { return false };
+    matches!(
+        definition(function),
+        Definition { name: "||", parameters: [DataType::Text, DataType::Text], .. }
+    )
+}
+
+/// # Safety
+/// The first slot must hold a count, and so many texts must follow.
+pub unsafe extern "C" fn concatenate_all(context: &mut Context, slots: *mut Slot) -> Outcome {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let pieces = std::slice::from_raw_parts(slots.add(1), (*slots).int as usize);
+        match joined(pieces.iter().map(|piece| piece.text.as_str()), context) {
+            Ok(text) => (*slots).text = text,
+            Err(error) => {
+                context.error = Some(error);
+                return Outcome::Failed;
+            }
+        }
+    }
+    Outcome::Value
+}
+
+#[inline]
+pub(super) fn joined<'a>(
+    pieces: impl Iterator<Item = &'a str> + Clone,
+    context: &mut Context,
+) -> Result<TextView> {
+    let len = pieces.clone().map(str::len).sum();
+    check_length(len)?;
+    let bytes = context.scratch.room(len);
+    pieces.fold(bytes, |end, piece| {
+        // SAFETY: the room is new, and as long as all the pieces.
+        unsafe { TextView::new(piece).copy_to(end) };
+        end.wrapping_add(piece.len())
+    });
+    Ok(TextView { bytes, len })
 }
 
 fn collected(letters: impl Iterator<Item = char>) -> String {

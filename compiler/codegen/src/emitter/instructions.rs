@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F32, F64, I8, I64, I128};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, MemFlagsData, Type};
 use shardlift_plan::{Arithmetic, Bounds, Comparison};
 
 use super::{Emitter, Flag, Word};
@@ -60,6 +60,15 @@ impl Emitter<'_> {
         Word(self.builder.ins().f64const(value))
     }
 
+    /// The value of a float that is a constant.
+    pub fn float_constant(&self, word: Word) -> Option<f64> {
+        let graph = &self.builder.func.dfg;
+        match graph.insts[graph.value_def(word.0).inst()?] {
+            InstructionData::UnaryIeee64 { imm, .. } => Some(f64::from_bits(imm.bits())),
+            _ => None,
+        }
+    }
+
     /// A number of the same kind as `like`.
     pub fn like(&mut self, like: Word, value: i128) -> Word {
         match () {
@@ -111,6 +120,11 @@ impl Emitter<'_> {
             let (low, high) =
                 (self.select(condition, yes.0, no.0), self.select(condition, yes.1, no.1));
             return self.join_halves(low, high);
+        } else if self.is_float(yes) {
+            // It would choose between floats by a branch.
+            let (yes, no) = (self.reinterpret(yes), self.reinterpret(no));
+            let bits = self.select(condition, yes, no);
+            return self.reinterpret(bits);
         }
         Word(self.builder.ins().select(condition.0, yes.0, no.0))
     }

@@ -144,12 +144,14 @@ impl Emitter<'_> {
         self.enter(rest);
     }
 
-    /// Words made inside `then` must not be used after it.
-    pub fn if_then(&mut self, condition: Flag, then: impl FnOnce(&mut Self)) {
+    /// Runs `rare` unless `usual` holds, and keeps its code out of the loop's way. Words made inside
+    /// must not be used after it.
+    pub fn rarely_unless(&mut self, usual: Flag, rare: impl FnOnce(&mut Self)) {
         let [inside, after] = [(); 2].map(|()| self.builder.create_block());
-        self.builder.ins().brif(condition.0, inside, &[], after, &[]);
+        self.builder.set_cold_block(inside);
+        self.builder.ins().brif(usual.0, after, &[], inside, &[]);
         self.enter(inside);
-        then(self);
+        rare(self);
         self.builder.ins().jump(after, &[]);
         self.enter(after);
     }
@@ -189,7 +191,8 @@ impl Emitter<'_> {
         result
     }
 
-    fn active(&mut self) -> Option<Flag> {
+    /// Whether the mask allows; absent if there is none.
+    pub fn active(&mut self) -> Option<Flag> {
         self.masks.clone().into_iter().reduce(|a, b| self.and(a, b))
     }
 

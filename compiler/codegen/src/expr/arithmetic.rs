@@ -1,17 +1,16 @@
-//! Arithmetic. The operands' bounds give the result's, which choose its width and show which
+//! Exact arithmetic. The operands' bounds give the result's, which choose its width and show which
 //! overflow checks cannot fire.
 
 use shardlift_builtins::call::Entry;
 use shardlift_builtins::helpers;
-use shardlift_builtins::row::{Domain, NARROW};
-use shardlift_plan::{Arithmetic, Bounds, Comparison, DataType, Error, SqlState};
+use shardlift_builtins::row::NARROW;
+use shardlift_plan::{Arithmetic, Bounds, DataType, Error, SqlState};
 
 use crate::emitter::{Emitter, Word};
 use crate::value::{Val, WIDE};
 
 pub fn apply(e: &mut Emitter, operation: Arithmetic, a: &Val, b: &Val, ty: DataType) -> Val {
     match operation {
-        _ if ty.is_float() => float(e, operation, a.word, b.word, ty),
         Arithmetic::Divide | Arithmetic::Remainder => divide(e, operation, a, b, ty),
         _ => exact(e, operation, a, b, ty),
     }
@@ -26,7 +25,7 @@ pub fn out_of_range(ty: DataType) -> Error {
     Error::new(SqlState::OUT_OF_RANGE, message)
 }
 
-fn division_by_zero() -> Error {
+pub fn division_by_zero() -> Error {
     Error::new(SqlState::DIVISION_BY_ZERO, "division by zero")
 }
 
@@ -126,36 +125,4 @@ fn divide(e: &mut Emitter, operation: Arithmetic, a: &Val, b: &Val, ty: DataType
         word = e.select(negates, negated, word);
     }
     constrain(e, word, bounds.intersection(NARROW).unwrap_or(NARROW), ty)
-}
-
-fn float(e: &mut Emitter, operation: Arithmetic, a: Word, b: Word, ty: DataType) -> Val {
-    if operation == Arithmetic::Remainder {
-        let always = e.flag(true);
-        e.fail_if(always, Error::unsupported("the remainder of floating-point numbers"));
-    } else if operation == Arithmetic::Divide {
-        let zero = e.float(0.0);
-        let (by_zero, is_number) =
-            (e.compare(Comparison::Equal, b, zero), e.compare(Comparison::Equal, a, a));
-        e.masked(Some(is_number), |e| e.fail_if(by_zero, division_by_zero()));
-    }
-    let result = e.float_arithmetic(operation, a, b);
-    finite_result(e, result, &[a, b], ty)
-}
-
-/// Rounds a float to its type, and fails if it is infinite though none of its operands is.
-pub fn finite_result(e: &mut Emitter, result: Word, operands: &[Word], ty: DataType) -> Val {
-    let result = if ty == DataType::Real { e.round_to_real(result) } else { result };
-    let compare_to_infinity = |e: &mut Emitter, comparison, word| {
-        let (magnitude, infinity) = (e.magnitude(word), e.float(f64::INFINITY));
-        e.compare(comparison, magnitude, infinity)
-    };
-    let is_infinite = compare_to_infinity(e, Comparison::GreaterOrEqual, result);
-    e.if_then(is_infinite, |e| {
-        let overflowed = operands.iter().fold(is_infinite, |so_far, &operand| {
-            let is_finite = compare_to_infinity(e, Comparison::Less, operand);
-            e.and(so_far, is_finite)
-        });
-        e.fail_if(overflowed, out_of_range(ty));
-    });
-    Val::new(result, Domain::Float)
 }

@@ -4,7 +4,8 @@ use shardlift_builtins::helpers;
 use shardlift_builtins::row::{Domain, NARROW};
 use shardlift_plan::{Arithmetic, Bounds, Comparison, DataType, Value, power_of_ten};
 
-use super::arithmetic::{call_helper, constrain, exact, finite_result, out_of_range};
+use super::arithmetic::{call_helper, constrain, exact, out_of_range};
+use super::float;
 use crate::emitter::{Emitter, Word};
 use crate::value::{Val, WIDE};
 
@@ -22,7 +23,7 @@ pub fn apply(e: &mut Emitter, value: &Val, from: DataType, to: DataType) -> Val 
                 Domain::Float,
             )
         }
-        (true, true) if to == DataType::Real => finite_result(e, value.word, &[value.word], to),
+        (true, true) if to == DataType::Real => float::to_real(e, value.word),
         (true, true) => Val::new(value.word, Domain::Float),
         (true, false) if to.is_decimal() => {
             let entry = if from == DataType::Real {

@@ -8,15 +8,15 @@ use shardlift_builtins::row::Domain;
 use shardlift_builtins::scan::TextTest;
 use shardlift_plan::{Comparison, DataType, Expr, Value};
 
+use super::float;
 use super::logic::Truth;
-use crate::emitter::{Emitter, Flag, Word};
+use super::text::{LONGEST_INLINE_TEXT, is_text};
+use crate::emitter::{Emitter, Flag};
 use crate::row::Row;
 use crate::value::Val;
 
 /// Longer lists are searched by hashing.
 const LONGEST_CHAIN: usize = 8;
-/// Longer constants are compared by a call.
-const LONGEST_INLINE_TEXT: usize = 32;
 
 impl Row {
     pub(super) fn compare(
@@ -69,6 +69,7 @@ fn holds(e: &mut Emitter, comparison: Comparison, a: &Val, b: &Val) -> Flag {
         (Domain::Coded(x), Domain::Coded(y)) if is_equality && Arc::ptr_eq(x, y) => {
             (a.word, b.word)
         }
+        (Domain::Float, Domain::Float) => return float::holds(e, comparison, a.word, b.word),
         _ if a.is_text() => {
             let ((a, a_len), (b, b_len)) = (a.view(e), b.view(e));
             if is_equality {
@@ -90,31 +91,6 @@ pub fn equal(e: &mut Emitter, a: &Val, b: &Val, null_safe: bool) -> Flag {
     let same = e.and_not(same, null);
     let both_null = a.null.zip(b.null).filter(|_| null_safe).map(|(a, b)| e.and(a, b));
     both_null.map_or(same, |both_null| e.or(same, both_null))
-}
-
-/// Compares text with a short constant, in pieces that may overlap.
-fn is_text(e: &mut Emitter, operand: &Val, constant: &str) -> Flag {
-    let ((bytes, len), constant) = (operand.view(e), constant.as_bytes());
-    let same_len = e.equals_int(len, constant.len() as i64);
-    let Some(width) = [8, 4, 2, 1].into_iter().find(|&width| width <= constant.len()) else {
-        return same_len;
-    };
-    let same_pieces = |e: &mut Emitter| -> Word {
-        let mut same = None;
-        for start in
-            (0..constant.len()).step_by(width).map(|start| start.min(constant.len() - width))
-        {
-            let wanted = constant[start..start + width]
-                .iter()
-                .rfold(0, |word, &byte| word << 8 | i64::from(byte));
-            let piece = e.load(bytes, start, width);
-            let same_piece = e.equals_int(piece, wanted);
-            same = e.both(same, Some(same_piece));
-        }
-        e.flag_to_int(same.unwrap_or(same_len))
-    };
-    let same = e.masked(Some(same_len), |e| e.if_active(same_pieces));
-    e.is_nonzero(same)
 }
 
 pub fn in_list(e: &mut Emitter, operand: &Val, values: &[Value], ty: DataType) -> Truth {

@@ -4,8 +4,10 @@ mod arithmetic;
 mod call;
 mod cast;
 mod compare;
+mod float;
 mod logic;
 mod tabulate;
+mod text;
 
 use shardlift_plan::{Expr, ExprKind};
 
@@ -46,6 +48,7 @@ impl Row {
 
     fn compute(&mut self, e: &mut Emitter, expr: &Expr) -> Val {
         match &expr.kind {
+            ExprKind::Arithmetic(_) if expr.ty.is_float() => self.float_arithmetic(e, expr),
             ExprKind::Arithmetic(operation) => self.strict(e, expr, |e, args| {
                 arithmetic::apply(e, *operation, &args[0], &args[1], expr.ty)
             }),
@@ -57,8 +60,10 @@ impl Row {
             ExprKind::Call(function) => {
                 let known = self
                     .test_by_code(e, expr)
+                    .or_else(|| self.test_affixes(e, expr))
                     .map(|truth| truth.value(e))
-                    .or_else(|| self.tabulated(e, expr));
+                    .or_else(|| self.tabulated(e, expr))
+                    .or_else(|| self.concatenated(e, expr));
                 known.unwrap_or_else(|| {
                     self.strict(e, expr, |e, args| call::apply(e, *function, expr, args))
                 })

@@ -204,7 +204,8 @@ impl Planner<'_, '_> {
 
     fn scan(&mut self, mut scan: Scan) -> Result<Placed> {
         let (distribution, stats) = self.statement.describe(&scan.source)?.clone();
-        let mut is_single = self.statement.context.coordinator_is_the_node;
+        let mut is_single = self.statement.context.coordinator_is_the_node
+            || matches!(scan.source, Source::Arrow(_));
         let estimator = &mut self.statement.estimator;
         estimator.scan(&scan, &stats, &self.carried);
         if let Source::Shared { id, site } = &mut scan.source {

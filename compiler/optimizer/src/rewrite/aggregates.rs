@@ -24,7 +24,7 @@ pub(crate) fn run(plan: Plan, statement: &mut Statement) -> Result<Plan> {
 }
 
 /// The call that merges the results of `call`, which are in `partial`.
-pub(crate) fn merging(call: &AggregateCall, partial: Expr) -> AggregateCall {
+pub fn merging(call: &AggregateCall, partial: Expr) -> AggregateCall {
     let function = match call.function {
         AggregateFunction::Count => AggregateFunction::Sum,
         same => same,

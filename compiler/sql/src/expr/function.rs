@@ -14,7 +14,9 @@ use super::unsupported_expr;
 use crate::binder::Binder;
 use crate::error::{refuse, unknown_name};
 use crate::syntax::name_position;
-use crate::typing::{arithmetic, call, cast, convert_alike, integer, is_null, not_if, text};
+use crate::typing::{
+    arithmetic, call, call_host, cast, convert_alike, integer, is_null, not_if, text,
+};
 
 /// As in PostgreSQL.
 const MAX_ARGUMENTS: usize = 100;
@@ -139,7 +141,9 @@ impl<'t> Binder<'t, '_, '_> {
         } else if let Some(aggregate) = AGGREGATES.iter().find(|aggregate| aggregate.name == name) {
             return self.aggregate(aggregate, &written);
         }
-        let is_plain = overloads(name).iter().any(|&function| !definition(function).internal);
+        let host = self.shared.catalog.host_function(name);
+        let is_plain = host.is_some()
+            || overloads(name).iter().any(|&function| !definition(function).internal);
         if !is_plain && !COMPOSED.split(' ').any(|composed| composed == name) {
             return Err(unknown_function(name));
         }
@@ -149,6 +153,9 @@ impl<'t> Binder<'t, '_, '_> {
             return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));
         }
         match (name, written.args.as_slice()) {
+            (_, args) if let Some(host) = host => {
+                call_host(host, self.operands(args.iter().copied())?)
+            }
             ("coalesce", args @ [_, ..]) => self.coalesce(args),
             ("greatest", args @ [_, ..]) => {
                 self.extreme("GREATEST", Comparison::GreaterOrEqual, args)

@@ -6,6 +6,7 @@ use sqlparser::ast::{
 };
 
 use super::Bound;
+use crate::File;
 use crate::binder::Binder;
 use crate::error::{error, refuse};
 use crate::rows::Rows;
@@ -24,9 +25,19 @@ const FUNCTIONS: [(&str, Option<&str>); 6] = [
 impl Binder<'_, '_, '_> {
     pub fn files(&mut self, request: &FileRequest, alias: Option<&TableAlias>) -> Result<Bound> {
         let file = self.shared.catalog.file(request)?;
-        let columns = file.columns.iter().map(|it| (&*it.name, it.ty)).zip(0..);
         let paths: Vec<_> = request.paths.iter().map(|path| shown_path(path)).collect();
-        let mut bound = self.scan(file.source, &paths.join(", "), columns, alias)?;
+        self.foreign(file, &paths.join(", "), alias)
+    }
+
+    /// Scans what another program has made, whose names may be in any letter case.
+    pub(super) fn foreign(
+        &mut self,
+        file: File,
+        name: &str,
+        alias: Option<&TableAlias>,
+    ) -> Result<Bound> {
+        let columns = file.columns.iter().map(|it| (&*it.name, it.ty)).zip(0..);
+        let mut bound = self.scan(file.source, name, columns, alias)?;
         bound.outputs.iter_mut().for_each(|output| output.any_case = true);
         Ok(bound)
     }

@@ -141,7 +141,15 @@ impl<'t> Binder<'t, '_, '_> {
         {
             return Ok(bound);
         }
-        self.stored(full_name, alias)
+        match self
+            .shared
+            .names
+            .arrow_table(full_name)
+            .filter(|_| self.shared.names.defining.is_none())
+        {
+            Some(table) => self.foreign(table, &name.value, alias),
+            None => self.stored(full_name, alias),
+        }
     }
 
     pub(super) fn scan<'n>(

@@ -12,7 +12,7 @@ pub use cast::{
 };
 pub use compare::{comparable, compare, literal_like};
 pub use names::{data_type, element_name, is_bare_numeric};
-pub use overload::{call, call_operator};
+pub use overload::{call, call_host, call_operator};
 use shardlift_builtins::function::{decimal_type, whole_digits};
 use shardlift_builtins::{array, text_form};
 use shardlift_plan::{DataType, Error, Expr, ExprKind, Result, SqlState, Value};

@@ -2,21 +2,31 @@
 //! least, and of equals the first.
 
 use shardlift_builtins::function::{
-    self, ANY_ARRAY, ANY_ELEMENT, ELEMENT_TYPE, NULLABLE_TEXT, decimal_type, definition, overloads,
-    singleton, type_code, whole_digits,
+    self, ANY_ARRAY, ANY_ELEMENT, ELEMENT_TYPE, Host, NULLABLE_TEXT, decimal_type, definition,
+    overloads, singleton, type_code, whole_digits,
 };
 use shardlift_plan::{DataType, Error, Expr, Function, Result, SqlState};
 
 use super::{Operand, common_type, convert, convert_alike, no_operator};
 
 pub fn call(name: &str, args: Vec<Operand>) -> Result<Expr> {
-    let Some(function) = choose(name, &args) else {
-        let types: Vec<String> = args.iter().map(Operand::type_name).collect();
-        let message = format!("function {name}({}) does not exist", types.join(", "));
-        let hint = "You might need to add explicit type casts.";
-        return Err(Error::new(SqlState::UNDEFINED_FUNCTION, message).with_hint(hint));
-    };
-    apply(function, args)
+    apply(choose(name, &args).ok_or_else(|| no_function(name, &args))?, args)
+}
+
+pub fn call_host(host: &Host, args: Vec<Operand>) -> Result<Expr> {
+    let fits = |(arg, &to): (&Operand, _)| cost(arg, to, &args).is_some();
+    if args.len() != host.parameters.len() || !args.iter().zip(&host.parameters).all(fits) {
+        return Err(no_function(&host.name, &args));
+    }
+    let args = args.into_iter().zip(&host.parameters).map(|(arg, &to)| convert_alike(arg, to));
+    Ok(host.call(args.collect::<Result<Vec<_>>>()?.into_iter()))
+}
+
+fn no_function(name: &str, args: &[Operand]) -> Error {
+    let types: Vec<String> = args.iter().map(Operand::type_name).collect();
+    let message = format!("function {name}({}) does not exist", types.join(", "));
+    let hint = "You might need to add explicit type casts.";
+    Error::new(SqlState::UNDEFINED_FUNCTION, message).with_hint(hint)
 }
 
 pub fn call_operator(symbol: &str, operands: Vec<Operand>) -> Result<Expr> {

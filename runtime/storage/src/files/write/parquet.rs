@@ -3,9 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BinaryArray, ListArray, RecordBatch, StringArray};
-use arrow_buffer::OffsetBuffer;
+use arrow_array::{Array, ArrayRef, ListArray, RecordBatch, StringArray};
 use arrow_schema::{Field, Schema, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
@@ -15,8 +13,8 @@ use parquet::basic::Compression as Codec;
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use shardlift_builtins::arrow::{array_of, value_at};
-use shardlift_builtins::{array, text_form};
+use shardlift_builtins::arrow::{array_of, export, value_at};
+use shardlift_builtins::text_form;
 use shardlift_plan::{DataType, Error, Result};
 
 use super::Column;
@@ -129,23 +127,10 @@ fn exported(column: &ArrayRef, ty: DataType) -> ArrayRef {
             let texts = values.map(|it| (!it.is_null()).then(|| text_form::to_string(&it, ty)));
             Arc::new(StringArray::from_iter(texts))
         }
-        DataType::Bytea => {
-            let byte = |hex: &str, at: usize| u8::from_str_radix(&hex[at..at + 2], 16).unwrap_or(0);
-            let bytes =
-                |hex: &str| (0..hex.len()).step_by(2).map(|at| byte(hex, at)).collect::<Vec<_>>();
-            Arc::new(BinaryArray::from_iter(
-                column.as_string::<i32>().iter().map(|it| it.map(bytes)),
-            ))
-        }
+        DataType::Bytea => export::binaries(column),
         DataType::Array(element) => {
-            let (mut items, element) = (Vec::new(), element.ty());
-            let lengths = column.as_string::<i32>().iter().map(|encoded| {
-                let before = items.len();
-                items.extend(array::values(encoded.unwrap_or(""), element));
-                items.len() - before
-            });
-            let offsets = OffsetBuffer::from_lengths(lengths);
-            let items = exported(&array_of(items.iter(), element), element);
+            let (offsets, items) = export::elements(column, element.ty());
+            let items = exported(&items, element.ty());
             let field = Arc::new(Field::new("element", items.data_type().clone(), true));
             Arc::new(ListArray::new(field, offsets, items, column.nulls().cloned()))
         }

@@ -1,4 +1,9 @@
-//! The one Arrow type in which each SQL type crosses exchanges and reaches clients.
+//! The one Arrow type in which the engine holds each SQL type, and the ways [in](import) from and
+//! [out](export) to the types of other programs.
+
+pub mod export;
+mod foreign;
+pub mod import;
 
 use std::sync::Arc;
 
@@ -13,8 +18,15 @@ use arrow_buffer::{BooleanBuffer, IntervalMonthDayNano};
 use arrow_schema::{DataType as ArrowType, Field, IntervalUnit, Schema, SchemaRef, TimeUnit};
 use shardlift_plan::{DataType, Interval, Value};
 
+pub use self::foreign::Foreign;
+
 /// The most digits that Arrow's 64-bit decimal holds.
 const NARROW_PRECISION: u8 = 18;
+
+const NANOS_PER_MICRO: i64 = 1000;
+
+/// The metadata that marks a field of sixteen bytes as a UUID.
+const UUID: (&str, &str) = ("ARROW:extension:name", "arrow.uuid");
 
 /// An INTERVAL's third part counts microseconds, where Arrow means nanoseconds, so that no value
 /// is out of range. A BYTEA, a UUID and an array are the text that holds them.

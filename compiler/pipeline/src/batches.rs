@@ -1,0 +1,181 @@
+//! Points a driver's slots into Arrow arrays, a block of rows at a time.
+//!
+//! Values and the bytes of texts are read where they lie. What Arrow holds in another form than
+//! kernels read goes through buffers of one block, which stay in the processor's cache.
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Decimal128Type;
+use arrow_array::{
+    Array, ArrayRef, Decimal128Array, GenericStringArray, OffsetSizeTrait, StringViewArray,
+    downcast_dictionary_array, downcast_primitive_array,
+};
+use arrow_buffer::{ArrowNativeType, NullBuffer};
+use arrow_schema::DataType;
+use shardlift_builtins::call::TextView;
+use shardlift_builtins::column::BLOCK_ROWS;
+use shardlift_builtins::memory::Address;
+use shardlift_builtins::simd::Simd;
+use shardlift_codegen::Vector;
+use shardlift_plan::{Error, Result, SqlState, power_of_ten};
+
+use crate::bits::spread;
+
+pub(crate) struct BatchReader<'a> {
+    vectors: &'a [Option<Vector>],
+    buffers: Vec<Buffers>,
+    /// Each with its NULLs, if it has any. They are let go when they have been read.
+    arrays: Vec<(ArrayRef, Option<NullBuffer>)>,
+    unread: Range<usize>,
+}
+
+#[derive(Default)]
+struct Buffers {
+    nulls: Vec<u64>,
+    /// Booleans, narrowed decimals, or a dictionary's keys.
+    words: Vec<u64>,
+    views: Vec<TextView>,
+}
+
+static NO_NULLS: [u8; BLOCK_ROWS] = [0; _];
+
+impl<'a> BatchReader<'a> {
+    pub fn new(vectors: &'a [Option<Vector>]) -> Self {
+        let buffers = vectors.iter().map(|_| Buffers::default()).collect();
+        Self { vectors, buffers, arrays: Vec::new(), unread: 0..0 }
+    }
+
+    /// The arrays must have `rows` rows, and layouts in which the pipeline's columns can be read.
+    pub fn push(&mut self, arrays: impl Iterator<Item = ArrayRef>, rows: usize) {
+        self.arrays.clear();
+        self.arrays.extend(arrays.map(|array| {
+            let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+            (array, nulls)
+        }));
+        self.unread = 0..rows;
+    }
+
+    pub fn next(&mut self, slots: &mut [usize]) -> Result<Option<usize>> {
+        if self.unread.is_empty() {
+            self.arrays.clear();
+            return Ok(None);
+        }
+        let rows = self.unread.start..self.unread.end.min(self.unread.start + BLOCK_ROWS);
+        let columns = self.vectors.iter().zip(&mut self.buffers).zip(&self.arrays);
+        for ((vector, buffers), (array, nulls)) in columns {
+            let Some(vector) = vector else { continue };
+            slots[vector.values.0] =
+                buffers.values(&**array, rows.clone(), vector.packing.width)?;
+            if let Some(slot) = vector.nulls {
+                slots[slot.0] = nulls.as_ref().map_or(NO_NULLS.as_ptr() as Address, |nulls| {
+                    spread(nulls.inner(), rows.clone(), false, &mut buffers.nulls);
+                    buffers.nulls.as_ptr() as Address
+                });
+            }
+        }
+        self.unread.start = rows.end;
+        Ok(Some(rows.len()))
+    }
+}
+
+impl Buffers {
+    /// The address of these rows' values, of `width` bytes each.
+    fn values(&mut self, array: &dyn Array, rows: Range<usize>, width: usize) -> Result<Address> {
+        let Self { words, views, .. } = self;
+        views.clear();
+        match array.data_type() {
+            DataType::Boolean => spread(array.as_boolean().values(), rows, true, words),
+            DataType::Decimal128(..) if width == 8 => {
+                narrow(array.as_primitive::<Decimal128Type>(), rows, words)?
+            }
+            DataType::Utf8 => consecutive::<i32>(array.as_string(), rows, views),
+            DataType::LargeUtf8 => consecutive::<i64>(array.as_string(), rows, views),
+            DataType::Utf8View => viewed(array.as_string_view(), rows, views),
+            DataType::Dictionary(..) => decode(array, rows, words, views),
+            _ => {
+                return downcast_primitive_array!(
+                    array => Ok(array.values()[rows].as_ptr() as Address),
+                    other => Err(Error::internal(format!("a pipeline was given {other}")))
+                );
+            }
+        }
+        Ok(if views.is_empty() { words.as_ptr() as Address } else { views.as_ptr() as Address })
+    }
+}
+
+/// Kernels rely on a decimal's precision, to which Arrow does not hold its values.
+fn narrow(array: &Decimal128Array, rows: Range<usize>, words: &mut Vec<u64>) -> Result<()> {
+    let (values, most) =
+        (&array.values()[rows.clone()], power_of_ten(array.precision()) as i64 - 1);
+    let misfit = |value: i128| {
+        let (low, high) = (value as i64, (value >> 64) as i64);
+        (high ^ low >> 63) | (low.wrapping_add(most) | most.wrapping_sub(low)) >> 63
+    };
+    words.resize(values.len(), 0);
+    let misfits = Simd::detect().run(
+        #[inline(always)]
+        || {
+            let mut misfits = 0;
+            for (word, &value) in words.iter_mut().zip(values) {
+                *word = value as u64;
+                misfits |= misfit(value);
+            }
+            misfits
+        },
+    );
+    if misfits != 0 && rows.zip(values).any(|(row, &it)| misfit(it) != 0 && array.is_valid(row)) {
+        let (precision, scale) = (array.precision(), array.scale());
+        let message =
+            format!("a value does not fit its column's type numeric({precision},{scale})");
+        return Err(Error::new(SqlState::OUT_OF_RANGE, message));
+    }
+    Ok(())
+}
+
+fn consecutive<O: OffsetSizeTrait>(
+    texts: &GenericStringArray<O>,
+    rows: Range<usize>,
+    views: &mut Vec<TextView>,
+) {
+    let (first, offsets) = (texts.value_data().as_ptr(), texts.value_offsets());
+    let spans = offsets[rows.clone()].iter().zip(&offsets[rows.start + 1..=rows.end]);
+    views.extend(spans.map(|(&start, &end)| TextView {
+        bytes: first.wrapping_add(start.as_usize()),
+        len: (end - start).as_usize(),
+    }));
+}
+
+/// Short texts lie in their view and long ones in a buffer, in no order that could be foreseen.
+fn viewed(texts: &StringViewArray, rows: impl Iterator<Item = usize>, views: &mut Vec<TextView>) {
+    const LONGEST_INLINE: usize = 12;
+    let (all, buffers) = (&texts.views()[..], texts.data_buffers());
+    views.extend(rows.map(|row| {
+        let view = &all[row];
+        let [len, buffer, offset] = [0, 64, 96].map(|shift| (view >> shift) as u32 as usize);
+        let (is_inline, inline) = (len <= LONGEST_INLINE, std::ptr::from_ref(view).cast::<u8>());
+        let buffer = buffers.get(select_unpredictable(is_inline, 0, buffer));
+        let outside = buffer.map_or(inline, |buffer| buffer.as_ptr()).wrapping_add(offset);
+        TextView { bytes: select_unpredictable(is_inline, inline.wrapping_add(4), outside), len }
+    }));
+}
+
+/// Looks up a dictionary's texts. The key under a NULL may be anything.
+fn decode(array: &dyn Array, rows: Range<usize>, keys: &mut Vec<u64>, views: &mut Vec<TextView>) {
+    let entries = array.as_any_dictionary().values();
+    let Some(last) = entries.len().checked_sub(1) else {
+        return views.resize(rows.len(), TextView::new(""));
+    };
+    keys.clear();
+    downcast_dictionary_array!(
+        array => keys.extend(array.keys().values()[rows].iter().map(|key| key.as_usize().min(last) as u64)),
+        _ => unreachable!("it is a dictionary")
+    );
+    let keys = keys.iter().map(|&key| key as usize);
+    match (entries.as_string_opt::<i32>(), entries.as_string_opt::<i64>()) {
+        (Some(texts), _) => views.extend(keys.map(|key| TextView::new(texts.value(key)))),
+        (_, Some(texts)) => views.extend(keys.map(|key| TextView::new(texts.value(key)))),
+        _ => viewed(entries.as_string_view(), keys, views),
+    }
+}
