@@ -14,6 +14,7 @@ mod settings;
 mod table;
 mod tree;
 mod types;
+mod user;
 mod value;
 mod window;
 
@@ -34,5 +35,6 @@ pub use settings::{AggregatePhases, ExplainMode, JoinDistribution, Schedule, Set
 pub use table::{ColumnDef, ColumnStats, Distribution, Table, TableId, TableStats};
 pub use tree::MAX_DEPTH;
 pub use types::{Bounds, DataType, Element, MAX_PRECISION, power_of_ten};
+pub use user::{Account, DEFAULT_USER, Role, User};
 pub use value::{Interval, Value};
 pub use window::{Exclusion, Frame, FrameBound, Window, WindowCall, WindowFunction};

@@ -12,6 +12,7 @@ mod command;
 mod error;
 mod expr;
 mod names;
+mod parameters;
 mod query;
 mod rows;
 mod scope;
@@ -23,7 +24,8 @@ mod tests;
 mod typing;
 
 pub use catalog::{Catalog, File, Relation};
-pub use command::{Prepared, PreparedStatements};
+pub use command::{Prepared, PreparedStatements, UserCommand, UserOptions, without_password};
+pub use parameters::{Argument, Described, bind_with, describe};
 use shardlift_plan::Result;
 pub use split::split;
 pub use statement::{
@@ -34,5 +36,5 @@ pub use statement::{
 /// Parses one statement, with or without its `;`, and resolves its names and types.
 /// An error's position is a byte offset in `text`.
 pub fn bind(text: &str, catalog: &dyn Catalog) -> Result<Statement> {
-    syntax::read(text, |syntax| command::bind(syntax, catalog))
+    bind_with(text, &[], catalog)
 }

@@ -6,7 +6,7 @@ use shardlift_plan::{
     Column, ColumnIds, FileOption, Plan, RelationName, TableDefinition, ViewDefinition,
 };
 
-use crate::Prepared;
+use crate::{Prepared, UserCommand};
 
 /// The binder resolves the names of tables and views. Whether a new name is free, and whether a
 /// schema exists, is for whoever changes the catalog to check.
@@ -53,6 +53,7 @@ pub enum Statement {
         if_exists: bool,
         cascade: bool,
     },
+    User(UserCommand),
     Control(Control),
     /// Under a name that is free.
     Prepare(String, Arc<Prepared>),
@@ -102,7 +103,7 @@ impl Statement {
             self,
             Write(_) | Import(_) | Analyze(_) | Truncate(_) | LoadTpch { .. } | AlterTable(_)
         ) || matches!(self, CreateTable(_) | CreateView { .. } | CreateSchema { .. })
-            || matches!(self, Drop { .. } | DropSchemas { .. })
+            || matches!(self, Drop { .. } | DropSchemas { .. } | User(_))
     }
 }
 

@@ -98,6 +98,11 @@ impl Failed {
 }
 
 impl Permit {
+    /// A write may be described where it may not run.
+    pub fn for_describing(self) -> Self {
+        if matches!(self, Self::Reading) { Self::All } else { self }
+    }
+
     /// Lets the outcome of binding through, or says why the statement must not run.
     pub fn check(self, bound: Result<Statement>) -> Result<Statement> {
         use shardlift_sql::Control::{Commit, Rollback, RollbackTo};

@@ -1,26 +1,30 @@
 //! A session, which runs statements.
 
+mod parameters;
+
 use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Instant;
 
-use shardlift_plan::Settings;
-use shardlift_sql::{Control, PreparedStatements};
+pub use parameters::Description;
+use shardlift_plan::{Settings, User};
+use shardlift_sql::Control;
 use shardlift_storage::{Sampling, Snapshot, Turn, is_misfit};
 
 use crate::block::{Block, Permit};
+use crate::caller::Caller;
 use crate::database::Engine;
 use crate::planner::{Listed, Planner};
 use crate::statement::{self, Action};
 use crate::transaction::Transaction;
 use crate::wait::Deadline;
-use crate::{Database, Done, Error, Metrics, Response, Result, Rows, SqlState, export};
+use crate::{Database, Done, Error, Login, Metrics, Response, Result, Rows, SqlState, export};
 
 /// Dropping it rolls back its open transaction.
 pub struct Connection {
     database: Database,
     settings: Settings,
-    prepared: Arc<PreparedStatements>,
+    caller: Arc<Caller>,
     block: Option<Block>,
 }
 
@@ -48,8 +52,14 @@ pub enum Stage {
 }
 
 impl Connection {
-    pub(crate) fn new(database: Database) -> Self {
-        Self { database, settings: Settings::default(), prepared: Arc::default(), block: None }
+    pub(crate) fn new(database: Database, login: Login) -> Self {
+        let caller = Arc::new(Caller::new(login));
+        Self { database, settings: Settings::default(), caller, block: None }
+    }
+
+    /// With the role that it had at the last statement.
+    pub fn user(&self) -> &User {
+        &self.caller.login.user
     }
 
     pub fn transaction_status(&self) -> TransactionStatus {
@@ -79,7 +89,16 @@ impl Connection {
                 &mut may_repeat,
             );
         }
-        outcome.inspect_err(|_| self.block.iter().for_each(|block| block.failed.set()))
+        outcome.inspect_err(|_| self.fail_block())
+    }
+
+    /// Marks the open transaction block as failed, as an error in one of its statements does.
+    pub fn fail_block(&self) {
+        self.block.iter().for_each(|block| block.failed.set());
+    }
+
+    fn renew_login(&mut self) -> Result<()> {
+        Arc::make_mut(&mut self.caller).login.renew(|| self.database.engine().catalog.snapshot())
     }
 
     fn attempt(
@@ -89,6 +108,7 @@ impl Connection {
         turn: Option<Turn>,
         may_repeat: &mut MayRepeat,
     ) -> Result<Response> {
+        self.renew_login()?;
         let (database, deadline) =
             (self.database.clone(), Deadline::after(self.settings.statement_timeout));
         let (engine, mut alone) = (database.engine(), None);
@@ -105,7 +125,7 @@ impl Connection {
         let ((action, probe, assumed), metrics) = plan(
             engine,
             &self.settings,
-            &self.prepared,
+            &self.caller,
             transaction.snapshot(),
             sql,
             deadline,
@@ -145,15 +165,15 @@ impl Connection {
             }
             Action::Control(control) => self.control(control, deadline)?,
             Action::Prepare(name, prepared) => {
-                Arc::make_mut(&mut self.prepared).insert(name, prepared);
+                self.prepared().insert(name, prepared);
                 ("PREPARE", None)
             }
             Action::Deallocate(Some(name)) => {
-                Arc::make_mut(&mut self.prepared).remove(&name);
+                self.prepared().remove(&name);
                 ("DEALLOCATE", None)
             }
             Action::Deallocate(None) => {
-                self.prepared = Arc::default();
+                self.prepared().clear();
                 ("DEALLOCATE ALL", None)
             }
             Action::Configure(tag, settings) => {
@@ -163,6 +183,10 @@ impl Connection {
         };
         let notices = notice.into_iter().map(String::from).collect();
         Ok(Response::Done(Done { tag: tag.to_owned(), notices, metrics }))
+    }
+
+    fn prepared(&mut self) -> &mut shardlift_sql::PreparedStatements {
+        Arc::make_mut(&mut Arc::make_mut(&mut self.caller).prepared)
     }
 
     /// Gives the command tag, and a notice.
@@ -228,14 +252,10 @@ impl Connection {
     pub fn compile(&mut self, sql: &str, stage: Stage) -> Result<String> {
         let deadline = Deadline::after(self.settings.statement_timeout);
         let list = move |planner: &Planner, sql: &str| planner.list(planner.bind(sql)?, stage);
-        let engine = self.database.engine();
-        let own = self.block.as_mut().map(|block| block.transaction(engine).snapshot().clone());
-        let snapshot = own.unwrap_or_else(|| engine.catalog.snapshot());
-        let reports =
-            match plan(engine, &self.settings, &self.prepared, &snapshot, sql, deadline, list)?.0 {
-                Listed::Here(text) => return Ok(text),
-                Listed::OnNodes(run) => deadline.wait(run.finish())?,
-            };
+        let reports = match self.inspect(sql, list)? {
+            Listed::Here(text) => return Ok(text),
+            Listed::OnNodes(run) => deadline.wait(run.finish())?,
+        };
         let mut listings: Vec<_> = reports.into_iter().flat_map(|report| report.listings).collect();
         listings.sort();
         let mut text = String::new();
@@ -245,23 +265,36 @@ impl Connection {
         }
         Ok(text)
     }
+
+    /// Lets `work` look at a statement that is not to run.
+    fn inspect<T: Send + 'static>(
+        &mut self,
+        sql: &str,
+        work: impl FnOnce(&Planner, &str) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.renew_login()?;
+        let (engine, deadline) =
+            (self.database.engine(), Deadline::after(self.settings.statement_timeout));
+        let own = self.block.as_mut().map(|block| block.transaction(engine).snapshot().clone());
+        let snapshot = own.unwrap_or_else(|| engine.catalog.snapshot());
+        Ok(plan(engine, &self.settings, &self.caller, &snapshot, sql, deadline, work)?.0)
+    }
 }
 
 fn plan<T: Send + 'static>(
     engine: &Arc<Engine>,
     settings: &Settings,
-    prepared: &Arc<PreparedStatements>,
+    caller: &Arc<Caller>,
     snapshot: &Arc<Snapshot>,
     sql: &str,
     deadline: Deadline,
     work: impl FnOnce(&Planner, &str) -> Result<T> + Send + 'static,
 ) -> Result<(T, Metrics)> {
     let (snapshot, settings, sql) = (snapshot.clone(), settings.clone(), sql.to_owned());
-    let prepared = prepared.clone();
+    let caller = caller.clone();
     engine.on_worker(deadline, move |engine| {
         let start = Instant::now();
-        let outcome =
-            work(&Planner::new(engine, &settings, snapshot).with_prepared(prepared), &sql)?;
+        let outcome = work(&Planner::for_caller(engine, &settings, snapshot, caller), &sql)?;
         Ok((outcome, Metrics { planning_time: start.elapsed(), ..Metrics::default() }))
     })
 }

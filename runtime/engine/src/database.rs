@@ -11,7 +11,7 @@ use shardlift_storage::{Catalog, FileAccess};
 use crate::local_nodes::LocalNodes;
 use crate::upkeep::Upkeep;
 use crate::wait::Deadline;
-use crate::{Connection, Error, Options, Result, SqlState, reshard, upkeep};
+use crate::{Connection, Error, Login, Options, Result, SqlState, reshard, upkeep};
 
 /// Clones share one database. It is closed with the last clone, connection or result.
 #[derive(Clone)]
@@ -70,9 +70,14 @@ impl Database {
         Ok(database)
     }
 
-    /// A session with settings and transactions of its own.
+    /// A session with settings and transactions of its own, as the built-in administrator.
     pub fn connect(&self) -> Connection {
-        Connection::new(self.clone())
+        self.connect_as(Login::administrator())
+    }
+
+    /// A session with the rights of a user.
+    pub fn connect_as(&self, login: Login) -> Connection {
+        Connection::new(self.clone(), login)
     }
 
     /// The names and process ids of the nodes that run as child processes.

@@ -45,7 +45,7 @@ impl<'a> Editor<'a> {
         Self { planner, trial: Draft::new(planner.snapshot().clone()), work: Work::new(tag) }
     }
 
-    fn change(&mut self, change: Change) -> Result<()> {
+    pub fn change(&mut self, change: Change) -> Result<()> {
         self.trial.apply(change.clone())?;
         self.work.changes.push(change);
         Ok(())

@@ -14,7 +14,7 @@ use crate::statement::{self, Action};
 use crate::wait::Deadline;
 use crate::{Response, Result, Rows};
 
-const HEADING: &str = "QUERY PLAN";
+pub(crate) const HEADING: &str = "QUERY PLAN";
 
 /// What EXPLAIN ANALYZE gathers while its statement is planned.
 pub(crate) struct Probe {

@@ -43,6 +43,12 @@ impl Files {
         Ok(File { source: set.source().clone(), columns: set.columns() })
     }
 
+    /// Forgets the files that were opened.
+    pub fn start_over(&self, sampling: Sampling) {
+        self.opened.borrow_mut().clear();
+        self.sampling.set(sampling);
+    }
+
     pub fn stats(&self, source: &Source) -> Result<Arc<TableStats>> {
         let opened = self.opened.borrow();
         let found = opened.iter().find(|it| it.set.source() == source);

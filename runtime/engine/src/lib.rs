@@ -18,6 +18,7 @@
 //! laid out for a person.
 
 mod block;
+mod caller;
 mod connection;
 mod database;
 mod edit;
@@ -37,16 +38,18 @@ mod statement;
 mod transaction;
 mod units;
 mod upkeep;
+mod users;
 mod wait;
 mod work;
 
-pub use connection::{Connection, Stage, TransactionStatus};
+pub use connection::{Connection, Description, Stage, TransactionStatus};
 pub use database::Database;
 pub use local_nodes::serve_if_local_node;
 pub use options::Options;
 pub use response::{Column, Done, Metrics, Response, Rows};
 pub use shardlift_builtins::text_form::split_array;
-pub use shardlift_plan::{DataType, Error, Result, SqlState};
-pub use shardlift_sql::split;
+pub use shardlift_plan::{DEFAULT_USER, DataType, Error, Result, Role, SqlState, User};
+pub use shardlift_sql::{Argument, split, without_password};
 pub use shardlift_storage::allow_standard_input;
 pub use units::parse_size;
+pub use users::{Login, Verifier, password_verifier};

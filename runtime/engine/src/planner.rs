@@ -11,15 +11,16 @@ use shardlift_optimizer::{self as optimizer, Context, Evaluator, Target};
 use shardlift_plan::{
     ColumnIds, DataType, Expr, Fragment, Operator, Plan, Scan, Settings, Source, Table, Value,
 };
-use shardlift_sql::{PreparedStatements, Query, Statement, Write};
-use shardlift_storage::{Snapshot, StoredTable, WritePlan};
+use shardlift_sql::{Described, Query, Statement, Write};
+use shardlift_storage::{Sampling, Snapshot, StoredTable, WritePlan, is_misfit};
 
+use crate::caller::Caller;
 use crate::database::Engine;
 use crate::edit::write_plan;
 use crate::explain::Probe;
 use crate::files::Files;
 use crate::scope::Scope;
-use crate::{Error, Result, Stage};
+use crate::{Error, Login, Result, Stage};
 
 pub(crate) struct Planner<'a> {
     pub engine: &'a Engine,
@@ -43,16 +44,24 @@ pub(crate) enum Listed {
 }
 
 impl<'a> Planner<'a> {
+    /// For the engine's own work, which no session has asked for.
     pub fn new(engine: &'a Engine, settings: &'a Settings, snapshot: Arc<Snapshot>) -> Self {
-        let scope = Scope::new(snapshot, settings.search_path.clone());
+        Self::for_caller(engine, settings, snapshot, Arc::new(Caller::new(Login::administrator())))
+    }
+
+    pub fn for_caller(
+        engine: &'a Engine,
+        settings: &'a Settings,
+        snapshot: Arc<Snapshot>,
+        caller: Arc<Caller>,
+    ) -> Self {
+        let scope = Scope::new(snapshot, settings.search_path.clone(), caller);
         scope.files.access.replace(engine.file_access.clone());
         Self { engine, settings, probe: RefCell::default(), scope }
     }
 
-    /// Lets statements use those that the session has prepared.
-    pub fn with_prepared(mut self, prepared: Arc<PreparedStatements>) -> Self {
-        self.scope.prepared = Some(prepared);
-        self
+    pub fn caller(&self) -> &Caller {
+        &self.scope.caller
     }
 
     pub fn snapshot(&self) -> &Arc<Snapshot> {
@@ -60,7 +69,22 @@ impl<'a> Planner<'a> {
     }
 
     pub fn bind(&self, sql: &str) -> Result<Statement> {
-        shardlift_sql::bind(sql, &self.scope).map_err(|error| self.files().cause_of(error, sql))
+        let bound = shardlift_sql::bind_with(sql, &self.caller().arguments, &self.scope);
+        bound.map_err(|error| self.files().cause_of(error, sql))
+    }
+
+    pub fn describe(&self, sql: &str, declared: &[Option<DataType>]) -> Result<Described> {
+        let describe = || {
+            let described = shardlift_sql::describe(sql, declared, &self.scope);
+            described.map_err(|error| self.files().cause_of(error, sql))
+        };
+        describe().or_else(|error| match is_misfit(&error) {
+            true => {
+                self.files().start_over(Sampling::Whole);
+                describe()
+            }
+            false => Err(error),
+        })
     }
 
     pub fn files(&self) -> &Files {

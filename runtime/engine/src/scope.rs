@@ -8,19 +8,20 @@ use shardlift_sql::{Catalog, File, PreparedStatements, Relation};
 use shardlift_storage::tpch::{self, TpchTable};
 use shardlift_storage::{self as storage, Snapshot};
 
+use crate::caller::Caller;
 use crate::files::Files;
 use crate::{Error, Result};
 
 pub(crate) struct Scope {
     pub snapshot: Arc<Snapshot>,
-    pub prepared: Option<Arc<PreparedStatements>>,
+    pub caller: Arc<Caller>,
     search_path: Arc<[String]>,
     pub files: Files,
 }
 
 impl Scope {
-    pub fn new(snapshot: Arc<Snapshot>, search_path: Arc<[String]>) -> Self {
-        Self { snapshot, prepared: None, search_path, files: Files::default() }
+    pub fn new(snapshot: Arc<Snapshot>, search_path: Arc<[String]>, caller: Arc<Caller>) -> Self {
+        Self { snapshot, caller, search_path, files: Files::default() }
     }
 }
 
@@ -37,7 +38,7 @@ impl Catalog for Scope {
     }
 
     fn prepared_statements(&self) -> Option<&PreparedStatements> {
-        self.prepared.as_deref()
+        Some(&self.caller.prepared)
     }
 
     fn relation_names(&self) -> Vec<String> {

@@ -15,7 +15,7 @@ use crate::edit::Editor;
 use crate::planner::{Planner, query};
 use crate::settings::{self, Setting};
 use crate::work::{Tag, Work};
-use crate::{Column, Result, explain};
+use crate::{Column, DataType, Result, explain, users};
 
 /// What is left for the connection to do.
 pub(crate) enum Action {
@@ -35,11 +35,12 @@ pub(crate) enum Action {
 pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
     let settings = planner.settings;
     let plain = |tag| Editor::new(planner, Tag::Plain(tag));
-    match statement {
+    match users::authorize(&planner.caller().login.user, statement)? {
         Statement::Empty => Ok(Action::Configure("", settings.clone())),
         Statement::Query(query) => Ok(Action::Stream(columns_of(&query), planner.read(query)?)),
         Statement::Explain(explain) => explain::start(planner, *explain),
         Statement::Analyze(names) => edit(plain("ANALYZE"), |editor| editor.analyze(names)),
+        Statement::User(command) => users::start(planner, command).map(Action::Change),
         Statement::Control(control) => Ok(Action::Control(control)),
         Statement::Prepare(name, prepared) => Ok(Action::Prepare(name, prepared)),
         Statement::Deallocate(name) => Ok(Action::Deallocate(name)),
@@ -89,8 +90,21 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
         Statement::Set { name, value } => set("SET", settings, &name, value),
         Statement::Reset(Some(name)) => set("RESET", settings, &name, None),
         Statement::Reset(None) => Ok(Action::Configure("RESET", Settings::default())),
-        Statement::Show(name) => show(settings, name),
+        Statement::Show(name) => show(settings, name).map(Action::Print),
     }
+}
+
+/// The columns of the rows that a statement will give, if it gives any.
+pub(crate) fn columns(planner: &Planner, statement: Statement) -> Result<Option<Vec<Column>>> {
+    let text = |name: &str| Column { name: name.to_owned(), ty: DataType::Text };
+    Ok(match statement {
+        Statement::Query(query) => Some(columns_of(&query)),
+        Statement::Explain(_) => Some(vec![text(explain::HEADING)]),
+        Statement::Show(name) => {
+            Some(show(planner.settings, name)?.iter().map(|(name, _)| text(name)).collect())
+        }
+        _ => None,
+    })
 }
 
 fn columns_of(query: &Query) -> Vec<Column> {
@@ -134,12 +148,12 @@ fn set(tag: &'static str, old: &Settings, name: &str, value: Option<String>) -> 
     Ok(Action::Configure(tag, settings))
 }
 
-fn show(settings: &Settings, name: Option<String>) -> Result<Action> {
+fn show(settings: &Settings, name: Option<String>) -> Result<Vec<(&'static str, Vec<String>)>> {
     if let Some(name) = name {
         let setting = Setting::named(&name)?;
-        return Ok(Action::Print(vec![(setting.name, vec![(setting.show)(settings)])]));
+        return Ok(vec![(setting.name, vec![(setting.show)(settings)])]);
     }
     let all = settings::ALL.iter().map(|one| (one.name.to_owned(), (one.show)(settings)));
     let (names, values) = all.unzip();
-    Ok(Action::Print(vec![("name", names), ("setting", values)]))
+    Ok(vec![("name", names), ("setting", values)])
 }

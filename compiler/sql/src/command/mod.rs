@@ -16,28 +16,29 @@ mod inspect;
 mod prepare;
 mod rules;
 mod setting;
+mod user;
 mod write;
 
 pub use prepare::{Prepared, PreparedStatements, parameter_number};
 use shardlift_plan::{Error, Result, SqlState};
 use sqlparser::ast::Ident;
 use sqlparser::tokenizer::Token;
+pub use user::{UserCommand, UserOptions, discreet, without_password};
 
 use crate::binder::{Binder, Shared};
 use crate::error::{error, unknown_name, unsupported};
 use crate::query::Bound;
 use crate::syntax::{Syntax, offset};
-use crate::{Catalog, Query, Statement};
+use crate::{Query, Statement};
 
 /// Statements of other databases that sqlparser does not know.
 const LACKING: [&str; 3] = ["backup", "restore", "table"];
 
-pub fn bind(syntax: &mut Syntax, catalog: &dyn Catalog) -> Result<Statement> {
+pub fn bind(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
     while syntax.eat_token(Token::SemiColon) {}
     if *syntax.peek(0) == Token::EOF {
         return Ok(Statement::Empty);
     }
-    let shared = Shared::new(catalog, syntax.text);
     if syntax.eat("explain") { explain::explain(syntax, shared) } else { statement(syntax, shared) }
 }
 
@@ -50,6 +51,8 @@ fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
     }
     if let Some(control) = control::control(syntax)? {
         return Ok(Statement::Control(control));
+    } else if let Some(statement) = user::user(syntax)? {
+        return Ok(statement);
     }
     match () {
         _ if syntax.eat("insert") => insert::insert(syntax, shared),

@@ -50,14 +50,18 @@ impl<'t> Binder<'t, '_, '_> {
 
     pub(super) fn coalesce(&mut self, args: &[&'t ast::Expr]) -> Result<Expr> {
         let first_guard = self.level().guards.len();
-        let mut untyped = Vec::new();
+        let mut traits = Vec::new();
         for arg in args {
             let operand = self.operand(arg)?;
-            untyped.push(operand.untyped);
+            traits.push((operand.untyped, operand.parameter));
             self.level().guards.push(Guard { expr: operand.expr, test: is_null });
         }
-        let bound = self.level().guards.drain(first_guard..).zip(untyped);
-        let operands = bound.map(|(guard, untyped)| Operand { expr: guard.expr, untyped });
+        let bound = self.level().guards.drain(first_guard..).zip(traits);
+        let operands = bound.map(|(guard, (untyped, parameter))| Operand {
+            expr: guard.expr,
+            untyped,
+            parameter,
+        });
         let (args, ty) = unified("COALESCE", operands.collect())?;
         Ok(Expr::new(ExprKind::Coalesce, args, ty))
     }

@@ -125,7 +125,11 @@ impl<'t> Binder<'t, '_, '_> {
     }
 
     pub(super) fn field(&mut self, expr: &'t ast::Expr) -> Result<String> {
-        let field = self.operand(expr)?.expr;
+        let Operand { expr: field, parameter, .. } = self.operand(expr)?;
+        if parameter.is_some() {
+            // Its value is yet to come, and does not change the type of the result.
+            return Ok("second".into());
+        }
         let field = field.as_literal().and_then(|literal| literal.as_text()).map(String::from);
         field.ok_or_else(|| Error::unsupported("a date or time field that is not a string literal"))
     }

@@ -16,7 +16,7 @@ mod with;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use shardlift_plan::{Column, ColumnId, Error, Expr, Result, SqlState, Value};
+use shardlift_plan::{Column, ColumnId, Error, Expr, Result, SqlState};
 use sqlparser::ast::{self, SetExpr};
 pub use with::Cte;
 
@@ -39,7 +39,7 @@ pub struct Output {
     pub name: Arc<str>,
     pub column: Column,
     /// The string or NULL literal that it is, which a set operation or INSERT may yet give a type.
-    pub untyped: Option<Value>,
+    pub untyped: Option<Operand>,
     /// See [`Field::any_case`](crate::scope::Field::any_case).
     pub any_case: bool,
 }
@@ -50,7 +50,7 @@ impl Output {
     }
 
     pub fn operand(&self) -> Operand {
-        self.untyped.clone().map_or_else(|| Expr::from(self.column).into(), Operand::untyped)
+        self.untyped.clone().unwrap_or_else(|| Expr::from(self.column).into())
     }
 }
 

@@ -138,7 +138,9 @@ impl<'t> Binder<'t, '_, '_> {
         let (mut exprs, mut untyped) = (Vec::new(), Vec::new());
         for item in items {
             let operand = self.grouped_operand(item.value, &grouping)?;
-            untyped.push(operand.expr.as_literal().filter(|_| operand.untyped).cloned());
+            untyped.push(
+                (operand.untyped && operand.expr.as_literal().is_some()).then(|| operand.clone()),
+            );
             exprs.push(operand.expr);
         }
         let order = self.order(order, distinct, items, &grouping, &mut exprs)?;

@@ -162,6 +162,15 @@ impl<'a> Syntax<'a> {
         words.collect()
     }
 
+    /// Every `$1` and its like in the statement.
+    pub fn placeholders(&self) -> impl Iterator<Item = &str> {
+        let tokens = (0..).map(|index| &self.parser.token_at(index).token);
+        tokens.take_while(|token| **token != Token::EOF).filter_map(|token| match token {
+            Token::Placeholder(name) => Some(&**name),
+            _ => None,
+        })
+    }
+
     /// `(a, b, ...)`
     pub fn names(&mut self) -> Result<Vec<Ident>> {
         self.parse(|parser| parser.parse_parenthesized_column_list(IsOptional::Mandatory, false))

@@ -15,6 +15,7 @@ pub fn cast(operand: Operand, to: DataType) -> Result<Expr> {
     if operand.untyped && !to.element().unwrap_or(to).is_text() {
         return convert(operand, to);
     }
+    operand.infer(to);
     let from = operand.ty();
     build(operand.expr, to, true).ok_or_else(|| cannot_cast(from, to))
 }
@@ -67,6 +68,7 @@ pub fn is_assignable(from: DataType, to: DataType) -> bool {
 
 /// The operand as an expression of exactly the type `to`, which the caller knows to be allowed.
 pub fn convert(operand: Operand, to: DataType) -> Result<Expr> {
+    operand.infer(to);
     let from = operand.ty();
     match operand.expr.as_literal() {
         Some(Value::Text(text)) if operand.untyped && to != DataType::Text => {
@@ -100,6 +102,7 @@ fn cannot_cast(from: DataType, to: impl std::fmt::Display) -> Error {
 
 /// Goes by way of the text form, which shows every digit.
 fn unrounded(operand: Operand) -> Result<Expr> {
+    operand.infer(BARE_NUMERIC);
     let (from, untyped) = (operand.ty(), operand.untyped);
     let call = function::unrounded_cast(convert_alike(operand, DataType::Text)?, BARE_NUMERIC);
     let call = call.ok_or_else(|| cannot_cast(from, BARE_NUMERIC))?;

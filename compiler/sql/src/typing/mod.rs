@@ -6,6 +6,8 @@ mod compare;
 mod names;
 mod overload;
 
+use std::sync::{Arc, OnceLock};
+
 pub use arithmetic::{arithmetic, negate};
 pub use cast::{
     assign, cast, cast_to_bare_numeric, convert, convert_alike, folded, is_assignable, try_cast,
@@ -24,17 +26,24 @@ pub struct Operand {
     /// Whether it is a string or NULL literal, which takes its type from its place. Until then it
     /// is TEXT.
     pub untyped: bool,
+    /// The type of the parameter that it stands for, in a statement that is only described.
+    pub parameter: Option<Arc<OnceLock<DataType>>>,
 }
 
 impl From<Expr> for Operand {
     fn from(expr: Expr) -> Self {
-        Self { expr, untyped: false }
+        Self { expr, untyped: false, parameter: None }
     }
 }
 
 impl Operand {
     pub fn untyped(value: Value) -> Self {
-        Self { expr: Expr::literal(value, DataType::Text), untyped: true }
+        Self { expr: Expr::literal(value, DataType::Text), untyped: true, parameter: None }
+    }
+
+    /// Gives a parameter that has no type yet the one that its place wants.
+    fn infer(&self, ty: DataType) {
+        self.parameter.iter().for_each(|own| _ = own.set(ty));
     }
 
     pub fn ty(&self) -> DataType {
@@ -48,6 +57,7 @@ impl Operand {
 
     /// Reads an untyped literal as a value of the kind of `ty`, whatever its length or scale.
     pub fn typed_like(self, ty: DataType) -> Result<Expr> {
+        self.infer(ty);
         let Some(value) = self.expr.as_literal().filter(|_| self.untyped) else {
             return Ok(self.expr);
         };

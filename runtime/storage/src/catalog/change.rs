@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use shardlift_plan::{Error, RelationName, Result, SqlState, TableDefinition, ViewDefinition};
+use shardlift_plan::{
+    Account, Error, RelationName, Result, SqlState, TableDefinition, ViewDefinition,
+};
 
 use super::compaction::Moves;
 use super::contents::{Contents, Segment};
@@ -25,6 +27,8 @@ pub(super) enum Step {
     DropSchema(Arc<str>),
     CreateTable(Arc<TableDefinition>, Arc<Lineage>),
     CreateView(Arc<ViewDefinition>),
+    /// A user's account as the transaction saw it, and from now on.
+    Account(Arc<str>, Option<Account>, Option<Account>),
     Drop(Seen),
     ConfirmUnused(RelationName),
     Redefine(Seen, Arc<TableDefinition>),
@@ -55,6 +59,11 @@ impl Change {
 
     pub fn drop_schema(name: &str) -> Self {
         Self(Step::DropSchema(name.into()))
+    }
+
+    /// Creates, alters or drops a user.
+    pub fn account(name: &str, old: Option<Account>, new: Option<Account>) -> Self {
+        Self(Step::Account(name.into(), old, new))
     }
 
     pub fn create_view(view: ViewDefinition) -> Self {
@@ -163,6 +172,7 @@ impl Snapshot {
             Step::DropSchema(name) => self.drop_schema(name),
             Step::CreateTable(definition, lineage) => self.create_table(definition, lineage),
             Step::CreateView(view) => self.create_view(view),
+            Step::Account(name, old, new) => self.set_account(name, old.as_ref(), new.clone()),
             Step::Drop(seen) => self.drop(seen),
             Step::ConfirmUnused(name) => self.confirm_unused(name),
             Step::Redefine(seen, definition) => self.redefine(seen, definition),
@@ -177,6 +187,25 @@ impl Snapshot {
         if let Some(table) = table.filter(|table| Arc::ptr_eq(&table.definition, definition)) {
             StoredTable::make_mut(table)?.contents_mut().statistics.take_estimates(fresh);
         }
+        Ok(())
+    }
+
+    fn set_account(
+        &mut self,
+        name: &Arc<str>,
+        old: Option<&Account>,
+        new: Option<Account>,
+    ) -> Result<()> {
+        if self.accounts.get(name) != old {
+            let message =
+                format!("could not serialize access due to a concurrent change to user \"{name}\"");
+            return Err(Error::new(SqlState::SERIALIZATION_FAILURE, message));
+        }
+        let accounts = Arc::make_mut(&mut self.accounts);
+        match new {
+            Some(account) => accounts.insert(name.clone(), account),
+            None => accounts.remove(name),
+        };
         Ok(())
     }
 

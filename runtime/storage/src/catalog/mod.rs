@@ -146,6 +146,7 @@ impl Catalog {
             next_table: self.next_table.load(Relaxed),
             schemas: snapshot.schemas.iter().cloned().collect(),
             relations: snapshot.names.len(),
+            accounts: snapshot.accounts.clone(),
         }
     }
 }

@@ -14,7 +14,7 @@ use shardlift_plan::{Error, RelationName, Result, TableDefinition, TableId, View
 use super::contents::{Contents, Entries, Segment};
 use super::file::{CatalogFile, Edit};
 use super::pin::{Lineage, Piece, Shared};
-use super::snapshot::{Named, Relation, Snapshot};
+use super::snapshot::{Accounts, Named, Relation, Snapshot};
 use super::table::StoredTable;
 use crate::piece::{Bytes, PieceId};
 use crate::statistics::{Facts, Statistics};
@@ -40,6 +40,8 @@ pub struct Root {
     pub schemas: Vec<Arc<str>>,
     /// So that the loss of a whole record is noticed.
     pub relations: usize,
+    #[serde(default)]
+    pub accounts: Arc<Accounts>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -104,7 +106,8 @@ pub(super) fn load_snapshot(
     shared: &Arc<Shared>,
 ) -> Result<Snapshot> {
     let schemas = root.schemas.iter().cloned().collect();
-    let mut snapshot = Snapshot { version: root.version, schemas, ..Snapshot::default() };
+    let (version, accounts) = (root.version, root.accounts.clone());
+    let mut snapshot = Snapshot { version, schemas, accounts, ..Snapshot::default() };
     for (_, record) in file.scan(RELATIONS)? {
         let (name, named) = match from_json(file, &record)? {
             RelationRecord::View(view) => (view.name.clone(), Named::View(view)),

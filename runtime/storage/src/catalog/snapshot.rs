@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use shardlift_plan::{Error, RelationName, Result, TableId, ViewDefinition};
+use shardlift_plan::{Account, Error, RelationName, Result, TableId, ViewDefinition};
 
 use super::table::StoredTable;
+
+/// By the names of their users.
+pub type Accounts = BTreeMap<Arc<str>, Account>;
 
 /// Holding it keeps all its data.
 #[derive(Clone, Default)]
@@ -13,6 +16,7 @@ pub struct Snapshot {
     /// Counts the database's commits.
     pub(super) version: u64,
     pub(super) schemas: BTreeSet<Arc<str>>,
+    pub(super) accounts: Arc<Accounts>,
     pub(super) names: BTreeMap<Arc<RelationName>, Named>,
     pub(super) tables: BTreeMap<TableId, Arc<StoredTable>>,
 }
@@ -32,6 +36,14 @@ pub enum Relation<'a> {
 impl Snapshot {
     pub fn has_schema(&self, name: &str) -> bool {
         self.schemas.contains(name)
+    }
+
+    pub fn schemas(&self) -> impl Iterator<Item = &str> {
+        self.schemas.iter().map(|name| &**name)
+    }
+
+    pub fn accounts(&self) -> &Accounts {
+        &self.accounts
     }
 
     pub fn relation(&self, name: &RelationName) -> Option<Relation<'_>> {
