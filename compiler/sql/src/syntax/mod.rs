@@ -30,6 +30,7 @@ const LOW_TREE: usize = 200;
 /// Calls `read` at the first token of `text`, on a stack that suffices for its syntax tree.
 pub fn read<T>(text: &str, read: impl FnOnce(&mut Syntax) -> Result<T>) -> Result<T> {
     let tokens = parentheses::respell(conveniences::respell(tokens::tokenize(text)?));
+    tokens::check_nesting(&tokens)?;
     let height = tokens::height(&tokens)?;
     let run = || read(&mut Syntax::new(text, tokens));
     // Only the pages that get touched cost memory.

@@ -120,6 +120,30 @@ pub fn height(tokens: &[TokenWithSpan]) -> Result<usize> {
     if height > MAX_HEIGHT { Err(too_deep()) } else { Ok(height) }
 }
 
+/// Refuses the nesting that the parser does not count. It recurses without a limit through
+/// `a JOIN b JOIN c ...`, and takes one `NOT` too many for a name.
+pub fn check_nesting(tokens: &[TokenWithSpan]) -> Result<()> {
+    // The joins so far of the queries that are open, and how many there were at each parenthesis.
+    let (mut joins, mut outer, mut negations, mut before) = (0, Vec::new(), 0, None);
+    for token in tokens {
+        match (&token.token, before, word(token)) {
+            (Token::LParen, ..) => outer.push(joins),
+            (Token::RParen, ..) => joins = outer.pop().unwrap_or(0),
+            (_, _, Some("join")) => joins += 1,
+            (_, Some("union" | "intersect" | "except" | "all" | "distinct"), Some("select")) => {
+                joins = outer.last().copied().unwrap_or(0);
+            }
+            _ => {}
+        }
+        before = word(token);
+        negations = if before == Some("not") { negations + 1 } else { 0 };
+        if joins.max(negations) >= MAX_DEPTH {
+            return Err(too_deep().at(super::offset(token.span)));
+        }
+    }
+    Ok(())
+}
+
 /// Takes out a clause that sqlparser does not know: the tokens outside all parentheses whose
 /// number `length` gives at the first of them.
 pub fn extract_clause(
