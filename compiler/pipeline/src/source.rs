@@ -104,6 +104,12 @@ impl Morsels {
         matches!(self.kind, Kind::Kept(Product::Sorted(_)))
     }
 
+    /// The share of the morsels that drivers have taken, unless the host feeds them.
+    pub fn taken(&self) -> Option<f64> {
+        self.count()
+            .map(|count| ((self.next.load(Relaxed) + 1) as f64 / (count + 1) as f64).min(1.0))
+    }
+
     fn take(&self) -> Option<usize> {
         Some(self.next.fetch_add(1, Relaxed)).filter(|&morsel| Some(morsel) < self.count())
     }

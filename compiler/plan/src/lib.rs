@@ -10,6 +10,7 @@ mod files;
 mod fragment;
 mod operator;
 mod plan;
+mod resources;
 mod settings;
 mod table;
 mod tree;
@@ -31,7 +32,8 @@ pub use operator::{
     SortKey, Source,
 };
 pub use plan::{Actual, Estimate, Notes, Plan};
-pub use settings::{AggregatePhases, ExplainMode, JoinDistribution, Schedule, Settings};
+pub use resources::{Allotment, DEFAULT_GROUP, ResourceGroup};
+pub use settings::{AggregatePhases, ExplainMode, JoinDistribution, Schedule, Settings, Timeout};
 pub use table::{ColumnDef, ColumnStats, Distribution, Table, TableId, TableStats};
 pub use tree::MAX_DEPTH;
 pub use types::{Bounds, DataType, Element, MAX_PRECISION, power_of_ten};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::tree::{Tree, sent_flat};
-use crate::{Column, Expr, FrameBound, Join, JoinKind, Operator};
+use crate::{Column, Exchange, Expr, FrameBound, Join, JoinKind, Operator};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -110,6 +110,23 @@ impl Plan {
                 self.inputs[0].for_each_output(visit);
             }
         }
+    }
+
+    /// The bytes that the operator is thought to hold, over all nodes, if it holds any.
+    pub fn estimated_bytes(&self) -> Option<f64> {
+        /// A hash table's or a sort's bytes per row, beside the columns.
+        const ROW_OVERHEAD: f64 = 16.0;
+        /// An exchange's buffers, roughly.
+        const EXCHANGE_MEMORY: f64 = (2 << 20) as f64;
+        let held = match &self.operator {
+            Operator::Join(_) => self.inputs[1].estimate,
+            Operator::Aggregate(_) | Operator::Sort(_) | Operator::Window(_) => self.estimate,
+            Operator::Exchange(Exchange::Gather { .. }) => return None,
+            Operator::Scan(_) => self.inputs.first()?.estimate,
+            Operator::Exchange(_) => return Some(EXCHANGE_MEMORY),
+            _ => return None,
+        };
+        Some(held.rows * (held.width + ROW_OVERHEAD))
     }
 
     /// How often it reads the working table of a recursion around it.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::DEFAULT_SCHEMA;
+use crate::{Allotment, DEFAULT_GROUP, DEFAULT_SCHEMA, ResourceGroup};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
@@ -22,6 +22,14 @@ pub struct Settings {
     /// Bytes that may wait at one receiver for each sender.
     pub exchange_buffer: u64,
     pub statement_timeout: Option<Duration>,
+    /// How long a query's next rows may go unread.
+    pub stalled_reader_timeout: Timeout,
+    /// How long a transaction block may wait for its next statement.
+    pub idle_in_transaction_session_timeout: Timeout,
+    /// The group that the session has asked for.
+    pub resource_group: Arc<str>,
+    /// Of the group that the statement really runs in. The coordinator sets it when it deploys.
+    pub allotment: Allotment,
     /// The most rows that a kernel sees at once. Tests make it tiny to reach every boundary.
     pub batch_rows: usize,
     /// Whether pipelines are compiled as for many rows, however few they have. Tests need that to
@@ -49,12 +57,25 @@ impl Default for Settings {
             code_cache: true,
             exchange_buffer: 4 << 20,
             statement_timeout: None,
+            stalled_reader_timeout: Timeout::Auto,
+            idle_in_transaction_session_timeout: Timeout::Auto,
+            resource_group: DEFAULT_GROUP.into(),
+            allotment: ResourceGroup::new(DEFAULT_GROUP).allotment,
             batch_rows: Self::MAX_BATCH_ROWS,
             assume_many_rows: false,
             max_drivers: usize::MAX,
             search_path: Arc::new([DEFAULT_SCHEMA.to_owned()]),
         }
     }
+}
+
+/// How long a session may hold on to something without using it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Timeout {
+    /// Depends on whose session it is.
+    Auto,
+    Never,
+    After(Duration),
 }
 
 /// How a join's inputs meet, wherever that way is legal.

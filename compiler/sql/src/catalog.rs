@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use shardlift_builtins::function::Host;
 use shardlift_plan::{
-    ColumnDef, DEFAULT_SCHEMA, FileRequest, RelationName, Result, Source, TableDefinition,
-    ViewDefinition,
+    ColumnDef, DEFAULT_SCHEMA, DataType, FileRequest, RelationName, Result, Source,
+    TableDefinition, Value, ViewDefinition,
 };
 
 use crate::PreparedStatements;
@@ -38,6 +38,11 @@ pub trait Catalog {
         None
     }
 
+    /// Asked for a name that no table or view has. It is made anew for each statement.
+    fn virtual_table(&self, _schema: Option<&str>, _name: &str) -> Result<Option<VirtualTable>> {
+        Ok(None)
+    }
+
     /// What `FROM 'path'`, `read_csv` and its kin, and COPY read.
     fn file(&self, request: &FileRequest) -> Result<File>;
 }
@@ -52,6 +57,13 @@ pub enum Relation {
 pub struct File {
     pub source: Source,
     pub columns: Vec<ColumnDef>,
+}
+
+/// Rows that the coordinator makes, such as those of a system view.
+#[derive(Clone, Debug)]
+pub struct VirtualTable {
+    pub columns: Vec<(String, DataType)>,
+    pub rows: Vec<Vec<Value>>,
 }
 
 impl Relation {

@@ -23,8 +23,11 @@ mod syntax;
 mod tests;
 mod typing;
 
-pub use catalog::{Catalog, File, Relation};
-pub use command::{Prepared, PreparedStatements, UserCommand, UserOptions, without_password};
+pub use catalog::{Catalog, File, Relation, VirtualTable};
+pub use command::{
+    GroupCommand, GroupEdit, Prepared, PreparedStatements, UserCommand, UserOptions,
+    without_password,
+};
 pub use parameters::{Argument, Described, bind_with, describe};
 use shardlift_plan::Result;
 pub use split::split;

@@ -29,7 +29,7 @@ pub struct Names<'a> {
 }
 
 /// The schema that a name gives, if any.
-fn schema_of(name: &ObjectName) -> Option<&str> {
+pub fn schema_of(name: &ObjectName) -> Option<&str> {
     let [schema, _] = &name.0[..] else { return None };
     schema.as_ident().map(|schema| &*schema.value)
 }

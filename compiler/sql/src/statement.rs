@@ -6,7 +6,7 @@ use shardlift_plan::{
     Column, ColumnIds, FileOption, Plan, RelationName, TableDefinition, ViewDefinition,
 };
 
-use crate::{Prepared, UserCommand};
+use crate::{GroupCommand, Prepared, UserCommand};
 
 /// The binder resolves the names of tables and views. Whether a new name is free, and whether a
 /// schema exists, is for whoever changes the catalog to check.
@@ -77,6 +77,10 @@ pub enum Statement {
     Explain(Box<Explain>),
     /// Renews the estimates of these tables, or of all.
     Analyze(Option<Vec<RelationName>>),
+    ResourceGroup(GroupCommand),
+    /// Cancels the statements whose ids are the query's one column, a BIGINT. Its result has a
+    /// BOOLEAN in that column's place.
+    Cancel(Query),
 }
 
 #[derive(Clone, Debug)]
@@ -103,7 +107,7 @@ impl Statement {
             self,
             Write(_) | Import(_) | Analyze(_) | Truncate(_) | LoadTpch { .. } | AlterTable(_)
         ) || matches!(self, CreateTable(_) | CreateView { .. } | CreateSchema { .. })
-            || matches!(self, Drop { .. } | DropSchemas { .. } | User(_))
+            || matches!(self, Drop { .. } | DropSchemas { .. } | User(_) | ResourceGroup(_))
     }
 }
 

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use shardlift_plan::Settings;
 use shardlift_sql::Statement;
 use shardlift_storage::Mark;
 
 use crate::database::Engine;
+use crate::session::Session;
 use crate::transaction::Transaction;
 use crate::{Error, Result, SqlState};
 
@@ -16,9 +19,23 @@ pub(crate) struct Block {
     transaction: Option<Transaction>,
     /// What a ROLLBACK goes back to.
     pub first_settings: Settings,
-    savepoints: Vec<(String, Mark, Settings)>,
+    savepoints: Savepoints,
     is_read_only: bool,
     pub failed: Failed,
+    /// Has the transaction and the savepoints between two statements.
+    resting: Option<Arc<Resting>>,
+    /// Whether they were dropped there.
+    was_dropped: bool,
+}
+
+type Savepoints = Vec<(String, Mark, Settings)>;
+
+/// What keeps an idle block's snapshot alive, where the timer can drop it.
+pub(crate) struct Resting {
+    held: Mutex<Option<(Option<Transaction>, Savepoints)>>,
+    session: Arc<Session>,
+    longest: Duration,
+    failed: Failed,
 }
 
 /// Whether a statement of a block has failed. A query's rows fail after their statement has
@@ -33,12 +50,43 @@ pub(crate) enum Permit {
     Reading,
     /// Only those that end the failed block or go back to a savepoint.
     Recovery,
+    /// The same, because the block was idle for too long.
+    Expired,
 }
 
 impl Block {
     pub fn new(settings: &Settings, is_read_only: bool) -> Self {
         let (first_settings, failed) = (settings.clone(), Failed::default());
-        Self { transaction: None, first_settings, savepoints: Vec::new(), is_read_only, failed }
+        Self {
+            transaction: None,
+            first_settings,
+            savepoints: Vec::new(),
+            is_read_only,
+            failed,
+            resting: None,
+            was_dropped: false,
+        }
+    }
+
+    /// After a statement: lets the block expire if `session` stays idle for `longest`.
+    pub fn rest(&mut self, session: &Arc<Session>, longest: Duration) -> &Arc<Resting> {
+        let held =
+            Mutex::new(Some((self.transaction.take(), std::mem::take(&mut self.savepoints))));
+        let (session, failed) = (session.clone(), self.failed.clone());
+        self.resting.insert(Arc::new(Resting { held, session, longest, failed }))
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.was_dropped || self.resting.as_ref().is_some_and(|it| it.held.lock().is_none())
+    }
+
+    /// Before a statement.
+    pub fn wake(&mut self) {
+        match self.resting.take().map(|resting| resting.held.lock().take()) {
+            Some(Some(held)) => (self.transaction, self.savepoints) = held,
+            Some(None) => self.was_dropped = true,
+            None => {}
+        }
     }
 
     pub fn transaction(&mut self, engine: &Engine) -> &mut Transaction {
@@ -51,6 +99,7 @@ impl Block {
 
     pub fn permit(&self) -> Permit {
         match (self.failed.get(), self.is_read_only) {
+            _ if self.has_expired() => Permit::Expired,
             (true, _) => Permit::Recovery,
             (false, true) => Permit::Reading,
             (false, false) => Permit::All,
@@ -87,6 +136,21 @@ impl Block {
     }
 }
 
+impl Resting {
+    pub fn expire_if_overdue(&self, now: Instant) {
+        if self.session.idle_time(now) >= self.longest {
+            // Under the lock, so that no statement finds the block neither alive nor failed.
+            self.held.lock().take().inspect(|_| self.failed.set());
+        }
+    }
+}
+
+pub(crate) fn expired() -> Error {
+    let message = "the transaction was rolled back because it was idle for too long";
+    Error::new(SqlState::IDLE_TRANSACTION_TIMEOUT, message)
+        .with_hint("Use ROLLBACK. The limit is idle_in_transaction_session_timeout.")
+}
+
 impl Failed {
     pub fn get(&self) -> bool {
         self.0.load(Relaxed)
@@ -110,6 +174,7 @@ impl Permit {
             (_, Ok(end @ Statement::Control(Commit | Rollback | RollbackTo(_)))) => Ok(end),
             (_, Ok(Statement::Empty)) => Ok(Statement::Empty),
             (_, Err(error)) if error.code() == SqlState::SYNTAX_ERROR => Err(error),
+            (Self::Expired, _) => Err(expired()),
             (Self::Recovery, _) => {
                 let message = "current transaction is aborted, commands ignored until end of transaction block";
                 Err(Error::new(SqlState::FAILED_TRANSACTION, message).with_hint("Use ROLLBACK."))

@@ -1,6 +1,7 @@
 //! A session, which runs statements.
 
 mod parameters;
+mod watch;
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -11,14 +12,17 @@ use shardlift_plan::{Settings, User};
 use shardlift_sql::Control;
 use shardlift_storage::{Sampling, Snapshot, Turn, is_misfit};
 
-use crate::block::{Block, Permit};
+use crate::block::{self, Block, Permit};
 use crate::caller::Caller;
 use crate::database::Engine;
 use crate::planner::{Listed, Planner};
+use crate::session::Session;
 use crate::statement::{self, Action};
 use crate::transaction::Transaction;
 use crate::wait::Deadline;
-use crate::{Database, Done, Error, Login, Metrics, Response, Result, Rows, SqlState, export};
+use crate::{
+    Database, Done, Error, Login, Metrics, Response, Result, Rows, SqlState, export, system,
+};
 
 /// Dropping it rolls back its open transaction.
 pub struct Connection {
@@ -26,6 +30,7 @@ pub struct Connection {
     settings: Settings,
     caller: Arc<Caller>,
     block: Option<Block>,
+    session: Arc<Session>,
 }
 
 /// Where a session stands.
@@ -52,9 +57,11 @@ pub enum Stage {
 }
 
 impl Connection {
-    pub(crate) fn new(database: Database, login: Login) -> Self {
+    pub(crate) fn new(database: Database, login: Login, is_client: bool) -> Self {
+        let id = database.engine().registry.new_session_id();
+        let session = Arc::new(Session::new(id, login.user.name.clone(), is_client));
         let caller = Arc::new(Caller::new(login));
-        Self { database, settings: Settings::default(), caller, block: None }
+        Self { database, settings: Settings::default(), caller, block: None, session }
     }
 
     /// With the role that it had at the last statement.
@@ -72,24 +79,25 @@ impl Connection {
 
     /// Runs one statement. An error's position is a byte offset in `sql`.
     pub fn execute(&mut self, sql: &str) -> Result<Response> {
+        let outcome = self.watched(sql, false, |this, deadline| this.run(sql, deadline));
+        outcome.inspect_err(|_| self.fail_block())
+    }
+
+    fn run(&mut self, sql: &str, deadline: &Deadline) -> Result<Response> {
         let (database, mut may_repeat) = (self.database.clone(), false);
         let mut sampling = Sampling::Start;
-        let mut outcome = self.attempt(sql, sampling, None, &mut may_repeat);
+        let mut outcome = self.attempt(sql, sampling, None, deadline, &mut may_repeat);
         if outcome.as_ref().is_err_and(is_misfit) {
             sampling = Sampling::Whole;
-            outcome = self.attempt(sql, sampling, None, &mut may_repeat);
+            outcome = self.attempt(sql, sampling, None, deadline, &mut may_repeat);
         }
         if may_repeat {
             // It has seen nothing that it must stay true to, so it need not fail for having lost a
             // race. This time nobody can commit in between.
-            outcome = self.attempt(
-                sql,
-                sampling,
-                Some(database.engine().catalog.turn()),
-                &mut may_repeat,
-            );
+            let turn = deadline.turn(&database.engine().catalog)?;
+            outcome = self.attempt(sql, sampling, Some(turn), deadline, &mut may_repeat);
         }
-        outcome.inspect_err(|_| self.fail_block())
+        outcome
     }
 
     /// Marks the open transaction block as failed, as an error in one of its statements does.
@@ -106,11 +114,10 @@ impl Connection {
         sql: &str,
         sampling: Sampling,
         turn: Option<Turn>,
+        deadline: &Deadline,
         may_repeat: &mut MayRepeat,
     ) -> Result<Response> {
-        self.renew_login()?;
-        let (database, deadline) =
-            (self.database.clone(), Deadline::after(self.settings.statement_timeout));
+        let database = self.database.clone();
         let (engine, mut alone) = (database.engine(), None);
         let permit = self.block.as_ref().map_or(Permit::All, Block::permit);
         let transaction = match &mut self.block {
@@ -143,6 +150,11 @@ impl Connection {
                 return explained(Response::Rows(Rows::streamed(
                     columns, metrics, run, deadline, database, failed,
                 )));
+            }
+            Action::Cancel(columns, run) => {
+                let ids = Rows::streamed(columns, metrics, run, deadline, database.clone(), None);
+                let answers = system::cancel(ids, self.user(), &engine.registry)?;
+                return explained(Response::Rows(answers));
             }
             Action::Print(texts) => {
                 return explained(Response::Rows(Rows::of_text(texts, metrics)));
@@ -193,7 +205,7 @@ impl Connection {
     fn control(
         &mut self,
         control: Control,
-        deadline: Deadline,
+        deadline: &Deadline,
     ) -> Result<(&'static str, Option<&'static str>)> {
         const NO_BLOCK: Option<&str> = Some("there is no transaction in progress");
         let tag = match (control, &mut self.block) {
@@ -209,6 +221,9 @@ impl Connection {
             (_, None) => {
                 let message = "savepoints can only be used in transaction blocks";
                 return Err(Error::new(SqlState::NO_TRANSACTION, message));
+            }
+            (Control::Commit, Some(block)) if block.has_expired() => {
+                return self.end(false, deadline).and(Err(block::expired()));
             }
             (Control::Commit, Some(block)) if !block.failed.get() => {
                 self.end(true, deadline).map(|()| "COMMIT")?
@@ -230,7 +245,7 @@ impl Connection {
     }
 
     /// The block is over even if its commit fails.
-    fn end(&mut self, commits: bool, deadline: Deadline) -> Result<()> {
+    fn end(&mut self, commits: bool, deadline: &Deadline) -> Result<()> {
         let Some(block) = self.block.take() else { return Ok(()) };
         let settings = std::mem::replace(&mut self.settings, block.first_settings.clone());
         if let Some(transaction) = block.into_transaction().filter(|_| commits) {
@@ -250,11 +265,12 @@ impl Connection {
 
     /// Prints one statement at `stage`, without running it.
     pub fn compile(&mut self, sql: &str, stage: Stage) -> Result<String> {
-        let deadline = Deadline::after(self.settings.statement_timeout);
         let list = move |planner: &Planner, sql: &str| planner.list(planner.bind(sql)?, stage);
         let reports = match self.inspect(sql, list)? {
             Listed::Here(text) => return Ok(text),
-            Listed::OnNodes(run) => deadline.wait(run.finish())?,
+            Listed::OnNodes(mut run) => {
+                self.watched(sql, true, |_, deadline| deadline.wait(run.finish()))?
+            }
         };
         let mut listings: Vec<_> = reports.into_iter().flat_map(|report| report.listings).collect();
         listings.sort();
@@ -272,12 +288,12 @@ impl Connection {
         sql: &str,
         work: impl FnOnce(&Planner, &str) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.renew_login()?;
-        let (engine, deadline) =
-            (self.database.engine(), Deadline::after(self.settings.statement_timeout));
-        let own = self.block.as_mut().map(|block| block.transaction(engine).snapshot().clone());
-        let snapshot = own.unwrap_or_else(|| engine.catalog.snapshot());
-        Ok(plan(engine, &self.settings, &self.caller, &snapshot, sql, deadline, work)?.0)
+        self.watched(sql, true, |this, deadline| {
+            let engine = this.database.engine();
+            let own = this.block.as_mut().map(|block| block.transaction(engine).snapshot().clone());
+            let snapshot = own.unwrap_or_else(|| engine.catalog.snapshot());
+            Ok(plan(engine, &this.settings, &this.caller, &snapshot, sql, deadline, work)?.0)
+        })
     }
 }
 
@@ -287,14 +303,15 @@ fn plan<T: Send + 'static>(
     caller: &Arc<Caller>,
     snapshot: &Arc<Snapshot>,
     sql: &str,
-    deadline: Deadline,
+    deadline: &Deadline,
     work: impl FnOnce(&Planner, &str) -> Result<T> + Send + 'static,
 ) -> Result<(T, Metrics)> {
     let (snapshot, settings, sql) = (snapshot.clone(), settings.clone(), sql.to_owned());
-    let caller = caller.clone();
+    let (caller, activity) = (caller.clone(), deadline.activity().cloned());
     engine.on_worker(deadline, move |engine| {
         let start = Instant::now();
-        let outcome = work(&Planner::for_caller(engine, &settings, snapshot, caller), &sql)?;
+        let planner = Planner::for_caller(engine, &settings, snapshot, caller);
+        let outcome = work(&planner.on_behalf_of(activity), &sql)?;
         Ok((outcome, Metrics { planning_time: start.elapsed(), ..Metrics::default() }))
     })
 }

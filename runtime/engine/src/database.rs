@@ -8,7 +8,9 @@ use std::thread::JoinHandle;
 use shardlift_node::{Cluster, Node};
 use shardlift_storage::{Catalog, FileAccess};
 
+use crate::admission::Admission;
 use crate::local_nodes::LocalNodes;
+use crate::registry::Registry;
 use crate::upkeep::Upkeep;
 use crate::wait::Deadline;
 use crate::{Connection, Error, Login, Options, Result, SqlState, reshard, upkeep};
@@ -19,7 +21,7 @@ pub struct Database(Arc<Open>);
 
 struct Open {
     engine: Arc<Engine>,
-    upkeep: Option<JoinHandle<()>>,
+    threads: Vec<JoinHandle<()>>,
 }
 
 pub(crate) struct Engine {
@@ -27,6 +29,8 @@ pub(crate) struct Engine {
     pub catalog: Catalog,
     pub file_access: FileAccess,
     pub upkeep: Arc<Upkeep>,
+    pub admission: Arc<Admission>,
+    pub registry: Arc<Registry>,
     /// Whether a write was started, and so may have left files.
     pub has_written: AtomicBool,
     local_nodes: Option<LocalNodes>,
@@ -61,23 +65,33 @@ impl Database {
                 return Err(Error::new(SqlState::INVALID_PARAMETER, message));
             }
         };
-        let (cluster, upkeep, has_written) = (Cluster::new(node), Arc::default(), false.into());
-        let engine =
-            Arc::new(Engine { cluster, catalog, file_access, upkeep, has_written, local_nodes });
-        let upkeep = Some(upkeep::start(&engine)?);
-        let database = Self(Arc::new(Open { engine, upkeep }));
+        let (memory, workers) = (node.executor().memory_limit(), node.executor().pool().threads());
+        let engine = Arc::new(Engine {
+            cluster: Cluster::new(node),
+            catalog,
+            file_access,
+            upkeep: Arc::default(),
+            admission: Arc::new(Admission::new(memory, workers)),
+            registry: Arc::default(),
+            has_written: false.into(),
+            local_nodes,
+        });
+        let mut open = Open { threads: vec![upkeep::start(&engine)?], engine };
+        open.threads.push(open.engine.registry.start_timer()?);
+        let database = Self(Arc::new(open));
         reshard::all(database.engine())?;
         Ok(database)
     }
 
     /// A session with settings and transactions of its own, as the built-in administrator.
     pub fn connect(&self) -> Connection {
-        self.connect_as(Login::administrator())
+        Connection::new(self.clone(), Login::administrator(), false)
     }
 
-    /// A session with the rights of a user.
+    /// A session for a client, with the rights of a user. By default it times out if it leaves
+    /// rows unread or a transaction open.
     pub fn connect_as(&self, login: Login) -> Connection {
-        Connection::new(self.clone(), login)
+        Connection::new(self.clone(), login, true)
     }
 
     /// The names and process ids of the nodes that run as child processes.
@@ -95,7 +109,7 @@ impl Engine {
     /// thread has, and turns a panic into an error.
     pub fn on_worker<T: Send + 'static>(
         self: &Arc<Self>,
-        deadline: Deadline,
+        deadline: &Deadline,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let engine = self.clone();
@@ -110,7 +124,8 @@ impl Engine {
 impl Drop for Open {
     fn drop(&mut self) {
         self.engine.upkeep.close();
-        _ = self.upkeep.take().map(JoinHandle::join);
+        self.engine.registry.stop_timer();
+        self.threads.drain(..).for_each(|thread| _ = thread.join());
     }
 }
 

@@ -80,7 +80,7 @@ impl Probe {
         self,
         response: Response,
         engine: &Arc<Engine>,
-        deadline: Deadline,
+        deadline: &Deadline,
     ) -> Result<Response> {
         let metrics = match response {
             Response::Rows(mut rows) => {

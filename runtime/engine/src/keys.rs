@@ -22,7 +22,7 @@ pub(crate) fn check(
     draft: &Draft,
     id: TableId,
     settings: &Settings,
-    deadline: Deadline,
+    deadline: &Deadline,
 ) -> Result<()> {
     // The transaction may have dropped the table since.
     let Ok(table) = draft.snapshot().table(id) else { return Ok(()) };
@@ -36,7 +36,10 @@ pub(crate) fn check(
     for key in table.definition().keys() {
         let query = repeated(table.table(), &key.columns, only_among.as_deref());
         let (snapshot, settings) = (snapshot.clone(), settings.clone());
-        let start = move |engine: &Engine| Planner::new(engine, &settings, snapshot).read(query);
+        let activity = deadline.activity().cloned();
+        let start = move |engine: &Engine| {
+            Planner::new(engine, &settings, snapshot).on_behalf_of(activity).read(query)
+        };
         let mut run = engine.on_worker(deadline, start)?;
         while let Some(batch) = deadline.wait(run.fetch())? {
             if batch.num_rows() > 0 {

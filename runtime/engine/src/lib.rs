@@ -17,6 +17,8 @@
 //! hands its fragments to the nodes. It must not know how a fragment runs, or how a result is
 //! laid out for a person.
 
+mod activity;
+mod admission;
 mod block;
 mod caller;
 mod connection;
@@ -25,16 +27,20 @@ mod edit;
 mod explain;
 mod export;
 mod files;
+mod groups;
 mod keys;
 mod local_nodes;
 mod options;
 mod planner;
+mod registry;
 mod reshard;
 mod response;
 mod scope;
 mod search_path;
+mod session;
 mod settings;
 mod statement;
+mod system;
 mod transaction;
 mod units;
 mod upkeep;
@@ -47,6 +53,7 @@ pub use database::Database;
 pub use local_nodes::serve_if_local_node;
 pub use options::Options;
 pub use response::{Column, Done, Metrics, Response, Rows};
+pub use session::SessionHandle;
 pub use shardlift_builtins::text_form::split_array;
 pub use shardlift_plan::{DEFAULT_USER, DataType, Error, Result, Role, SqlState, User};
 pub use shardlift_sql::{Argument, split, without_password};

@@ -7,13 +7,15 @@ use std::time::Instant;
 
 use shardlift_node::execute::Listing;
 use shardlift_node::{Purpose, Run, Tables};
-use shardlift_optimizer::{self as optimizer, Context, Evaluator, Target};
+use shardlift_optimizer::{self as optimizer, Context, Evaluator, Statistics, Target};
 use shardlift_plan::{
     ColumnIds, DataType, Expr, Fragment, Operator, Plan, Scan, Settings, Source, Table, Value,
 };
 use shardlift_sql::{Described, Query, Statement, Write};
 use shardlift_storage::{Sampling, Snapshot, StoredTable, WritePlan, is_misfit};
 
+use crate::activity::Activity;
+use crate::admission::Demand;
 use crate::caller::Caller;
 use crate::database::Engine;
 use crate::edit::write_plan;
@@ -25,7 +27,9 @@ use crate::{Error, Login, Result, Stage};
 pub(crate) struct Planner<'a> {
     pub engine: &'a Engine,
     pub settings: &'a Settings,
-    scope: Scope,
+    scope: Scope<'a>,
+    /// Absent from the engine's own work, which is never queued.
+    activity: Option<Arc<Activity>>,
     /// Watches the statement's query, under EXPLAIN ANALYZE.
     pub probe: RefCell<Option<Probe>>,
 }
@@ -55,9 +59,14 @@ impl<'a> Planner<'a> {
         snapshot: Arc<Snapshot>,
         caller: Arc<Caller>,
     ) -> Self {
-        let scope = Scope::new(snapshot, settings.search_path.clone(), caller);
+        let scope = Scope::new(engine, snapshot, settings.search_path.clone(), caller);
         scope.files.access.replace(engine.file_access.clone());
-        Self { engine, settings, probe: RefCell::default(), scope }
+        Self { engine, settings, probe: RefCell::default(), scope, activity: None }
+    }
+
+    /// Makes its queries a part of a client's statement.
+    pub fn on_behalf_of(self, activity: Option<Arc<Activity>>) -> Self {
+        Self { activity, ..self }
     }
 
     pub fn caller(&self) -> &Caller {
@@ -165,7 +174,19 @@ impl<'a> Planner<'a> {
         let tables = Tables { read: self.snapshot().clone(), written };
         let (mut probe, started) = (self.probe.borrow_mut(), Instant::now());
         probe.iter_mut().for_each(|probe| probe.see_fragments(&fragments));
-        let mut run = self.engine.cluster.deploy(fragments, purpose, tables, self.settings)?;
+        let Engine { cluster, admission, .. } = self.engine;
+        let mut demand = Demand::of(&fragments, cluster.data_nodes());
+        demand.is_light |= matches!(purpose, Purpose::List(_));
+        let mut settings = self.settings.clone();
+        self.activity.iter().for_each(|it| settings.allotment = it.group.allotment.clone());
+        let rows_of = |source: &Source| {
+            Statistics::describe(&self.scope, source).map_or(0, |(_, stats)| stats.rows)
+        };
+        let launch = cluster.prepare(fragments, purpose, tables, settings, rows_of)?;
+        let mut run = match &self.activity {
+            Some(activity) => activity.start(launch, demand, admission)?,
+            None => launch.start()?,
+        };
         probe.iter_mut().for_each(|probe| probe.see_run(&mut run, started));
         Ok(run)
     }

@@ -34,7 +34,7 @@ pub(crate) fn all(engine: &Arc<Engine>) -> Result<()> {
 }
 
 fn reshard(engine: &Arc<Engine>, old: Arc<StoredTable>) -> Result<()> {
-    let (mut transaction, never) = (Transaction::begin(engine), Deadline::after(None));
+    let (mut transaction, never) = (Transaction::begin(engine), &Deadline::NEVER);
     let id = engine.catalog.new_table_id();
     let definition = with_id(old.definition(), id);
     transaction.apply(engine, Change::drop(Relation::Table(&old)))?;
@@ -57,7 +57,7 @@ fn copy(
 ) -> Result<Load> {
     let (source, target) = (from.table().clone(), within.snapshot().table(to)?.clone());
     let snapshot = within.snapshot().with(from);
-    engine.on_worker(Deadline::after(None), move |engine| {
+    engine.on_worker(&Deadline::NEVER, move |engine| {
         let mut ids = ColumnIds::default();
         let rows = query(scan(&source, 0..source.columns.len(), &mut ids), ids);
         let plan = WritePlan::of(target.table());

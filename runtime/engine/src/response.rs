@@ -99,15 +99,17 @@ pub struct Rows {
     pub(crate) notices: Vec<String>,
     /// Of the transaction block that the query is a part of.
     failed: Option<Failed>,
+    /// Until the reader has seen the end.
+    statement: Option<Statement>,
 }
 
 enum Rest {
     Ready(Vec<ArrayRef>),
-    Running(Box<Running>),
+    /// The query is parked with its statement.
+    Running,
 }
 
-struct Running {
-    run: Run,
+struct Statement {
     deadline: Deadline,
     _database: Database,
 }
@@ -117,19 +119,33 @@ impl Rows {
         let fields =
             columns.iter().map(|column| Field::new(&column.name, arrow_type(column.ty), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        Self { columns, schema, metrics, rest, first: None, notices: Vec::new(), failed: None }
+        Self {
+            columns,
+            schema,
+            metrics,
+            rest,
+            first: None,
+            notices: Vec::new(),
+            failed: None,
+            statement: None,
+        }
     }
 
     pub(crate) fn streamed(
         columns: Vec<Column>,
         metrics: Metrics,
         run: Run,
-        deadline: Deadline,
+        deadline: &Deadline,
         database: Database,
         failed: Option<Failed>,
     ) -> Self {
-        let running = Running { run, deadline, _database: database };
-        Self { failed, ..Self::new(columns, metrics, Some(Rest::Running(Box::new(running)))) }
+        deadline.activity().expect("rows are for a client").park(run, 0);
+        let statement = Some(Statement { deadline: deadline.clone(), _database: database });
+        Self { failed, statement, ..Self::new(columns, metrics, Some(Rest::Running)) }
+    }
+
+    pub(crate) fn ready(columns: Vec<Column>, arrays: Vec<ArrayRef>, metrics: Metrics) -> Self {
+        Self::new(columns, metrics, (!arrays.is_empty()).then_some(Rest::Ready(arrays)))
     }
 
     pub(crate) fn of_text(texts: Vec<(&str, Vec<String>)>, metrics: Metrics) -> Self {
@@ -137,8 +153,8 @@ impl Rows {
             let array: ArrayRef = Arc::new(StringArray::from(cells));
             (Column { name: name.to_owned(), ty: DataType::Text }, array)
         };
-        let (columns, arrays): (_, Vec<_>) = texts.into_iter().map(column).unzip();
-        Self::new(columns, metrics, (!arrays.is_empty()).then_some(Rest::Ready(arrays)))
+        let (columns, arrays) = texts.into_iter().map(column).unzip();
+        Self::ready(columns, arrays, metrics)
     }
 
     pub fn columns(&self) -> &[Column] {
@@ -168,21 +184,24 @@ impl Rows {
 
     /// Drops the query unless it gives another batch.
     fn fetch(&mut self) -> Result<Option<RecordBatch>> {
-        let mut running = match self.rest.take() {
-            None => return Ok(None),
-            Some(Rest::Ready(arrays)) => return self.batch(arrays[0].len(), arrays).map(Some),
-            Some(Rest::Running(running)) => running,
+        let deadline = match (self.rest.take(), &self.statement) {
+            (Some(Rest::Ready(arrays)), _) => return self.batch(arrays[0].len(), arrays).map(Some),
+            (Some(Rest::Running), Some(statement)) => statement.deadline.clone(),
+            _ => return Ok(None),
         };
-        let Running { run, deadline, .. } = &mut *running;
-        deadline.enforce(run);
-        let Some(batch) = deadline.wait(run.fetch())? else {
-            self.metrics.add(&deadline.wait(run.finish())?);
-            return Ok(None);
-        };
-        let (_, arrays, rows) = batch.into_parts();
-        let batch = self.batch(rows, arrays)?;
-        self.rest = Some(Rest::Running(running));
-        Ok(Some(batch))
+        let activity = deadline.activity().expect("rows are for a client");
+        activity.session.busy_with(activity, || {
+            let mut run = activity.unpark()?;
+            let Some(batch) = deadline.wait(run.fetch())? else {
+                self.metrics.add(&deadline.wait(run.finish())?);
+                return Ok(None);
+            };
+            let (_, arrays, rows) = batch.into_parts();
+            let batch = self.batch(rows, arrays)?;
+            activity.park(run, rows);
+            self.rest = Some(Rest::Running);
+            Ok(Some(batch))
+        })
     }
 
     fn batch(&self, rows: usize, arrays: Vec<ArrayRef>) -> Result<RecordBatch> {
@@ -197,6 +216,9 @@ impl Iterator for Rows {
 
     fn next(&mut self) -> Option<Self::Item> {
         let next = self.first.take().unwrap_or_else(|| self.fetch());
+        if let Some(statement) = self.statement.take_if(|_| !matches!(next, Ok(Some(_)))) {
+            statement.deadline.activity().inspect(|it| it.conclude(next.as_ref().err()));
+        }
         next.inspect_err(|_| self.failed.iter().for_each(Failed::set)).transpose()
     }
 }

@@ -4,28 +4,35 @@ use std::sync::Arc;
 
 use shardlift_optimizer::Statistics;
 use shardlift_plan::{Distribution, FileRequest, RelationName, Source, TableStats};
-use shardlift_sql::{Catalog, File, PreparedStatements, Relation};
+use shardlift_sql::{Catalog, File, PreparedStatements, Relation, VirtualTable};
 use shardlift_storage::tpch::{self, TpchTable};
 use shardlift_storage::{self as storage, Snapshot};
 
 use crate::caller::Caller;
+use crate::database::Engine;
 use crate::files::Files;
-use crate::{Error, Result};
+use crate::{Error, Result, system};
 
-pub(crate) struct Scope {
+pub(crate) struct Scope<'a> {
+    pub engine: &'a Engine,
     pub snapshot: Arc<Snapshot>,
     pub caller: Arc<Caller>,
     search_path: Arc<[String]>,
     pub files: Files,
 }
 
-impl Scope {
-    pub fn new(snapshot: Arc<Snapshot>, search_path: Arc<[String]>, caller: Arc<Caller>) -> Self {
-        Self { snapshot, caller, search_path, files: Files::default() }
+impl<'a> Scope<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        snapshot: Arc<Snapshot>,
+        search_path: Arc<[String]>,
+        caller: Arc<Caller>,
+    ) -> Self {
+        Self { engine, snapshot, caller, search_path, files: Files::default() }
     }
 }
 
-impl Catalog for Scope {
+impl Catalog for Scope<'_> {
     fn relation(&self, name: &RelationName) -> Option<Relation> {
         Some(match self.snapshot.relation(name)? {
             storage::Relation::Table(table) => Relation::Table(table.definition().clone()),
@@ -45,12 +52,16 @@ impl Catalog for Scope {
         self.snapshot.relations().map(|(name, _)| name.name.clone()).collect()
     }
 
+    fn virtual_table(&self, schema: Option<&str>, name: &str) -> Result<Option<VirtualTable>> {
+        system::find(self, schema, name)
+    }
+
     fn file(&self, request: &FileRequest) -> Result<File> {
         self.files.open(request)
     }
 }
 
-impl Statistics for Scope {
+impl Statistics for Scope<'_> {
     fn describe(&self, source: &Source) -> Result<(Distribution, Arc<TableStats>)> {
         let stats = match source {
             Source::Table(id) => {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use shardlift_plan::{AggregatePhases, ExplainMode, JoinDistribution, Schedule, Settings};
+use shardlift_plan::{AggregatePhases, ExplainMode, JoinDistribution, Schedule, Settings, Timeout};
 
 use crate::units::{BYTES, MILLISECONDS};
 use crate::{Error, Result, SqlState, search_path};
@@ -28,6 +28,17 @@ macro_rules! choice {
             read: |settings, text| {
                 choose(text, &[$(($word, $value)),+]).map(|value| settings.$field = value)
             },
+        }
+    };
+}
+
+/// A setting that is `auto`, a duration, or 0 for never.
+macro_rules! timeout {
+    ($field:ident) => {
+        Setting {
+            name: stringify!($field),
+            show: |settings| print_timeout(settings.$field),
+            read: |settings, text| read_timeout(text).map(|value| settings.$field = value),
         }
     };
 }
@@ -60,6 +71,7 @@ pub(crate) const ALL: &[Setting] = &[
         },
     },
     choice!(explain_perf_mode: "pretty" => ExplainMode::Pretty, "normal" => ExplainMode::Normal),
+    timeout!(idle_in_transaction_session_timeout),
     choice!(join_distribution:
         "auto" => JoinDistribution::Auto, "broadcast" => JoinDistribution::Broadcast,
         "redistribute" => JoinDistribution::Redistribute),
@@ -73,6 +85,14 @@ pub(crate) const ALL: &[Setting] = &[
         },
     },
     choice!(optimizer: "on" => true, "off" => false),
+    Setting {
+        name: "resource_group",
+        show: |settings| settings.resource_group.to_string(),
+        read: |settings, text| {
+            settings.resource_group = text.into();
+            Ok(())
+        },
+    },
     choice!(schedule: "all_at_once" => Schedule::AllAtOnce, "phased" => Schedule::Phased),
     Setting {
         name: "search_path",
@@ -82,6 +102,7 @@ pub(crate) const ALL: &[Setting] = &[
             Ok(())
         },
     },
+    timeout!(stalled_reader_timeout),
     Setting {
         name: "statement_timeout",
         show: |settings| {
@@ -125,6 +146,23 @@ impl Setting {
 
 fn invalid(hint: String) -> Refusal {
     Refusal { code: SqlState::INVALID_PARAMETER, hint }
+}
+
+fn print_timeout(timeout: Timeout) -> String {
+    match timeout {
+        Timeout::Auto => "auto".to_owned(),
+        Timeout::Never => "0".to_owned(),
+        Timeout::After(time) => MILLISECONDS.print(time.as_millis() as u64),
+    }
+}
+
+fn read_timeout(text: &str) -> Result<Timeout, Refusal> {
+    match MILLISECONDS.parse(text) {
+        Some(0) => Ok(Timeout::Never),
+        Some(millis) => Ok(Timeout::After(Duration::from_millis(millis))),
+        None if text.eq_ignore_ascii_case("auto") => Ok(Timeout::Auto),
+        None => Err(invalid(format!("Use auto, 0 or a duration. {}", MILLISECONDS.hint()))),
+    }
 }
 
 fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, Refusal> {

@@ -15,11 +15,13 @@ use crate::edit::Editor;
 use crate::planner::{Planner, query};
 use crate::settings::{self, Setting};
 use crate::work::{Tag, Work};
-use crate::{Column, DataType, Result, explain, users};
+use crate::{Column, DataType, Result, explain, groups, users};
 
 /// What is left for the connection to do.
 pub(crate) enum Action {
     Stream(Vec<Column>, Run),
+    /// The query gives the ids of the statements to cancel.
+    Cancel(Vec<Column>, Run),
     /// Named columns of text.
     Print(Vec<(&'static str, Vec<String>)>),
     Export(Box<Export>, Vec<Column>, Run),
@@ -41,6 +43,8 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
         Statement::Explain(explain) => explain::start(planner, *explain),
         Statement::Analyze(names) => edit(plain("ANALYZE"), |editor| editor.analyze(names)),
         Statement::User(command) => users::start(planner, command).map(Action::Change),
+        Statement::ResourceGroup(command) => groups::start(planner, command).map(Action::Change),
+        Statement::Cancel(ids) => Ok(Action::Cancel(columns_of(&ids), planner.read(ids)?)),
         Statement::Control(control) => Ok(Action::Control(control)),
         Statement::Prepare(name, prepared) => Ok(Action::Prepare(name, prepared)),
         Statement::Deallocate(name) => Ok(Action::Deallocate(name)),
@@ -87,8 +91,8 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
         Statement::DropSchemas { names, if_exists, cascade } => {
             edit(plain("DROP SCHEMA"), |editor| editor.drop_schemas(names, if_exists, cascade))
         }
-        Statement::Set { name, value } => set("SET", settings, &name, value),
-        Statement::Reset(Some(name)) => set("RESET", settings, &name, None),
+        Statement::Set { name, value } => set("SET", planner, &name, value),
+        Statement::Reset(Some(name)) => set("RESET", planner, &name, None),
         Statement::Reset(None) => Ok(Action::Configure("RESET", Settings::default())),
         Statement::Show(name) => show(settings, name).map(Action::Print),
     }
@@ -99,6 +103,9 @@ pub(crate) fn columns(planner: &Planner, statement: Statement) -> Result<Option<
     let text = |name: &str| Column { name: name.to_owned(), ty: DataType::Text };
     Ok(match statement {
         Statement::Query(query) => Some(columns_of(&query)),
+        Statement::Cancel(ids) => {
+            Some(vec![Column { name: ids.output[0].0.clone(), ty: DataType::Boolean }])
+        }
         Statement::Explain(_) => Some(vec![text(explain::HEADING)]),
         Statement::Show(name) => {
             Some(show(planner.settings, name)?.iter().map(|(name, _)| text(name)).collect())
@@ -142,9 +149,13 @@ fn tpch_tables(scale: f64, schema: &str) -> impl Iterator<Item = CreateTable> {
     })
 }
 
-fn set(tag: &'static str, old: &Settings, name: &str, value: Option<String>) -> Result<Action> {
-    let mut settings = old.clone();
+fn set(tag: &'static str, planner: &Planner, name: &str, value: Option<String>) -> Result<Action> {
+    let mut settings = planner.settings.clone();
     Setting::named(name)?.set(&mut settings, value)?;
+    if settings.resource_group != planner.settings.resource_group {
+        let user = &planner.caller().login.user;
+        groups::check_choice(planner.snapshot().groups(), user, &settings.resource_group)?;
+    }
     Ok(Action::Configure(tag, settings))
 }
 

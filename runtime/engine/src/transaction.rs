@@ -52,12 +52,12 @@ impl Transaction {
         engine: &Arc<Engine>,
         turn: Option<Turn>,
         settings: &Settings,
-        deadline: Deadline,
+        deadline: &Deadline,
     ) -> Result<()> {
         if self.draft.is_empty() {
             return Ok(());
         }
-        let turn = turn.unwrap_or_else(|| engine.catalog.turn());
+        let turn = turn.map_or_else(|| deadline.turn(&engine.catalog), Ok)?;
         let draft = turn.rebase(self.draft)?;
         for table in self.keyed {
             keys::check(engine, &draft, table, settings, deadline)?;

@@ -81,10 +81,10 @@ fn compact(engine: &Arc<Engine>, id: TableId) -> Result<bool> {
     let snapshot = engine.catalog.snapshot();
     let table = snapshot.table(id)?.clone();
     let Some(source) = table.to_compact()? else { return Ok(false) };
-    let (excerpt, never) = (snapshot.with(source), Deadline::after(None));
+    let (excerpt, never) = (snapshot.with(source), &Deadline::NEVER);
     let source = excerpt.table(id)?.clone();
     drop(snapshot);
-    let run = engine.on_worker(never, move |engine| {
+    let mut run = engine.on_worker(never, move |engine| {
         // One driver keeps the rows in order, makes full segments, and leaves cores to queries.
         let settings = Settings { max_drivers: 1, ..Settings::default() };
         let plan = WritePlan { origins: Some(Origins::Moved), ..WritePlan::of(table.table()) };

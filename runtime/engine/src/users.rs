@@ -73,6 +73,7 @@ pub(crate) fn authorize(user: &User, statement: Statement) -> Result<Statement> 
             None
         }
         Statement::User(_) if !user.is_admin() => Some("manage users"),
+        Statement::ResourceGroup(_) if !user.is_admin() => Some("manage resource groups"),
         _ if user.role != Role::Reader => None,
         Statement::Export { .. } => Some("write files"),
         _ => statement.changes_database().then_some("change the database"),
@@ -80,7 +81,7 @@ pub(crate) fn authorize(user: &User, statement: Statement) -> Result<Statement> 
     refused.map_or(Ok(statement), |what| Err(denied(user, what)))
 }
 
-fn denied(user: &User, what: &str) -> Error {
+pub(crate) fn denied(user: &User, what: &str) -> Error {
     let message = format!("permission denied: user \"{}\" may not {what}", user.name);
     Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message)
 }

@@ -1,4 +1,4 @@
-//! Lets the caller's thread wait for the workers, no longer than `statement_timeout`.
+//! Lets the caller's thread wait for the workers, until its statement is cancelled or times out.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -7,15 +7,28 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use shardlift_node::Run;
+use shardlift_storage::{Catalog, Turn};
 
-use crate::{Error, Result, SqlState};
+use crate::Result;
+use crate::activity::Activity;
+use crate::registry::Registry;
 
 /// How long to watch before sleeping. A small statement is over sooner than a thread wakes up.
 const SPIN: Duration = Duration::from_micros(100);
 
-#[derive(Clone, Copy)]
-pub(crate) struct Deadline(Option<Instant>);
+/// How often a statement that waits to commit looks whether it still should.
+const PATIENCE: Duration = Duration::from_millis(20);
+
+/// What ends a statement's waiting. The statement counts as running until the last clone is gone.
+#[derive(Clone)]
+pub(crate) struct Deadline(Option<Arc<Registered>>);
+
+struct Registered {
+    activity: Arc<Activity>,
+    registry: Arc<Registry>,
+    /// Whether the statement is only looked at, and so is not worth remembering.
+    is_dry: bool,
+}
 
 struct Sleeper {
     thread: Thread,
@@ -30,19 +43,23 @@ impl Wake for Sleeper {
 }
 
 impl Deadline {
-    pub fn after(timeout: Option<Duration>) -> Self {
-        Self(timeout.and_then(|timeout| Instant::now().checked_add(timeout)))
+    /// For the engine's own work, which nobody sees or stops.
+    pub const NEVER: Self = Self(None);
+
+    pub fn of(activity: Arc<Activity>, registry: &Arc<Registry>, is_dry: bool) -> Self {
+        registry.begin(activity.clone());
+        Self(Some(Arc::new(Registered { activity, registry: registry.clone(), is_dry })))
     }
 
-    /// Cancels `run` if it is late. A query that always has rows ready never makes its reader
-    /// wait, so waiting alone would not notice.
-    pub fn enforce(self, run: &Run) {
-        if self.0.is_some_and(|deadline| deadline <= Instant::now()) {
-            run.cancel(timeout());
-        }
+    pub fn activity(&self) -> Option<&Arc<Activity>> {
+        self.0.as_ref().map(|registered| &registered.activity)
     }
 
-    pub fn wait<T>(self, future: impl Future<Output = Result<T>>) -> Result<T> {
+    fn check(&self, now: Instant) -> Result<()> {
+        self.activity().map_or(Ok(()), |activity| activity.check(now))
+    }
+
+    pub fn wait<T>(&self, future: impl Future<Output = Result<T>>) -> Result<T> {
         let sleeper = Arc::new(Sleeper { thread: thread::current(), woken: false.into() });
         let (waker, mut future) = (Waker::from(sleeper.clone()), pin!(future));
         let start = Instant::now();
@@ -52,17 +69,60 @@ impl Deadline {
             }
             while !sleeper.woken.swap(false, Ordering::Acquire) {
                 let now = Instant::now();
-                match self.0 {
-                    Some(deadline) if deadline <= now => return Err(timeout()),
-                    _ if now - start < SPIN => thread::yield_now(),
-                    Some(deadline) => thread::park_timeout(deadline - now),
+                if now - start < SPIN {
+                    thread::yield_now();
+                    continue;
+                }
+                self.check(now)?;
+                match self.activity().and_then(|activity| activity.expires) {
+                    Some(expires) => thread::park_timeout(expires - now),
                     None => thread::park(),
                 }
             }
         }
     }
+
+    /// Waits until no other commit is under way.
+    pub fn turn<'a>(&self, catalog: &'a Catalog) -> Result<Turn<'a>> {
+        self.activity().inspect(|activity| activity.skip_queue());
+        loop {
+            self.check(Instant::now())?;
+            if let Some(turn) = catalog.turn_within(PATIENCE) {
+                return Ok(turn);
+            }
+        }
+    }
 }
 
-fn timeout() -> Error {
-    Error::new(SqlState::CANCELED, "canceling statement due to statement timeout")
+impl Drop for Registered {
+    fn drop(&mut self) {
+        self.registry.end(&self.activity, !self.is_dry);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Database, Options};
+
+    #[test]
+    fn waiting_to_commit_ends_with_a_timeout_or_a_cancel() {
+        let database = Database::temporary(&Options::default()).unwrap();
+        let (mut late, mut cancelled) = (database.connect(), database.connect());
+        late.execute("SET statement_timeout = '500ms'").unwrap();
+        cancelled.execute("BEGIN").unwrap();
+        cancelled.execute("CREATE TABLE t (n integer)").unwrap();
+
+        let (turn, handle) = (database.engine().catalog.turn(), cancelled.handle());
+        let commit = thread::spawn(move || cancelled.execute("COMMIT").err().unwrap());
+        let error = late.execute("CREATE TABLE t (n integer)").err().unwrap();
+        assert_eq!(error.message(), "canceling statement due to statement timeout");
+        while !commit.is_finished() {
+            handle.cancel();
+            thread::yield_now();
+        }
+        assert_eq!(commit.join().unwrap().message(), "canceling statement due to user request");
+        drop(turn);
+        database.connect().execute("CREATE TABLE t (n integer)").unwrap();
+    }
 }

@@ -51,11 +51,11 @@ impl Work {
         self,
         engine: &Engine,
         transaction: &mut Transaction,
-        deadline: Deadline,
+        deadline: &Deadline,
         mut metrics: Metrics,
     ) -> Result<Done> {
         self.changes.into_iter().try_for_each(|change| transaction.apply(engine, change))?;
-        for (table, run) in self.measurements {
+        for (table, mut run) in self.measurements {
             let reports = deadline.wait(run.finish())?;
             metrics.add(&reports);
             let written = reports.into_iter().filter_map(|report| report.written);
@@ -75,10 +75,10 @@ impl Work {
 impl Load {
     /// Gives the number of rows added or deleted.
     pub fn finish(
-        self,
+        mut self,
         engine: &Engine,
         transaction: &mut Transaction,
-        deadline: Deadline,
+        deadline: &Deadline,
         metrics: &mut Metrics,
     ) -> Result<u64> {
         let reports = deadline.wait(self.run.finish())?;

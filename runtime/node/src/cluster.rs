@@ -1,50 +1,61 @@
-//! The cluster as the coordinator sees it: it deploys fragments, and fetches rows.
+//! The cluster as the coordinator sees it: it deploys fragments.
 
 use std::ops::Range;
-use std::pin::pin;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
-use futures_util::future::{Either, select};
 use parking_lot::Mutex;
 use shardlift_net::codec;
-use shardlift_plan::{Destination, Error, Fragment, FragmentId, Result, Settings, Site};
+use shardlift_plan::{Column, Destination, Error, Fragment, Result, Settings, Site, Source};
 use shardlift_storage::{Piece, Unpinned};
 
-use crate::exchange::Receiver;
-use crate::execute::{BatchReader, BatchSource, Executor};
+use crate::execute::Executor;
 use crate::filters;
-use crate::message::{
-    COORDINATOR, Cargo, Deployment, Figures, Message, Purpose, QueryId, Report, Request, Route,
-};
+use crate::message::{COORDINATOR, Cargo, Deployment, Message, Purpose, QueryId, Request, Route};
 use crate::node::{Node, too_large};
-use crate::query::{Query, remote_nodes};
-use crate::tables::Tables;
+use crate::query::remote_nodes;
+use crate::run::{Deployed, Run};
+use crate::scans::{self, Gauge};
+use crate::tables::{Parts, Tables};
 
 /// Each node acts on requests in the order in which they were made. So a query finds the pieces
 /// that were sent before it, although nobody waited for them to arrive.
+#[derive(Clone)]
 pub struct Cluster {
     node: Node,
     /// Held while deploying, so that every node gets queries in the order of their ids.
-    last_query: Mutex<QueryId>,
+    last_query: Arc<Mutex<QueryId>>,
 }
 
-/// A deployed query. Dropping it cancels it everywhere, and discards what it has written.
-pub struct Run {
-    query: Arc<Query>,
-    result: Option<Box<dyn BatchReader>>,
-    is_kept: bool,
-    tap: Option<Tap>,
-    _tables: Tables,
+/// A query that is ready to be sent to its nodes.
+pub struct Launch {
+    cluster: Cluster,
+    deployment: Arc<Deployment>,
+    /// Those of the root fragment.
+    columns: Vec<Column>,
+    own: (Parts, Vec<Arc<Piece>>),
+    own_fragments: Vec<Fragment>,
+    /// For each of the other nodes.
+    theirs: Vec<(Parts, Vec<Arc<Piece>>)>,
+    their_fragments: Cargo<Vec<Fragment>>,
+    tables: Tables,
+    gauge: Arc<Gauge>,
 }
 
-/// Gets the figures of all nodes when a run finishes.
-pub type Tap = Arc<Mutex<Figures>>;
+/// What the coordinator knows of a member.
+pub struct NodeStatus {
+    pub name: String,
+    pub is_coordinator: bool,
+    /// Its position among those that hold tables.
+    pub shard: Option<usize>,
+    /// Why it cannot be reached.
+    pub failure: Option<Error>,
+    pub queries: usize,
+}
 
 impl Cluster {
     /// `node` is the coordinator's own.
     pub fn new(node: Node) -> Self {
-        Self { node, last_query: Mutex::default() }
+        Self { node, last_query: Arc::default() }
     }
 
     pub fn executor(&self) -> &Executor {
@@ -60,21 +71,36 @@ impl Cluster {
         self.node.data_nodes().contains(&COORDINATOR)
     }
 
-    /// Starts `fragments`, the root first. Walks their plans, so it needs a worker's stack.
-    pub fn deploy(
+    /// The coordinator first.
+    pub fn nodes(&self) -> Vec<NodeStatus> {
+        let status = |member| NodeStatus {
+            name: self.node.name(member).to_owned(),
+            is_coordinator: member == COORDINATOR,
+            shard: self.node.data_nodes().position(|it| it == member),
+            failure: self.node.check_reachable(member).err(),
+            queries: self.node.queries_on(member),
+        };
+        (COORDINATOR..self.node.data_nodes().end).map(status).collect()
+    }
+
+    /// Gets `fragments` ready, the root first. Walks their plans, so it needs a worker's stack.
+    /// `rows_of` weighs the scans for the query's progress.
+    pub fn prepare(
         &self,
         fragments: Vec<Fragment>,
         purpose: Purpose,
         tables: Tables,
-        settings: &Settings,
-    ) -> Result<Run> {
+        settings: Settings,
+        rows_of: impl Fn(&Source) -> u64,
+    ) -> Result<Launch> {
         let routes = self.routes(&fragments, &purpose);
         let root = fragments.first().ok_or_else(|| Error::internal("there is no fragment"))?;
         let columns = root.plan.columns();
         let deployment = Deployment {
             filters: filters::routes(&fragments, &routes),
+            scans: scans::sizes(&fragments, &routes, rows_of),
             routes,
-            settings: settings.clone(),
+            settings,
             purpose,
         };
         let (deployment, remote) = (Arc::new(deployment), |site| site != Site::Coordinator);
@@ -82,30 +108,20 @@ impl Cluster {
         nodes.clone().try_for_each(|member| self.node.check_reachable(member))?;
         let parts =
             |member| tables.parts(&fragments, &deployment.routes, member, self.node.data_nodes());
-        let (own_parts, own_pieces) = parts(COORDINATOR)?;
-        let their_parts = nodes.clone().map(parts).collect::<Result<Vec<_>>>()?;
-        let (theirs, ours): (Vec<_>, _) =
+        let (own, theirs) = (parts(COORDINATOR)?, nodes.clone().map(parts).collect::<Result<_>>()?);
+        let (sent, own_fragments): (Vec<_>, _) =
             fragments.into_iter().partition(|fragment| !nodes.is_empty() && remote(fragment.site));
-        let theirs = Cargo::Encoded(codec::encode(&theirs).map_err(too_large)?.into());
-
-        let mut last_query = self.last_query.lock();
-        last_query.0 += 1;
-        let id = *last_query;
-        self.hand_over(id, &own_pieces, COORDINATOR);
-        let query = self.node.admit(id, deployment.clone(), own_parts);
-        for (member, (parts, pieces)) in nodes.zip(their_parts) {
-            self.hand_over(id, &pieces, member);
-            let request = Request::Deploy(id, deployment.clone(), parts, theirs.clone());
-            self.node.send(member, Message::Request(request));
-        }
-        drop(last_query);
-        self.node.launch(&query, Cargo::Local(ours));
-
-        let mut run = Run { query, result: None, is_kept: false, tap: None, _tables: tables };
-        if let Some(inbox) = run.query.inbox(FragmentId(0)) {
-            run.result = Some(Receiver::start(inbox.clone(), &columns, &[])?.reader());
-        }
-        Ok(run)
+        Ok(Launch {
+            cluster: self.clone(),
+            deployment,
+            columns,
+            own,
+            own_fragments,
+            theirs,
+            their_fragments: Cargo::Encoded(codec::encode(&sent).map_err(too_large)?.into()),
+            tables,
+            gauge: Arc::default(),
+        })
     }
 
     fn hand_over(&self, query: QueryId, pieces: &[Arc<Piece>], member: usize) {
@@ -151,49 +167,39 @@ impl Cluster {
     }
 }
 
-impl Run {
-    /// The next rows for the client. After `None` the query may still fail, until it has finished.
-    pub async fn fetch(&mut self) -> Result<Option<RecordBatch>> {
-        let Some(result) = &mut self.result else { return Ok(None) };
-        match select(pin!(self.query.progress.failure()), result.next()).await {
-            Either::Left((error, _)) => Err(error),
-            Either::Right((batch, _)) => batch,
+impl Launch {
+    pub fn gauge(&self) -> &Arc<Gauge> {
+        &self.gauge
+    }
+
+    pub fn start(self) -> Result<Run> {
+        self.deploy().map(Run::started)
+    }
+
+    /// No node hears of the query until `turn` has come.
+    pub fn start_after(self, turn: impl Future<Output = ()> + Send + 'static) -> Run {
+        let pool = self.cluster.executor().pool().clone();
+        Run::waiting(pool.spawn(async move {
+            turn.await;
+            self.deploy()
+        }))
+    }
+
+    fn deploy(self) -> Result<Deployed> {
+        let Self { cluster, deployment, own: (parts, pieces), their_fragments, .. } = self;
+        let mut last_query = cluster.last_query.lock();
+        last_query.0 += 1;
+        let id = *last_query;
+        cluster.hand_over(id, &pieces, COORDINATOR);
+        let query = cluster.node.admit(id, deployment.clone(), parts);
+        _ = query.scans.gauge.set(self.gauge);
+        for (member, (parts, pieces)) in remote_nodes(&deployment).zip(self.theirs) {
+            cluster.hand_over(id, &pieces, member);
+            let request = Request::Deploy(id, deployment.clone(), parts, their_fragments.clone());
+            cluster.node.send(member, Message::Request(request));
         }
-    }
-
-    /// Waits until every node has done its part, and gives their reports.
-    pub async fn finish(&self) -> Result<Vec<Report>> {
-        let mut reports = self.query.progress.outcome().await?;
-        if let Some(tap) = &self.tap {
-            reports.iter_mut().for_each(|it| tap.lock().add(std::mem::take(&mut it.figures)));
-        }
-        Ok(reports)
-    }
-
-    /// For those who will not be the ones to finish the run.
-    pub fn tap(&mut self) -> Tap {
-        self.tap.get_or_insert_default().clone()
-    }
-
-    /// Fails the query, unless it has finished.
-    pub fn cancel(&self, reason: Error) {
-        self.query.record(Err(reason));
-    }
-
-    /// Leaves the segments of a finished write where they are, for the catalog to take over.
-    pub fn keep(mut self) {
-        self.query.request(|| Request::Keep(self.query.id));
-        self.is_kept = true;
-    }
-}
-
-impl Drop for Run {
-    fn drop(&mut self) {
-        let query = &self.query;
-        if self.is_kept || (!query.is_write() && query.progress.has_succeeded()) {
-            query.node.forget(query.id);
-        } else {
-            query.request(|| Request::Cancel(query.id));
-        }
+        drop(last_query);
+        cluster.node.launch(&query, Cargo::Local(self.own_fragments));
+        Deployed::new(query, &self.columns, self.tables)
     }
 }

@@ -157,7 +157,10 @@ impl FragmentIo for Instance {
             Operator::Scan(scan @ Scan { source: Source::Shared { id, .. }, .. }) => {
                 self.spools[id].open(self.id, scan)
             }
-            Operator::Scan(scan) => Ok(Arc::new(Feed::open(scan, predicates, self.share)?)),
+            Operator::Scan(scan) => {
+                let feed = Feed::open(scan, predicates, self.share)?;
+                Ok(Arc::new(Fed { feed, scan: scan.clone(), query: self.query.clone() }))
+            }
             Operator::Receive { from, columns, order } => {
                 let inbox = self.query.inbox(*from);
                 let inbox = inbox.ok_or_else(|| Error::internal("nobody sends to a receiver"))?;
@@ -195,19 +198,35 @@ impl FragmentIo for Instance {
         }
     }
 
+    fn note_progress(&self, scanned: Option<(&Scan, f64)>) {
+        self.query.note_progress(scanned);
+    }
+
     fn watch(&self) -> &Watch {
         &self.watch
     }
 }
 
-impl BatchSource for Feed {
+/// A scan of anything but a table, which tells its query how far it is.
+struct Fed {
+    feed: Feed,
+    scan: Scan,
+    query: Arc<Query>,
+}
+
+impl BatchSource for Fed {
     fn reader(self: Arc<Self>) -> Box<dyn BatchReader> {
-        Box::new(Feed::reader(&self))
+        Box::new((self.feed.reader(), self))
     }
 }
 
-impl BatchReader for FeedReader {
+impl BatchReader for (FeedReader, Arc<Fed>) {
     fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
-        Box::pin(async { Iterator::next(self).transpose() })
+        let (reader, fed) = self;
+        Box::pin(async move {
+            let batch = reader.next().transpose();
+            fed.query.note_progress(Some((&fed.scan, reader.taken())));
+            batch
+        })
     }
 }

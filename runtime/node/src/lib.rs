@@ -13,6 +13,8 @@ mod node;
 pub mod pool;
 mod progress;
 mod query;
+mod run;
+mod scans;
 mod spool;
 mod tables;
 mod write;
@@ -20,7 +22,10 @@ mod write;
 #[cfg(test)]
 mod tests;
 
-pub use cluster::{Cluster, Run, Tap};
+pub use cluster::{Cluster, Launch, NodeStatus};
 pub use message::{Figures, PROTOCOL_VERSION, Purpose, Report};
+pub use monitor::Monitor;
 pub use node::Node;
+pub use run::{Run, Tap};
+pub use scans::Gauge;
 pub use tables::Tables;

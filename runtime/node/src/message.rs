@@ -13,6 +13,7 @@ use shardlift_storage::{self as storage, PieceId, Unpinned, WritePlan, Written};
 use crate::exchange::Signal;
 use crate::execute::{Listing, Usage};
 use crate::filters::FilterRoute;
+use crate::scans::ScanSize;
 use crate::tables::Parts;
 
 /// Members of one cluster must agree on this. The number after the `+` rises whenever a message,
@@ -32,6 +33,8 @@ pub(crate) enum Message {
     Request(Request),
     /// To the coordinator: a node's part of a query has ended, or cannot end.
     Report(QueryId, Result<Report>),
+    /// To the coordinator: the share of a query's scanning that this node has done.
+    Progress(QueryId, f64),
     /// Between the two ends of the exchange that a fragment writes to.
     Signal(QueryId, FragmentId, Signal),
 }
@@ -63,6 +66,7 @@ pub(crate) struct Deployment {
     /// By fragment.
     pub routes: Vec<Route>,
     pub filters: Vec<FilterRoute>,
+    pub scans: Vec<ScanSize>,
     pub settings: Settings,
     pub purpose: Purpose,
 }
@@ -149,7 +153,7 @@ impl Message {
         match self {
             Self::Report(query, _) | Self::Signal(query, ..) => Some(*query),
             Self::Request(Request::Hold(query, ..) | Request::Deploy(query, ..)) => Some(*query),
-            Self::Request(_) => None,
+            Self::Request(_) | Self::Progress(..) => None,
         }
     }
 

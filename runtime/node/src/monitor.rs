@@ -3,7 +3,7 @@
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-pub(crate) struct Monitor<S> {
+pub struct Monitor<S> {
     state: Mutex<S>,
     changed: Notify,
 }

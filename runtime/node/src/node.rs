@@ -94,6 +94,15 @@ impl Node {
         data_nodes(self.0.links.as_ref())
     }
 
+    pub(crate) fn name(&self, member: usize) -> &str {
+        self.0.links.as_ref().map_or("coordinator", |links| links.name(member))
+    }
+
+    /// How many of the queries that this node knows have a part on `member`.
+    pub(crate) fn queries_on(&self, member: usize) -> usize {
+        self.0.queries.lock().live.values().filter(|(query, _)| query.involves(member)).count()
+    }
+
     pub(crate) fn check_reachable(&self, member: usize) -> Result<()> {
         let Some(links) = &self.0.links else { return Ok(()) };
         let Some(reason) = links.failure(member) else { return Ok(()) };
@@ -132,6 +141,11 @@ impl Node {
             Message::Report(id, outcome) => {
                 if let Some(query) = self.query(id) {
                     query.record(outcome);
+                }
+            }
+            Message::Progress(id, share) => {
+                if let Some(gauge) = self.query(id).and_then(|it| it.scans.gauge.get().cloned()) {
+                    gauge.set(from, share);
                 }
             }
             Message::Signal(id, exchange, signal) => {
@@ -188,9 +202,17 @@ impl Node {
         query
     }
 
-    /// Runs an admitted query's fragments, unless it has been cancelled meanwhile.
+    /// Runs an admitted query's fragments, unless it has been cancelled meanwhile. A node that has
+    /// too many refuses it, and the coordinator then cancels it on the others.
     pub(crate) fn launch(&self, query: &Arc<Query>, fragments: Cargo<Vec<Fragment>>) {
-        let task = self.executor().pool().spawn(query.clone().run(fragments));
+        let most = (self.executor().memory_limit() >> 20).clamp(256, 4096) as usize;
+        if self.0.queries.lock().live.len() > most {
+            let message = format!("node \"{}\" already has {most} queries", self.name(self.me()));
+            let error = Error::new(SqlState::INSUFFICIENT_RESOURCES, message);
+            return self.report(query.id, Err(error.with_hint("Try again later.")));
+        }
+        let work = query.clone().run(fragments);
+        let task = self.executor().pool().spawn_for(query.account.clone(), work);
         if let Some((_, place)) = self.0.queries.lock().live.get_mut(&query.id) {
             *place = Some(task);
         }
@@ -199,7 +221,7 @@ impl Node {
     /// Stops a query if it still runs. What it holds goes with its last driver.
     pub(crate) fn forget(&self, id: QueryId) -> Option<Arc<Query>> {
         let removed = self.0.queries.lock().live.remove(&id);
-        removed.map(|(query, _)| query)
+        removed.inspect(|(query, _)| query.account.hurry()).map(|(query, _)| query)
     }
 
     fn query(&self, id: QueryId) -> Option<Arc<Query>> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use shardlift_net::codec;
-use shardlift_plan::{Error, Fragment, FragmentId, JoinFilterId, Result};
+use shardlift_plan::{Error, Fragment, FragmentId, JoinFilterId, Result, Scan};
 use shardlift_storage::{Share, Write};
 
 use crate::exchange::{Inbox, Outbox, Post, Signal};
@@ -16,7 +16,9 @@ use crate::filters::Filter;
 use crate::instance::Instance;
 use crate::message::{COORDINATOR, Cargo, Deployment, Message, Purpose, QueryId, Report, Request};
 use crate::node::Node;
+use crate::pool::Account;
 use crate::progress::Progress;
+use crate::scans::Scans;
 use crate::spool::spools;
 use crate::tables::{LocalTables, Parts};
 
@@ -32,6 +34,9 @@ pub(crate) struct Query {
     tables: Result<LocalTables>,
     /// Used on the coordinator only.
     pub progress: Progress,
+    pub scans: Scans,
+    /// What its tasks on this node are charged to.
+    pub account: Arc<Account>,
 }
 
 /// The ends of one exchange that lie on this node.
@@ -57,7 +62,25 @@ impl Query {
         let tables = LocalTables::find(node.store(), parts, &deployment.purpose);
         let progress = Progress::new(1 + remote_nodes(&deployment).len());
         let filters = deployment.filters.iter().map(Filter::new).collect();
-        Self { id, node, deployment, exchanges, filters, bytes_sent: 0.into(), tables, progress }
+        Self {
+            id,
+            node,
+            exchanges,
+            filters,
+            bytes_sent: 0.into(),
+            tables,
+            progress,
+            scans: Scans::new(&deployment.scans),
+            account: Account::new(&deployment.settings.allotment),
+            deployment,
+        }
+    }
+
+    /// Tells the coordinator now and then how far this node's scans are.
+    pub fn note_progress(&self, scanned: Option<(&Scan, f64)>) {
+        if let Some(share) = self.scans.advance(&self.deployment.scans, scanned) {
+            self.node.send(COORDINATOR, Message::Progress(self.id, share));
+        }
     }
 
     pub fn tables(&self) -> Result<&LocalTables> {

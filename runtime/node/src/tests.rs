@@ -19,6 +19,8 @@ use crate::{Cluster, Node, PROTOCOL_VERSION, Purpose, Run, Tables};
 
 const COLUMN: Column = Column { id: ColumnId(0), ty: DataType::Integer };
 const ROWS_PER_NODE: usize = 500;
+/// What "w2" takes at once.
+const SMALL_NODE_QUERIES: usize = 256;
 
 fn start() -> Vec<(Node, Network)> {
     let bind = |name| Applicant::bind(name, ([127, 0, 0, 1], 0).into()).unwrap();
@@ -28,10 +30,9 @@ fn start() -> Vec<(Node, Network)> {
         let members = members.clone();
         thread::spawn(move || {
             let mut network = applicant.join(members, PROTOCOL_VERSION, 1).unwrap();
-            (
-                Node::serving(Executor::new(2, 1 << 30).unwrap(), Home::default(), &mut network),
-                network,
-            )
+            let memory = if network.links().me() == 2 { SMALL_NODE_QUERIES << 20 } else { 1 << 30 };
+            let executor = Executor::new(2, memory as u64).unwrap();
+            (Node::serving(executor, Home::default(), &mut network), network)
         })
     });
     joining.into_iter().map(|thread| thread.join().unwrap()).collect()
@@ -71,7 +72,7 @@ fn deploy(cluster: &Cluster, source: &Operator, purpose: Purpose) -> Run {
         draft.apply(catalog.create_table(definition, cluster.data_nodes())).unwrap();
         tables.written = draft.snapshot().tables().next().cloned();
     }
-    cluster.deploy(fragments, purpose, tables, &settings).unwrap()
+    cluster.prepare(fragments, purpose, tables, settings, |_| 0).unwrap().start().unwrap()
 }
 
 async fn count(mut run: Run) -> Result<usize, Error> {
@@ -109,7 +110,7 @@ async fn nothing_of_a_query_stays_however_it_ends() {
     // So many that the nodes hold the segments themselves.
     let rows = (0..10_000).map(|n| vec![Value::Int(n * 100)]).collect();
     let many = Operator::Values { columns: vec![COLUMN], rows };
-    let staged = deploy(&cluster, &many, Purpose::Write(table.clone()));
+    let mut staged = deploy(&cluster, &many, Purpose::Write(table.clone()));
     staged.finish().await.unwrap();
     let held = || nodes.iter().map(|(node, _)| node.store().held()).sum::<usize>();
     assert!(held() > 0);
@@ -140,8 +141,39 @@ async fn a_deploy_that_is_sent_again_changes_nothing() {
     let run = deploy(&cluster, &Operator::Values { columns: vec![COLUMN], rows }, Purpose::Read);
     // It has no fragments, so a node that acted on it would fail the query.
     let (settings, purpose) = (Settings::default(), Purpose::Read);
-    let deployment = Deployment { routes: Vec::new(), filters: Vec::new(), settings, purpose };
+    let deployment = Deployment {
+        routes: Vec::new(),
+        filters: Vec::new(),
+        scans: Vec::new(),
+        settings,
+        purpose,
+    };
     let again = Request::Deploy(QueryId(1), deployment.into(), Parts::default(), Cargo::default());
     nodes[0].0.send(1, Message::Request(again));
     assert_eq!(count(run).await, Ok(2 * ROWS_PER_NODE));
+}
+
+#[tokio::test]
+async fn a_full_node_refuses_a_query_and_the_others_drop_it() {
+    let nodes = start();
+    let cluster = Cluster::new(nodes[0].0.clone());
+    let rows = (0..ROWS_PER_NODE).map(|n| vec![Value::Int(n as i128)]).collect();
+    let values = Operator::Values { columns: vec![COLUMN], rows };
+    let columns = vec![ColumnDef { name: "n".to_owned(), ty: COLUMN.ty, not_null: false }];
+    let distribution = Distribution::Hash(vec![0]);
+    let table = Arc::new(Table { id: TableId(0), name: "t".to_owned(), columns, distribution });
+    // A node keeps a write until it hears of its fate.
+    let write = || deploy(&cluster, &values, Purpose::Write(Arc::new(WritePlan::of(&table))));
+    let mut held = Vec::new();
+    for _ in 0..SMALL_NODE_QUERIES {
+        held.push(write());
+        held.last_mut().unwrap().finish().await.unwrap();
+    }
+    let error = write().finish().await.err().unwrap();
+    assert_eq!(error.code(), SqlState::INSUFFICIENT_RESOURCES);
+    assert_eq!(error.message(), "node \"w2\" already has 256 queries");
+
+    held.pop();
+    write().finish().await.unwrap();
+    assert!(nodes[1].0.queries_on(0) <= SMALL_NODE_QUERIES);
 }

@@ -81,6 +81,12 @@ impl Feed {
 }
 
 impl FeedReader {
+    /// The share of the pieces that readers have taken.
+    pub fn taken(&self) -> f64 {
+        let Feed { pieces, next_piece, .. } = &self.feed;
+        (next_piece.load(Ordering::Relaxed) as f64 / (pieces.count() + 1) as f64).min(1.0)
+    }
+
     fn read(&mut self) -> Result<Option<RecordBatch>> {
         let Feed { pieces, schema, next_piece, stride } = &self.feed;
         loop {

@@ -21,7 +21,8 @@ mod tests;
 pub mod tpch;
 
 pub use crate::catalog::{
-    Catalog, Change, Draft, Mark, Piece, Relation, Shipment, Snapshot, StoredTable, Turn, Unpinned,
+    Catalog, Change, Draft, Groups, Mark, Piece, Relation, ShardSize, Shipment, Snapshot,
+    StoredTable, Turn, Unpinned,
 };
 pub use crate::disk::{FileSystem, RealFileSystem, replace_file_system};
 pub use crate::feed::{Feed, FeedReader, Share};

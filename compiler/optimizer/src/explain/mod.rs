@@ -16,11 +16,6 @@ use self::expr::Printer;
 
 pub use self::figures::{Allowance, Analysis};
 
-/// A hash table's or a sort's bytes per row, beside the columns.
-const ROW_OVERHEAD: f64 = 16.0;
-/// An exchange's buffers, roughly.
-const EXCHANGE_MEMORY: f64 = (2 << 20) as f64;
-
 /// What EXPLAIN says about the result of [`optimize`](crate::optimize). Costs are microseconds.
 pub struct Explanation {
     /// The operators from the top. Their ids count from 1.
@@ -46,7 +41,7 @@ impl Explanation {
             depth,
             title: operator::title(&plan.operator),
             estimate: plan.estimate,
-            memory: memory(plan),
+            memory: plan.estimated_bytes(),
             details: [printer.details(&plan.operator), operator::notes(plan)].concat(),
             measured: None,
         };
@@ -128,17 +123,4 @@ fn list<'a>(plan: &'a Plan, depth: usize, projections: bool, listed: &mut Vec<(u
     plan.inputs
         .iter()
         .for_each(|input| list(input, depth + usize::from(shown), projections, listed));
-}
-
-/// The bytes that an operator holds, over all nodes.
-fn memory(plan: &Plan) -> Option<f64> {
-    let held = match &plan.operator {
-        Operator::Join(_) => plan.inputs[1].estimate,
-        Operator::Aggregate(_) | Operator::Sort(_) | Operator::Window(_) => plan.estimate,
-        Operator::Exchange(shardlift_plan::Exchange::Gather { .. }) => return None,
-        Operator::Scan(_) => plan.inputs.first()?.estimate,
-        Operator::Exchange(_) => return Some(EXCHANGE_MEMORY),
-        _ => return None,
-    };
-    Some(held.rows * (held.width + ROW_OVERHEAD))
 }

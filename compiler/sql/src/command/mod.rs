@@ -5,12 +5,14 @@
 //! overlooked among the many that sqlparser accepts.
 
 mod alter;
+mod cancel;
 mod control;
 mod copy;
 mod create;
 mod definition;
 mod drop;
 mod explain;
+mod group;
 mod insert;
 mod inspect;
 mod prepare;
@@ -19,6 +21,7 @@ mod setting;
 mod user;
 mod write;
 
+pub use group::{GroupCommand, GroupEdit};
 pub use prepare::{Prepared, PreparedStatements, parameter_number};
 use shardlift_plan::{Error, Result, SqlState};
 use sqlparser::ast::Ident;
@@ -44,10 +47,14 @@ pub fn bind(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
 
 fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
     if starts_query(syntax, 0) {
-        let query = syntax.query()?;
+        let mut query = syntax.query()?;
         syntax.finish()?;
+        let kind = if cancel::take_call(&mut query) { Statement::Cancel } else { Statement::Query };
         let bound = Binder::new(&mut shared).query(&query)?;
-        return Ok(Statement::Query(finished(bound, shared)));
+        return Ok(kind(finished(bound, shared)));
+    }
+    if let Some(command) = group::command(syntax)? {
+        return Ok(Statement::ResourceGroup(command));
     }
     if let Some(control) = control::control(syntax)? {
         return Ok(Statement::Control(control));

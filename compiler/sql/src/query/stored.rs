@@ -1,15 +1,23 @@
-//! A table or a view in FROM.
+//! A table, a view or a virtual table in FROM.
 
 use shardlift_plan::{Result, Source};
 use sqlparser::ast::{ObjectName, TableAlias};
 
-use super::Bound;
-use crate::Relation;
+use super::{Bound, Output};
 use crate::binder::Binder;
-use crate::names::visible_columns;
+use crate::names::{schema_of, visible_columns};
+use crate::rows::Rows;
+use crate::syntax::relation_name;
+use crate::{Relation, VirtualTable};
 
 impl Binder<'_, '_, '_> {
     pub fn stored(&mut self, name: &ObjectName, alias: Option<&TableAlias>) -> Result<Bound> {
+        if self.shared.names.try_find(name)?.is_none()
+            && let Some(table) =
+                self.shared.catalog.virtual_table(schema_of(name), &relation_name(name)?.value)?
+        {
+            return Ok(self.virtual_rows(table));
+        }
         let relation = self.shared.names.find(name)?;
         let bound = match &relation {
             Relation::View(view) => self.use_view(view)?,
@@ -31,5 +39,12 @@ impl Binder<'_, '_, '_> {
             }
         }
         Ok(bound)
+    }
+
+    fn virtual_rows(&mut self, VirtualTable { columns, rows }: VirtualTable) -> Bound {
+        let output =
+            |(name, ty): (String, _)| Output::new((*name).into(), self.new_column(name, ty));
+        let outputs: Vec<_> = columns.into_iter().map(output).collect();
+        Bound { rows: Rows::values(outputs.iter().map(|it| it.column).collect(), rows), outputs }
     }
 }

@@ -140,6 +140,7 @@ impl Job {
             writer: writer(),
             enough: enough.clone(),
             meter: self.io.watch().meter(self.id),
+            io: self.io.clone(),
         };
         Ok((0..drivers).map(ends).collect())
     }
@@ -164,6 +165,7 @@ struct Ends {
     /// Set when the pipeline's drivers need no more input, to wake those that wait for some.
     enough: Arc<SetOnce<()>>,
     meter: Option<Arc<Meter>>,
+    io: Arc<dyn FragmentIo>,
 }
 
 impl Ends {
@@ -209,6 +211,7 @@ async fn drive(run: Arc<PipelineRun>, mut ends: Ends) -> Result<Partial> {
     loop {
         let progress = driver.run()?;
         ends.meter.iter().for_each(|meter| meter.add_rows(driver.take_counts()));
+        ends.io.note_progress(run.scanned());
         match progress {
             Progress::Paused => {}
             Progress::Output(batch) => {

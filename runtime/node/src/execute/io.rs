@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::scan::Predicate;
-use shardlift_plan::{JoinFilterId, Operator, Result, TableId};
+use shardlift_plan::{JoinFilterId, Operator, Result, Scan, TableId};
 use tokio::sync::Mutex;
 
 use super::Watch;
@@ -35,6 +35,9 @@ pub trait FragmentIo: Send + Sync {
 
     /// Passes a filter that this fragment has built on to any others that use it.
     fn publish(&self, id: JoinFilterId, keys: &KeySet);
+
+    /// Called now and then by each driver, with the share of its scan that is done if it knows that.
+    fn note_progress(&self, _scanned: Option<(&Scan, f64)>) {}
 
     /// Where the figures for EXPLAIN ANALYZE go.
     fn watch(&self) -> &Watch;

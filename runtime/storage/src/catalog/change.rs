@@ -34,6 +34,7 @@ pub(super) enum Step {
     Redefine(Seen, Arc<TableDefinition>),
     Write(Arc<RowChange>),
     Estimate(Arc<TableDefinition>, Arc<Statistics>),
+    Group(super::groups::GroupChange),
 }
 
 /// A relation as the transaction saw it. It must still be so at the commit.
@@ -178,6 +179,7 @@ impl Snapshot {
             Step::Redefine(seen, definition) => self.redefine(seen, definition),
             Step::Write(change) => self.write(change, moves),
             Step::Estimate(definition, statistics) => self.estimate(definition, statistics),
+            Step::Group(change) => self.groups.apply(change),
         }
     }
 

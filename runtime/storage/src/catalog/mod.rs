@@ -10,6 +10,7 @@ mod contents;
 mod draft;
 mod file;
 mod folder;
+mod groups;
 mod pin;
 mod record;
 mod snapshot;
@@ -32,11 +33,12 @@ use change::Step;
 pub use draft::{Draft, Mark};
 use file::CatalogFile;
 use folder::Folder;
+pub use groups::Groups;
 use pin::{Lineage, Shared};
 pub use pin::{Piece, Unpinned};
 use record::{Difference, Root};
 pub use snapshot::{Relation, Snapshot};
-pub use table::{Shipment, StoredTable};
+pub use table::{ShardSize, Shipment, StoredTable};
 use turn::History;
 pub use turn::Turn;
 
@@ -120,6 +122,10 @@ impl Catalog {
         Turn { catalog: self, history: self.history.lock() }
     }
 
+    pub fn turn_within(&self, time: std::time::Duration) -> Option<Turn<'_>> {
+        Some(Turn { catalog: self, history: self.history.try_lock_for(time)? })
+    }
+
     pub fn try_turn(&self) -> Option<Turn<'_>> {
         Some(Turn { catalog: self, history: self.history.try_lock()? })
     }
@@ -147,6 +153,7 @@ impl Catalog {
             schemas: snapshot.schemas.iter().cloned().collect(),
             relations: snapshot.names.len(),
             accounts: snapshot.accounts.clone(),
+            resource_groups: snapshot.groups.clone(),
         }
     }
 }

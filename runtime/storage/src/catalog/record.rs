@@ -42,6 +42,8 @@ pub struct Root {
     pub relations: usize,
     #[serde(default)]
     pub accounts: Arc<Accounts>,
+    #[serde(default)]
+    pub resource_groups: super::groups::Groups,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,7 +109,8 @@ pub(super) fn load_snapshot(
 ) -> Result<Snapshot> {
     let schemas = root.schemas.iter().cloned().collect();
     let (version, accounts) = (root.version, root.accounts.clone());
-    let mut snapshot = Snapshot { version, schemas, accounts, ..Snapshot::default() };
+    let groups = root.resource_groups.clone();
+    let mut snapshot = Snapshot { version, schemas, accounts, groups, ..Snapshot::default() };
     for (_, record) in file.scan(RELATIONS)? {
         let (name, named) = match from_json(file, &record)? {
             RelationRecord::View(view) => (view.name.clone(), Named::View(view)),

@@ -19,6 +19,7 @@ pub struct Snapshot {
     pub(super) accounts: Arc<Accounts>,
     pub(super) names: BTreeMap<Arc<RelationName>, Named>,
     pub(super) tables: BTreeMap<TableId, Arc<StoredTable>>,
+    pub(super) groups: super::groups::Groups,
 }
 
 #[derive(Clone)]

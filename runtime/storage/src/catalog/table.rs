@@ -31,6 +31,16 @@ pub struct Shipment {
     pub carried: Vec<Arc<Piece>>,
 }
 
+/// What the segments of one shard hold.
+#[derive(Clone, Default)]
+pub struct ShardSize {
+    pub segments: u64,
+    pub rows: u64,
+    /// Those that still take up space.
+    pub deleted_rows: u64,
+    pub bytes: u64,
+}
+
 impl StoredTable {
     pub(super) fn new(
         definition: Arc<TableDefinition>,
@@ -64,6 +74,19 @@ impl StoredTable {
 
     pub fn rows(&self) -> Result<u64> {
         Ok(self.contents()?.rows())
+    }
+
+    /// By shard.
+    pub fn sizes(&self) -> Result<Vec<ShardSize>> {
+        let mut sizes = vec![ShardSize::default(); self.shards()];
+        for segment in &self.contents()?.segments {
+            let size = &mut sizes[segment.shard];
+            size.segments += 1;
+            size.rows += u64::from(segment.live_rows());
+            size.deleted_rows += u64::from(segment.deleted);
+            size.bytes += segment.length;
+        }
+        Ok(sizes)
     }
 
     /// The last column is the row id.

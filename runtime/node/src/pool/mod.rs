@@ -2,7 +2,9 @@
 //!
 //! A driver is a future. It parks by awaiting, and gives up its thread with [`yield_now`].
 
-use std::collections::VecDeque;
+mod schedule;
+
+use std::cell::RefCell;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,6 +14,8 @@ use std::time::{Duration, Instant};
 use async_task::Runnable;
 use futures_util::FutureExt;
 use parking_lot::{Condvar, Mutex};
+pub use schedule::Account;
+use schedule::{Schedule, Turn};
 use shardlift_plan::{Error, Result};
 
 /// Work on the pool. Dropping it cancels the work the next time that it parks or yields.
@@ -24,6 +28,11 @@ const STACK_BYTES: usize = 256 << 20;
 /// pipelines are shorter than a wake-up.
 const SPIN: Duration = Duration::from_micros(200);
 
+thread_local! {
+    /// Of the task that this worker is running.
+    static ACCOUNT: RefCell<Option<Arc<Account>>> = const { RefCell::new(None) };
+}
+
 /// The threads end when the last clone is dropped.
 #[derive(Clone)]
 pub struct Pool(Arc<Owner>);
@@ -31,6 +40,7 @@ pub struct Pool(Arc<Owner>);
 struct Owner {
     shared: Arc<Shared>,
     threads: usize,
+    overhead: Arc<Account>,
 }
 
 #[derive(Default)]
@@ -43,21 +53,17 @@ struct Shared {
 
 #[derive(Default)]
 struct Queue {
-    ready: VecDeque<Runnable>,
+    ready: Schedule<Runnable>,
     closed: bool,
 }
 
 impl Pool {
     pub fn new(threads: usize) -> std::io::Result<Self> {
-        let owner = Owner { shared: Arc::default(), threads };
+        let owner = Owner { shared: Arc::default(), threads, overhead: Account::overhead() };
         for number in 0..threads {
             let shared = owner.shared.clone();
             let builder = std::thread::Builder::new().name(format!("worker-{number}"));
-            builder.stack_size(STACK_BYTES).spawn(move || {
-                while let Some(runnable) = shared.next() {
-                    runnable.run();
-                }
-            })?;
+            builder.stack_size(STACK_BYTES).spawn(move || shared.work())?;
         }
         Ok(Self(Arc::new(owner)))
     }
@@ -66,9 +72,19 @@ impl Pool {
         self.0.threads
     }
 
-    /// A panic in `work` fails the work, not the worker.
+    /// The time of `work` is charged like that of the task which starts it.
     pub fn spawn<T: Send + 'static>(
         &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Task<T> {
+        let inherited = ACCOUNT.with_borrow(Clone::clone);
+        self.spawn_for(inherited.unwrap_or_else(|| self.0.overhead.clone()), work)
+    }
+
+    /// A panic in `work` fails the work, not the worker.
+    pub fn spawn_for<T: Send + 'static>(
+        &self,
+        account: Arc<Account>,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Task<T> {
         let work = AssertUnwindSafe(work).catch_unwind().map(|outcome| {
@@ -79,24 +95,34 @@ impl Pool {
             })
         });
         let shared = self.0.shared.clone();
-        let (runnable, task) = async_task::spawn(work, move |runnable| shared.push(runnable));
+        let schedule = move |runnable| shared.push(runnable, account.clone());
+        let (runnable, task) = async_task::spawn(work, schedule);
         runnable.schedule();
         task
     }
 }
 
 impl Shared {
-    fn push(&self, runnable: Runnable) {
+    fn push(&self, runnable: Runnable, account: Arc<Account>) {
         let mut queue = self.queue.lock();
         if !queue.closed {
-            queue.ready.push_back(runnable);
-            self.waiting.store(queue.ready.len(), Ordering::Relaxed);
+            queue.ready.push(runnable, account);
+            self.waiting.fetch_add(1, Ordering::Relaxed);
         }
         drop(queue);
         self.wake.notify_one();
     }
 
-    fn next(&self) -> Option<Runnable> {
+    fn work(&self) {
+        while let Some((runnable, turn)) = self.next() {
+            ACCOUNT.set(Some(turn.account.clone()));
+            let start = Instant::now();
+            runnable.run();
+            self.queue.lock().ready.charge(&turn, start.elapsed());
+        }
+    }
+
+    fn next(&self) -> Option<(Runnable, Turn)> {
         let idle_since = Instant::now();
         loop {
             let spinning = || idle_since.elapsed() < SPIN;
@@ -104,9 +130,9 @@ impl Shared {
                 std::thread::yield_now();
             }
             let mut queue = self.queue.lock();
-            if let Some(runnable) = queue.ready.pop_front() {
-                self.waiting.store(queue.ready.len(), Ordering::Relaxed);
-                return Some(runnable);
+            if let Some(next) = queue.ready.pop() {
+                self.waiting.fetch_sub(1, Ordering::Relaxed);
+                return Some(next);
             } else if queue.closed {
                 return None;
             } else if !spinning() {
