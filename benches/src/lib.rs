@@ -1,8 +1,8 @@
 //! The benchmark harness: makes a suite's data, runs its queries on shardlift and its peers,
 //! checks the answers, and reports.
 //!
-//! It must not know how shardlift works. It drives the executable through the JSON format, as any
-//! other program would, and the engine knows nothing of it.
+//! It must not know how shardlift works. It drives the executable through the JSON format, or the
+//! library through its public API, as any other program would. The engine knows nothing of it.
 //!
 //! A suite ([`suites`]) yields a [`workload::Workload`]. [`measure`] runs that on [`engines`] and
 //! fills a [`report::Report`].
@@ -10,8 +10,14 @@
 pub mod answer;
 pub mod cache;
 pub mod commits;
+pub mod concurrent;
 pub mod engines;
 pub mod measure;
 pub mod report;
 pub mod suites;
 pub mod workload;
+
+/// Prints a line, and fails where `println!` would panic: when nobody reads any more.
+pub fn say(line: impl std::fmt::Display) -> std::io::Result<()> {
+    std::io::Write::write_fmt(&mut std::io::stdout(), format_args!("{line}\n"))
+}

@@ -8,10 +8,16 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use shardlift_bench::cache::Cache;
 use shardlift_bench::commits::Commits;
+use shardlift_bench::concurrent::Concurrent;
 use shardlift_bench::engines::{PeerKind, Setup, build_shardlift};
 use shardlift_bench::measure::measure;
 use shardlift_bench::report::{self, Machine, Report};
+use shardlift_bench::say;
 use shardlift_bench::suites::Suite;
+
+/// As in the executable, for the benchmark that runs shardlift in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,7 +52,7 @@ struct Args {
     /// Timed runs of each query, of which the best counts
     #[arg(long, global = true, value_name = "N", default_value = "3")]
     repeat: NonZeroUsize,
-    /// shardlift's memory limit per node
+    /// shardlift's memory limit per node. Each process's anonymous memory is then reported
     #[arg(long, global = true, value_name = "SIZE")]
     memory: Option<String>,
     /// Keep shardlift's tables on disk, and open them anew after loading them
@@ -75,17 +81,29 @@ enum Benchmark {
     Suite(Suite),
     /// Single-row commits to a database on disk, and a scan of their rows
     Commits(Commits),
+    /// Many clients on TPC-H at once, with point queries and cancels among them
+    Concurrent(Concurrent),
 }
 
 fn main() -> ExitCode {
     match run(Args::parse()) {
         Ok(Some(report)) if report.has_problems() => ExitCode::FAILURE,
         Ok(_) => ExitCode::SUCCESS,
+        Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => ExitCode::from(2),
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::from(2)
         }
     }
+}
+
+fn is_closed_pipe(error: &std::io::Error) -> bool {
+    error.kind() == std::io::ErrorKind::BrokenPipe
+}
+
+/// For a part of the report that has its line ends, and may be empty.
+fn say_lines(text: &str) -> std::io::Result<()> {
+    text.lines().try_for_each(say)
 }
 
 fn run(args: Args) -> Result<Option<Report>> {
@@ -112,7 +130,11 @@ fn run(args: Args) -> Result<Option<Report>> {
     let mut workload = match args.benchmark {
         Benchmark::Suite(suite) => suite.prepare(&cache)?,
         Benchmark::Commits(commits) => {
-            println!("{}", commits.measure(&setup)?);
+            say(commits.measure(&setup)?)?;
+            return Ok(None);
+        }
+        Benchmark::Concurrent(concurrent) => {
+            say(concurrent.measure(&setup)?)?;
             return Ok(None);
         }
     };
@@ -127,18 +149,18 @@ fn run(args: Args) -> Result<Option<Report>> {
     };
     for threads in thread_counts {
         setup.threads = threads;
-        println!("\n{}", report.title(threads));
+        say(format_args!("\n{}", report.title(threads)))?;
         let run = measure(&workload, &setup, report.repeat, &cache)?;
-        print!("{}", report::text::summary(&run));
+        say_lines(&report::text::summary(&run))?;
         report.runs.push(run);
     }
-    print!("{}", report::text::scaling(&report));
+    say_lines(&report::text::scaling(&report))?;
 
     let out = args.out.unwrap_or_else(|| cache.path(&format!("results/{}.json", workload.name)));
     let chart = report.write(&out)?;
     if let Some(earlier) = earlier {
-        print!("{}", report::text::comparison(&report, &earlier));
+        say_lines(&report::text::comparison(&report, &earlier))?;
     }
-    println!("\nWrote {} and {}", out.display(), chart.display());
+    say(format_args!("\nWrote {} and {}", out.display(), chart.display()))?;
     Ok(Some(report))
 }

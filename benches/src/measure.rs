@@ -6,6 +6,7 @@ use crate::cache::Cache;
 use crate::engines::{self, Engine, Setup};
 use crate::report::text::Table;
 use crate::report::{Measurement, Run, Timing};
+use crate::say;
 use crate::workload::{Query, Workload};
 
 /// Prints each query's line as it is measured.
@@ -13,14 +14,14 @@ pub fn measure(workload: &Workload, setup: &Setup, repeat: usize, cache: &Cache)
     let mut engines = engines::start(workload, setup, cache)?;
     let facts: Vec<_> = engines.iter().map(|engine| engine.facts().clone()).collect();
     let table = Table::new(&facts, workload.queries.iter().map(|query| query.name.as_str()));
-    println!("{}", table.heading());
+    say(table.heading())?;
     let queries = workload.queries.iter().map(|query| {
         let measurement = measure_query(query, &mut engines, repeat);
-        println!("{}", table.line(&measurement));
-        measurement
+        say(table.line(&measurement)).map(|()| measurement)
     });
-    let queries = queries.collect();
-    Ok(Run { threads: setup.threads, engines: facts, queries })
+    let queries = queries.collect::<Result<_, _>>()?;
+    let engines = engines.iter().map(|engine| engine.facts().clone()).collect();
+    Ok(Run { threads: setup.threads, engines, queries })
 }
 
 /// An engine that fails or answers wrongly gets a problem and no time.

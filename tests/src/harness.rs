@@ -6,6 +6,7 @@ use std::path::Path;
 use shardlift_bench::answer::{Answer, Column, Published};
 use shardlift_bench::cache::Cache;
 use shardlift_bench::commits::Commits;
+use shardlift_bench::concurrent::Concurrent;
 use shardlift_bench::engines::Setup;
 use shardlift_bench::measure::measure;
 use shardlift_bench::report::{Machine, Report, text};
@@ -101,11 +102,21 @@ fn a_users_folder_is_measured_and_reported() {
     let workload = folder::workload(&args).unwrap();
     let (binary, settings, peers) = (EXECUTABLE.into(), Vec::new(), Vec::new());
     let database = Some(cache.path("database"));
-    let setup = Setup { binary, nodes: 2, threads: 1, memory: None, settings, peers, database };
+    let setup = Setup {
+        binary,
+        nodes: 2,
+        threads: 1,
+        memory: Some("1GB".into()),
+        settings,
+        peers,
+        database,
+    };
     let figures = Commits { count: 30 }.measure(&setup).unwrap();
     assert!(figures.commits.iter().chain(&figures.scans).all(|ms| ms.is_normal()), "{figures}");
     let run = measure(&workload, &setup, 2, &cache).unwrap();
     assert!(run.engines[0].stored.is_some_and(|stored| stored.bytes > 0));
+    let anonymous = &run.engines[0].anonymous;
+    assert!(anonymous.len() == 3 && anonymous.iter().any(|it| it.peak_bytes > it.idle_bytes));
     let timing = run.queries[0].timings["shardlift"];
     assert!(timing.compile_ms > Some(0.0) && timing.exchanged_bytes > Some(0));
     assert!(run.queries[1].timings.is_empty());
@@ -119,4 +130,16 @@ fn a_users_folder_is_measured_and_reported() {
     assert!(chart.contains(">a&lt;b<") && chart.contains(">failed<"), "{chart}");
     let comparison = text::comparison(&report, &Report::read(&file).unwrap());
     assert_eq!(comparison.matches("1.00x").count(), 2, "{comparison}");
+}
+
+#[test]
+fn many_clients_get_the_answers_of_one() {
+    let (binary, settings, peers) = (EXECUTABLE.into(), Vec::new(), Vec::new());
+    let setup =
+        Setup { binary, nodes: 1, threads: 2, memory: None, settings, peers, database: None };
+    let [clients, points] = [3, 5].map(|count: usize| count.try_into().unwrap());
+    let concurrent = Concurrent { tpch: tpch::Args { scale: 0.002 }, clients, points, cancels: 0 };
+    let figures = concurrent.measure(&setup).unwrap();
+    assert!(figures.throughput.iter().all(|rate| rate.is_normal()), "{figures}");
+    assert!(figures.points.iter().all(|times| times.len() == 5 && times.is_sorted()));
 }

@@ -8,6 +8,7 @@ mod distribution;
 mod durability;
 mod files;
 mod generated;
+mod governance;
 mod harness;
 mod plans;
 mod session;

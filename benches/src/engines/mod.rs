@@ -8,9 +8,10 @@ mod shardlift;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 pub use self::peer::PeerKind;
+pub use self::resident::{Footprint, Resident};
 pub use self::shardlift::{Shardlift, build_shardlift};
 use crate::answer::Answer;
 use crate::cache::Cache;
@@ -32,6 +33,16 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// What each of shardlift's sessions begins with.
+    pub(crate) fn statements(&self) -> Result<Vec<String>> {
+        let settings = self.settings.iter().map(String::as_str);
+        let statements = ["code_cache=off"].into_iter().chain(settings).map(|setting| {
+            let (name, value) = setting.split_once('=').context("--set takes NAME=VALUE")?;
+            Ok(format!("SET {name} = {}", self::shardlift::quoted(value, "'")))
+        });
+        statements.collect()
+    }
+
     pub(crate) fn clear_database(&self) -> Result<()> {
         let mut existing = self.database.iter().filter(|folder| folder.exists());
         Ok(existing.try_for_each(std::fs::remove_dir_all)?)

@@ -11,9 +11,9 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::process::{self, Server};
-use super::{Engine, Setup, reply};
+use super::{Engine, Footprint, Setup, reply};
 use crate::answer::Answer;
-use crate::report::{EngineFacts, Stored, Timing};
+use crate::report::{Anonymous, EngineFacts, Stored, Timing};
 use crate::workload::{Distribution, Table, Workload};
 
 /// Brings the checkout's release build up to date, and gives its executable.
@@ -40,6 +40,7 @@ pub struct Shardlift {
     /// One for each statement.
     timings: Receiver<Timing>,
     facts: EngineFacts,
+    watches_memory: bool,
 }
 
 impl Shardlift {
@@ -73,13 +74,29 @@ impl Shardlift {
             }
         });
         let version = version.split_whitespace().last().unwrap_or_default();
-        let mut engine = Self { server, timings, facts: EngineFacts::new("shardlift", version) };
-        engine.run("SET code_cache = off")?;
-        for setting in &setup.settings {
-            let (name, value) = setting.split_once('=').context("--set takes NAME=VALUE")?;
-            engine.run(&format!("SET {name} = {}", quoted(value, "'")))?;
-        }
+        let facts = EngineFacts::new("shardlift", version);
+        let mut engine = Self { server, timings, facts, watches_memory: setup.memory.is_some() };
+        setup.statements()?.iter().try_for_each(|statement| engine.run(statement).map(drop))?;
         Ok(engine)
+    }
+
+    /// Of the coordinator's process, and of each data node's.
+    pub fn footprints(&self) -> Vec<Footprint> {
+        self.server.resident().footprints()
+    }
+
+    /// Runs a statement, and raises each process's peak of anonymous memory.
+    fn run_watched(&mut self, sql: &str) -> Result<(String, Timing)> {
+        let resident = self.server.resident();
+        let mut known = std::mem::take(&mut self.facts.anonymous);
+        if known.is_empty() {
+            known.extend(
+                resident.anonymous().map(|idle| Anonymous { idle_bytes: idle, peak_bytes: idle }),
+            );
+        }
+        let outcome = resident.sample_during(|| self.run(sql), &mut known);
+        self.facts.anonymous = known;
+        outcome
     }
 
     fn load(&mut self, workload: &Workload) -> Result<()> {
@@ -111,7 +128,9 @@ impl Engine for Shardlift {
     }
 
     fn fetch(&mut self, sql: &str) -> Result<Answer> {
-        reply::answer(&self.run(sql)?.0)
+        // Sampling takes time, so it is done in the runs that are not timed.
+        let (line, _) = if self.watches_memory { self.run_watched(sql) } else { self.run(sql) }?;
+        reply::answer(&line)
     }
 
     fn time(&mut self, sql: &str) -> Result<Timing> {
@@ -155,6 +174,6 @@ fn create_table(table: &Table) -> String {
     format!("CREATE TABLE {name} AS SELECT * FROM {file} DISTRIBUTED {distribution}")
 }
 
-fn quoted(text: &str, quote: &str) -> String {
+pub(super) fn quoted(text: &str, quote: &str) -> String {
     format!("{quote}{}{quote}", text.replace(quote, &quote.repeat(2)))
 }

@@ -49,6 +49,17 @@ pub struct EngineFacts {
     pub loaded_resident_bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stored: Option<Stored>,
+    /// Under a memory limit: for the coordinator's process, and then each data node's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub anonymous: Vec<Anonymous>,
+}
+
+/// The resident memory of one process that no file backs.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Anonymous {
+    /// Before the first query.
+    pub idle_bytes: u64,
+    pub peak_bytes: u64,
 }
 
 /// A database on disk.
@@ -142,7 +153,14 @@ impl Machine {
 impl EngineFacts {
     pub fn new(name: &str, version: &str) -> Self {
         let (name, version) = (name.to_owned(), version.to_owned());
-        Self { name, version, load_seconds: None, loaded_resident_bytes: None, stored: None }
+        Self {
+            name,
+            version,
+            load_seconds: None,
+            loaded_resident_bytes: None,
+            stored: None,
+            anonymous: Vec::new(),
+        }
     }
 }
 

@@ -104,6 +104,13 @@ pub fn summary(run: &Run) -> String {
         text +=
             &format!("Its database takes {size} MB, and {time} ms to open and count a table.\n");
     }
+    for (member, memory) in ours.anonymous.iter().enumerate() {
+        let name = if member == 0 { "The coordinator".into() } else { format!("Node {member}") };
+        let [peak, idle] = [memory.peak_bytes, memory.idle_bytes].map(|it| figure(megabytes(it)));
+        text += &format!(
+            "{name} had at most {peak} MB of anonymous memory, and {idle} MB when idle.\n"
+        );
+    }
     let (seconds, resident) =
         (cell(ours.load_seconds), cell(ours.loaded_resident_bytes.map(megabytes)));
     text + &format!("shardlift loaded the tables in {seconds} s, and then held {resident} MB.\n")
