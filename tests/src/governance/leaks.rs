@@ -6,14 +6,14 @@ use super::{ENDLESS, TABLE, until};
 use crate::support::EXECUTABLE;
 
 fn query(engine: &mut Shardlift, n: usize) {
-    let mut run = |sql: &str| engine.fetch(sql).map_err(|error| error.to_string());
+    let mut run = |sql: &str| engine.time(sql).map(drop).map_err(|error| error.to_string());
     let (sql, error) = match n % 10 {
         0 => (format!("SELECT {n} / (n - 4000) FROM t WHERE n > 3990"), Some("division by zero")),
         1 => (format!("SELECT c{n} FROM t"), Some("does not exist")),
         2 => {
             // Planning, compiling and running all get their turn to be interrupted.
             run(&format!("SET statement_timeout = {}", 1 + n / 10 % 7)).unwrap();
-            let error = run(&format!("{ENDLESS} WHERE a.n <> {n}")).err().unwrap();
+            let error = run(&format!("{ENDLESS} WHERE a.n <> {n}")).unwrap_err();
             assert!(error.contains("statement timeout"), "{error}");
             return until(|| run("RESET statement_timeout").is_ok());
         }
@@ -25,7 +25,7 @@ fn query(engine: &mut Shardlift, n: usize) {
         _ => (format!("SELECT n + {n} FROM t WHERE n = {}", n % 5000), None),
     };
     match (run(&sql), error) {
-        (Ok(_), None) => {}
+        (Ok(()), None) => {}
         (Err(actual), Some(expected)) if actual.contains(expected) => {}
         (outcome, _) => panic!("{sql}: {:?}", outcome.err()),
     }
@@ -58,7 +58,7 @@ fn stays_flat(nodes: usize, code_cache: &str, warming: usize, queries: usize) {
         database: None,
     };
     let mut engine = Shardlift::open(&setup).unwrap();
-    engine.fetch(TABLE).unwrap();
+    engine.time(TABLE).unwrap();
     let before = most(&mut engine, 0..warming);
     assert_eq!(before.len(), if nodes > 1 { 1 + nodes } else { 1 });
     let after = most(&mut engine, warming..warming + queries);
