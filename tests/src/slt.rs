@@ -52,6 +52,16 @@ fn three_nodes_in_phases() {
     );
 }
 
+#[test]
+fn one_node_spilling_twice_in_tiny_batches() {
+    run_files(1, &["forced_spills = 2", "batch_rows = 3"]);
+}
+
+#[test]
+fn three_nodes_spilling() {
+    run_files(3, &["forced_spills = 1"]);
+}
+
 fn run_files(nodes: usize, settings: &[&str]) {
     let failures: Vec<_> =
         chosen_files().iter().flat_map(|file| run_file(file, nodes, settings)).collect();

@@ -4,7 +4,12 @@
 //! needs no knowledge of any of them. A kernel puts the arguments into consecutive [`Slot`]s, and
 //! finds the result in the first.
 
-use shardlift_plan::{Error, Interval};
+use std::sync::Arc;
+
+use shardlift_plan::{Error, Interval, Result};
+
+use crate::memory::{Array, Heap, Memory};
+use crate::workers::Stop;
 
 /// Text as kernels hold it. It borrows from something that the kernel's caller keeps alive.
 #[derive(Clone, Copy, Debug)]
@@ -89,47 +94,78 @@ pub struct Context {
     pub scratch: TextArena,
     /// Holds text that rows in the query's tables point to.
     pub kept: TextArena,
+    pub stop: Stop,
 }
 
-/// Keeps copies of texts at fixed addresses.
+impl Context {
+    pub fn new(scratch: &Memory, kept: &Memory, stop: &Stop) -> Self {
+        let (scratch, kept) = (TextArena::new(scratch), TextArena::new(kept));
+        Self { error: None, scratch, kept, stop: stop.clone() }
+    }
+}
+
+/// Keeps copies of texts at fixed addresses. By default they are not counted.
 #[derive(Default)]
 pub struct TextArena {
-    /// Their spare capacity is the room. None ever grows, so none moves.
-    chunks: Vec<Vec<u8>>,
+    memory: Option<Memory>,
+    chunks: Vec<Array<u8>>,
     /// Bytes handed out of the last chunk.
     used: usize,
+    /// Bytes ever handed out.
+    taken: usize,
 }
 
 impl TextArena {
     const FIRST_CHUNK: usize = 4 << 10;
-    const LARGEST_CHUNK: usize = 1 << 20;
+    const LARGEST_CHUNK: usize = 512 << 10;
+
+    pub fn new(memory: &Memory) -> Self {
+        Self { memory: Some(memory.clone()), ..Self::default() }
+    }
 
     /// Unfilled bytes that last until the arena is cleared or dropped.
     #[inline]
-    pub fn room(&mut self, bytes: usize) -> *mut u8 {
-        let last = self.chunks.last();
-        if last.is_none_or(|chunk| chunk.capacity() - self.used < bytes) {
-            let size = last.map_or(Self::FIRST_CHUNK, |chunk| 2 * chunk.capacity());
-            self.chunks.push(Vec::with_capacity(size.min(Self::LARGEST_CHUNK).max(bytes)));
-            self.used = 0;
-        }
-        let chunk = self.chunks.last_mut().expect("a chunk was just added");
+    pub fn room(&mut self, bytes: usize) -> Result<*mut u8> {
+        let start = match self.chunks.last() {
+            Some(chunk) if chunk.len() - self.used >= bytes => chunk.as_ptr(),
+            _ => self.grow(bytes)?,
+        };
         self.used += bytes;
-        chunk.as_mut_ptr().wrapping_add(self.used - bytes)
+        self.taken += bytes;
+        Ok(start.wrapping_add(self.used - bytes))
+    }
+
+    #[cold]
+    fn grow(&mut self, bytes: usize) -> Result<*mut u8> {
+        let size = self.chunks.last().map_or(Self::FIRST_CHUNK, |chunk| 2 * chunk.len());
+        let memory = self.memory.get_or_insert_with(|| Arc::new(Heap));
+        self.chunks.push(Array::unfilled(memory, size.min(Self::LARGEST_CHUNK).max(bytes))?);
+        self.used = 0;
+        Ok(self.chunks[self.chunks.len() - 1].as_ptr())
     }
 
     /// A copy of `text` that lasts as long.
     #[inline]
-    pub fn keep(&mut self, text: &str) -> TextView {
-        let bytes = self.room(text.len());
+    pub fn keep(&mut self, text: &str) -> Result<TextView> {
+        let bytes = self.room(text.len())?;
         // SAFETY: the room is new, and as long as the text.
         unsafe { TextView::new(text).copy_to(bytes) };
-        TextView { bytes, len: text.len() }
+        Ok(TextView { bytes, len: text.len() })
     }
 
-    /// Forgets every text, and keeps the last chunk for new ones.
+    pub fn taken(&self) -> usize {
+        self.taken
+    }
+
+    /// Forgets every text, and keeps the last chunk for new ones unless it is a large text's own.
     pub fn clear(&mut self) {
-        self.chunks.drain(..self.chunks.len().saturating_sub(1));
+        let kept = self.chunks.last().is_some_and(|chunk| chunk.len() <= Self::LARGEST_CHUNK);
+        self.chunks.drain(..self.chunks.len() - usize::from(kept));
         self.used = 0;
+    }
+
+    /// Moves the texts so far into an arena of their own.
+    pub fn split_off(&mut self) -> Self {
+        Self { chunks: std::mem::take(&mut self.chunks), used: self.used, ..Self::default() }
     }
 }

@@ -10,6 +10,8 @@ pub struct Chunk {
     words: Address,
     pub rows: Address,
     pub len: usize,
+    /// How many collected rows come before it.
+    first: usize,
 }
 
 /// One driver's rows. They never move.
@@ -24,6 +26,7 @@ pub struct Collector {
 
 impl Collector {
     const LARGEST_CHUNK: usize = 16_384;
+    const LARGEST_CHUNK_BYTES: usize = 512 << 10;
 
     pub fn new(memory: &Memory, stride: usize) -> Self {
         Self { arena: Arena::new(memory), stride, chunks: Vec::new(), capacity: 0, len: 0 }
@@ -32,9 +35,10 @@ impl Collector {
     /// Where up to `rows` more words and rows may be written.
     pub fn reserve(&mut self, rows: usize) -> Result<(Address, Address)> {
         if self.chunks.last().is_none_or(|chunk| self.capacity - chunk.len < rows) {
-            self.capacity = (4 * self.capacity).min(Self::LARGEST_CHUNK).max(rows);
+            let most = (Self::LARGEST_CHUNK_BYTES / (8 + self.stride)).min(Self::LARGEST_CHUNK);
+            self.capacity = (4 * self.capacity).min(most.max(4 * rows)).max(rows);
             let words = self.arena.take(self.capacity * (8 + self.stride))?;
-            self.chunks.push(Chunk { words, rows: words + 8 * self.capacity, len: 0 });
+            self.chunks.push(Chunk { words, rows: words + 8 * self.capacity, len: 0, first: 0 });
         }
         let chunk = self.chunks[self.chunks.len() - 1];
         Ok((chunk.words + 8 * chunk.len, chunk.rows + self.stride * chunk.len))
@@ -70,11 +74,22 @@ pub struct Collected {
     len: usize,
 }
 
+impl From<Collector> for Collected {
+    fn from(collector: Collector) -> Self {
+        let stride = collector.stride;
+        Self::new(vec![collector], stride)
+    }
+}
+
 impl Collected {
     pub fn new(collectors: Vec<Collector>, stride: usize) -> Self {
         let chunks = collectors.iter().flat_map(|collector| &collector.chunks);
-        let chunks: Vec<Chunk> = chunks.filter(|chunk| chunk.len > 0).copied().collect();
-        let len = chunks.iter().map(|chunk| chunk.len).sum();
+        let (mut chunks, mut len): (Vec<Chunk>, _) =
+            (chunks.filter(|chunk| chunk.len > 0).copied().collect(), 0);
+        for chunk in &mut chunks {
+            chunk.first = len;
+            len += chunk.len;
+        }
         Self { _owners: collectors, chunks, stride, len }
     }
 
@@ -92,6 +107,18 @@ impl Collected {
 
     pub fn chunks(&self) -> &[Chunk] {
         &self.chunks
+    }
+
+    /// The number of a chunk's first row among all.
+    pub fn first_of(&self, chunk: usize) -> usize {
+        self.chunks[chunk].first
+    }
+
+    /// The word and the address of the row with this number.
+    pub fn entry(&self, row: usize) -> (u64, Address) {
+        let chunk = self.chunks.partition_point(|chunk| chunk.first <= row) - 1;
+        let within = row - self.chunks[chunk].first;
+        (self.words(chunk)[within], self.chunks[chunk].rows + within * self.stride)
     }
 
     pub fn words(&self, chunk: usize) -> &[u64] {

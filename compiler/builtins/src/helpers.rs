@@ -70,11 +70,12 @@ helpers! {
         usize::from_be_bytes(text.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(byte)))
     }
 
-    /// The address of a lasting copy.
+    /// The address of a lasting copy, or all ones if that failed, with the error in the context.
     KEEP_TEXT(context, bytes, len) {
-        (*(context as *mut Context)).kept.keep(view(bytes, len).as_str()).bytes as usize
+        keep(&mut *(context as *mut Context), view(bytes, len)).map_or(usize::MAX, |copy| copy.bytes as usize)
     }
 
+    /// These three give 1 if they failed, with the error in the context.
     LEAST_TEXT(context, field, bytes, len) {
         fold_text(Fold::Least, context, field, view(bytes, len))
     }
@@ -83,7 +84,6 @@ helpers! {
         fold_text(Fold::Greatest, context, field, view(bytes, len))
     }
 
-    /// Gives 1 if it failed, with the error in the context.
     APPEND_TEXT(context, field, bytes, len) {
         let (context, mut joined) = (&mut *(context as *mut Context), read::<Joined>(field));
         context.error = joined.append(view(bytes, len).as_str(), &mut context.kept).err();
@@ -112,13 +112,23 @@ helpers! {
     }
 }
 
+/// `text` must be live.
+#[inline(always)]
+unsafe fn keep(context: &mut Context, text: TextView) -> Option<TextView> {
+    // SAFETY: the caller's promise.
+    context.kept.keep(unsafe { text.as_str() }).map_err(|error| context.error = Some(error)).ok()
+}
+
 /// `context` is zero for text that lasts.
 unsafe fn fold_text(fold: Fold, context: Address, field: Address, text: TextView) -> usize {
     // SAFETY: the kernel passes live text and its own accumulator.
     unsafe {
         if fold.prefers_text(text, read(field)) {
             let context = (context as *mut Context).as_mut();
-            write(field, context.map_or(text, |context| context.kept.keep(text.as_str())));
+            let Some(text) = context.map_or(Some(text), |context| keep(context, text)) else {
+                return 1;
+            };
+            write(field, text);
         }
     }
     0
@@ -130,9 +140,15 @@ unsafe fn fold_text(fold: Fold, context: Address, field: Address, text: TextView
 /// The first slot must hold that address.
 pub unsafe extern "C" fn moments_text(context: &mut Context, slots: *mut Slot) -> Outcome {
     // SAFETY: the caller's promise.
-    unsafe {
-        (*slots).text = context.scratch.keep(&read::<Moments>((*slots).int as Address).to_text())
-    };
+    let text = unsafe { read::<Moments>((*slots).int as Address) }.to_text();
+    match context.scratch.keep(&text) {
+        // SAFETY: as above.
+        Ok(text) => unsafe { (*slots).text = text },
+        Err(error) => {
+            context.error = Some(error);
+            return Outcome::Failed;
+        }
+    }
     Outcome::Value
 }
 

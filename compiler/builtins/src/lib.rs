@@ -2,6 +2,7 @@
 //!
 //! This crate does no I/O and starts no threads. It must not know plans' shapes or Cranelift.
 
+pub mod account;
 pub mod array;
 pub mod arrow;
 pub mod call;
@@ -16,6 +17,7 @@ pub mod join;
 pub mod key_set;
 pub mod like;
 pub mod memory;
+mod partitioned;
 pub mod placement;
 pub mod regex;
 pub mod row;

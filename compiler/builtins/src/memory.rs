@@ -23,6 +23,19 @@ pub unsafe trait Allocator: Send + Sync {
     /// # Safety
     /// The arguments must be those of one earlier `allocate`, whose memory is no longer used.
     unsafe fn release(&self, start: NonNull<u8>, bytes: usize);
+
+    /// Counts bytes that come from elsewhere. See [`Claim`](crate::account::Claim).
+    fn count(&self, _bytes: usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn uncount(&self, _bytes: usize) {}
+
+    /// How many more bytes should go to work that could spill instead. Requests beyond this may
+    /// still succeed: the rest is kept for work that cannot.
+    fn room(&self) -> usize {
+        usize::MAX
+    }
 }
 
 pub type Memory = Arc<dyn Allocator>;
@@ -128,7 +141,9 @@ impl Arena {
         let last = self.blocks.last();
         if last.is_none_or(|block| block.len() - self.used < bytes) {
             let size = last.map_or(Self::FIRST_BLOCK, |block| 4 * block.len());
-            let size = size.min(Self::LARGEST_BLOCK).max(bytes);
+            // Where memory is short, small steps leave little of it unused.
+            let largest = (self.memory.room() / 32).clamp(Self::FIRST_BLOCK, Self::LARGEST_BLOCK);
+            let size = size.min(1 << largest.ilog2()).max(bytes);
             self.blocks.push(Array::unfilled(&self.memory, size)?);
             self.used = 0;
         }

@@ -4,12 +4,17 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use shardlift_plan::Result;
+use shardlift_plan::{Error, Result};
 
 use crate::collector::{Collected, Collector};
+use crate::hash;
 use crate::memory::{Address, Array, Memory, copy_row};
+use crate::partitioned::Partitioned;
 use crate::row::{OrderedField, write};
 use crate::workers::Workers;
+
+const BUCKET_ROWS: usize = 8192;
+const MOST_BUCKETS: usize = 1024;
 
 /// A word and a row's address.
 pub type Entry = [u64; 2];
@@ -49,11 +54,8 @@ impl SortSpec {
         let worthwhile = |&limit: &usize| limit > 0 && rows.len() / 2 >= limit.max(512);
         let Some(limit) = self.limit.filter(worthwhile) else { return Ok(None) };
         let memory = rows.memory().clone();
-        let all = Collected::new(
-            vec![std::mem::replace(rows, Collector::new(&memory, self.stride))],
-            self.stride,
-        );
-        let mut entries = entries_of(&all, 0..all.chunks().len(), &memory)?;
+        let all = Collected::from(std::mem::replace(rows, Collector::new(&memory, self.stride)));
+        let mut entries = entries_of(&all, &memory)?;
         let threshold = entries.select_nth_unstable_by(limit - 1, |a, b| self.compare(a, b)).1[0];
         let (words, kept) = rows.reserve(limit)?;
         // SAFETY: `limit` words and rows are reserved.
@@ -68,15 +70,10 @@ impl SortSpec {
     }
 }
 
-fn entries_of(
-    rows: &Collected,
-    chunks: std::ops::Range<usize>,
-    memory: &Memory,
-) -> Result<Array<Entry>> {
-    let len = rows.chunks()[chunks.clone()].iter().map(|chunk| chunk.len).sum();
-    let mut entries = Array::unfilled(memory, len)?;
-    for (entry, (word, row)) in entries.iter_mut().zip(chunks.flat_map(|chunk| rows.entries(chunk)))
-    {
+fn entries_of(rows: &Collected, memory: &Memory) -> Result<Array<Entry>> {
+    let mut entries = Array::unfilled(memory, rows.len())?;
+    let all = (0..rows.chunks().len()).flat_map(|chunk| rows.entries(chunk));
+    for (entry, (word, row)) in entries.iter_mut().zip(all) {
         *entry = [word, row as u64];
     }
     Ok(entries)
@@ -91,28 +88,50 @@ pub struct Sorted {
 }
 
 impl Sorted {
-    /// Each worker sorts a run. Then each merges, from all the runs, a range of the keys.
+    /// What sorting takes for each row, beside the row.
+    pub const BYTES_PER_ROW: usize = size_of::<Entry>() + size_of::<u16>();
+
+    /// Deals the rows into buckets by a sample's quantiles, and sorts each within a cache.
     pub async fn of(
         spec: SortSpec,
         rows: Arc<Collected>,
         memory: &Memory,
         workers: &dyn Workers,
     ) -> Result<Self> {
-        let (spec, workers) = (Arc::new(spec), workers.for_rows(rows.len()));
-        let chunks = rows.chunks().len();
-        let count = workers.count().min(chunks).max(1);
-        let (shared, order, pool) = (rows.clone(), spec.clone(), memory.clone());
-        let sort_run = move |run| {
-            let mut entries =
-                entries_of(&shared, chunks * run / count..chunks * (run + 1) / count, &pool)?;
-            order.sort(&mut entries);
-            Ok(entries)
-        };
-        let mut runs = workers.map(count, sort_run).await?;
         let len = rows.len().min(spec.limit.unwrap_or(usize::MAX));
-        let entries =
-            if count == 1 { runs.remove(0) } else { merge(runs, spec, memory, workers).await? };
-        Ok(Self { entries, len, _rows: rows })
+        let buckets = (rows.len() / BUCKET_ROWS).min(MOST_BUCKETS);
+        if buckets < 2 {
+            let mut entries = entries_of(&rows, memory)?;
+            spec.sort(&mut entries);
+            return Ok(Self { entries, len, _rows: rows });
+        }
+        let numbers = Arc::new(Array::<u16>::unfilled(memory, rows.len())?);
+        let (splitters, shared, target) =
+            (Splitters::new(&spec, &rows, buckets), rows.clone(), numbers.clone());
+        let deal = move |chunk: usize| {
+            let first = shared.first_of(chunk);
+            // SAFETY: each chunk has its own range.
+            let numbers = unsafe { target.part(first..first + shared.chunks()[chunk].len) };
+            for (number, (word, row)) in numbers.iter_mut().zip(shared.entries(chunk)) {
+                *number = splitters.bucket([word, row as u64]) as u16;
+            }
+            Ok(())
+        };
+        workers.run(rows.chunks().len(), Arc::new(deal)).await?;
+        let bucket_of = move |row: usize, _| usize::from(numbers[row]);
+        let dealt = Partitioned::new(&rows, buckets, bucket_of, memory, workers).await?;
+        let shared = dealt.clone();
+        let sort = move |bucket| {
+            let range = shared.range(bucket);
+            if range.start < len {
+                // SAFETY: each bucket has its own range.
+                spec.sort(unsafe { shared.pairs.part(range) });
+            }
+            Ok(())
+        };
+        workers.run(buckets, Arc::new(sort)).await?;
+        let dealt = Arc::into_inner(dealt).ok_or_else(|| Error::internal("a sort still runs"))?;
+        Ok(Self { entries: dealt.pairs, len, _rows: rows })
     }
 
     pub fn entries(&self) -> &[Entry] {
@@ -120,33 +139,33 @@ impl Sorted {
     }
 }
 
-async fn merge(
-    runs: Vec<Array<Entry>>,
-    spec: Arc<SortSpec>,
-    memory: &Memory,
-    workers: &dyn Workers,
-) -> Result<Array<Entry>> {
-    let ranges = 8 * workers.count();
-    let samples = runs.iter().flat_map(|run| (0..ranges).map(|i| run[run.len() * i / ranges]));
-    let mut samples: Vec<Entry> = samples.collect();
-    spec.sort(&mut samples);
-    let merged = Arc::new(Array::unfilled(memory, runs.iter().map(|run| run.len()).sum())?);
-    let target = merged.clone();
-    let merge_range = move |range: usize| {
-        let start = |run: &[Entry], range: usize| match samples.get(range * runs.len()) {
-            Some(first) => run.partition_point(|entry| spec.compare(entry, first).is_lt()),
-            None => run.len(),
-        };
-        let position = |range| runs.iter().map(|run| start(run, range)).sum::<usize>();
-        // SAFETY: the ranges do not overlap.
-        let merged = unsafe { target.part(position(range)..position(range + 1)) };
-        let pieces = runs.iter().flat_map(|run| &run[start(run, range)..start(run, range + 1)]);
-        merged.iter_mut().zip(pieces).for_each(|(to, from)| *to = *from);
-        // The stable sort finds the sorted pieces and only merges them.
-        merged.sort_by(|a, b| spec.compare(a, b));
-        Ok(())
-    };
-    workers.run(ranges, Arc::new(merge_range)).await?;
-    Arc::into_inner(merged)
-        .ok_or_else(|| shardlift_plan::Error::internal("a merge is still running"))
+/// The first row of each bucket but the first. Equal rows go by address, so that they divide too.
+struct Splitters {
+    spec: SortSpec,
+    words: Vec<u64>,
+    entries: Vec<Entry>,
+}
+
+impl Splitters {
+    fn new(spec: &SortSpec, rows: &Collected, buckets: usize) -> Self {
+        const SAMPLES: usize = 8;
+        // One row from each stretch, at a place that no period in the data follows.
+        let stretch = rows.len() / (SAMPLES * buckets);
+        let sample = |i: usize| rows.entry(i * stretch + hash::mix(i as u64) as usize % stretch);
+        let mut samples: Vec<Entry> =
+            (0..SAMPLES * buckets).map(sample).map(|(word, row)| [word, row as u64]).collect();
+        samples.sort_unstable_by(|a, b| spec.compare(a, b).then(a[1].cmp(&b[1])));
+        let entries: Vec<Entry> = samples.into_iter().step_by(SAMPLES).skip(1).collect();
+        Self { spec: spec.clone(), words: entries.iter().map(|it| it[0]).collect(), entries }
+    }
+
+    #[inline(always)]
+    fn bucket(&self, entry: Entry) -> usize {
+        let first = self.words.partition_point(|&word| word < entry[0]);
+        if self.words.get(first) != Some(&entry[0]) {
+            return first;
+        }
+        let is_before = |it: &Entry| self.spec.compare(it, &entry).then(it[1].cmp(&entry[1]));
+        first + self.entries[first..].partition_point(|it| is_before(it).is_le())
+    }
 }

@@ -2,9 +2,10 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use shardlift_plan::Result;
+use shardlift_plan::{Error, Result, SqlState};
 
 pub type Work = Arc<dyn Fn(usize) -> Result<()> + Send + Sync>;
 pub type Done<'a> = Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>>;
@@ -34,6 +35,34 @@ impl dyn Workers + '_ {
     /// These workers, or only the caller if `rows` are too few to be worth waking anybody.
     pub fn for_rows(&self, rows: usize) -> &dyn Workers {
         if rows < 16_384 { &Caller } else { self }
+    }
+}
+
+/// Asks long loops to give up, from any thread. The default one is never raised.
+#[derive(Clone, Default)]
+pub struct Stop(Option<Arc<AtomicBool>>);
+
+impl Stop {
+    pub fn new() -> Self {
+        Self(Some(Arc::default()))
+    }
+
+    pub fn raise(&self) {
+        self.0.iter().for_each(|flag| flag.store(true, Relaxed));
+    }
+
+    #[inline]
+    pub fn is_raised(&self) -> bool {
+        self.0.as_ref().is_some_and(|flag| flag.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        #[cold]
+        fn stopped() -> Error {
+            Error::new(SqlState::CANCELED, "the query was stopped")
+        }
+        if self.is_raised() { Err(stopped()) } else { Ok(()) }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::operators::{self, Stored};
 use crate::pipeline::{Pipeline, PipelineId, Sink, Step};
 use crate::program::{Frame, Program, SinkProgram, Stage};
 use crate::row::{Carried, Columns, Row};
-use crate::split::add_columns;
+use crate::split::{add_columns, ids};
 
 /// What a pipeline is compiled against.
 pub trait Inputs {
@@ -20,6 +20,9 @@ pub trait Inputs {
     fn drivers(&self) -> usize;
 
     fn settings(&self) -> &Settings;
+
+    /// Bytes that its sink may take.
+    fn room(&self) -> usize;
 
     fn data(&self, table: TableId) -> &TableData;
 
@@ -175,15 +178,14 @@ fn live_columns(pipeline: &Pipeline) -> Vec<Columns> {
     let mut live = Columns::new();
     match &pipeline.sink {
         Sink::Build { join, columns, .. } => {
-            live.clone_from(columns);
+            live.extend(ids(columns));
             add_columns(&mut live, join.keys.iter().map(|key| &key.right));
         }
         Sink::Aggregate(aggregate, _) => {
             add_columns(&mut live, aggregate.keys.iter().map(|(_, key)| key));
             add_columns(&mut live, aggregate.calls.iter().flat_map(|(_, call)| &call.args));
         }
-        Sink::Sort { columns, .. } => live.clone_from(columns),
-        Sink::Output { columns, .. } => live.extend(columns.iter().map(|column| column.id)),
+        Sink::Sort { columns, .. } | Sink::Output { columns, .. } => live.extend(ids(columns)),
         Sink::Nothing => {}
     }
     let mut all = vec![live.clone()];

@@ -13,6 +13,7 @@ mod operators;
 mod pipeline;
 mod program;
 mod row;
+pub mod spilling;
 mod split;
 mod value;
 

@@ -8,11 +8,10 @@ use shardlift_plan::{
     TableId, Value, Window,
 };
 
-use crate::row::Columns;
-
 /// A position in a fragment's list of pipelines.
 pub type PipelineId = usize;
 
+#[derive(Clone)]
 pub struct Pipeline {
     pub source: Source,
     pub steps: Vec<Step>,
@@ -25,6 +24,7 @@ pub struct Pipeline {
     pub is_ordered: bool,
 }
 
+#[derive(Clone)]
 pub enum Source {
     /// The optimizer expects `rows` to pass.
     Table {
@@ -50,6 +50,11 @@ pub enum Source {
         /// What the host makes of the batches before the pipeline gets them.
         growth: Option<Growth>,
     },
+    /// Arrow batches that the host makes of an operator's spilled rows. See [`crate::spilling`].
+    Resumed {
+        columns: Vec<Column>,
+        rows: f64,
+    },
     /// The groups or the sorted rows of an earlier pipeline.
     Kept(PipelineId),
     /// The rows of a join table that have had a match, or those that have not.
@@ -60,6 +65,7 @@ pub enum Source {
 }
 
 /// An operator that makes more batches of those that it gets.
+#[derive(Clone)]
 pub enum Growth {
     /// The last column is each row's number of copies, and gives way to their index. The arrays
     /// before it give way to their elements, which have these types.
@@ -68,6 +74,7 @@ pub enum Growth {
     Recursion { round: Arc<Plan>, distinct: bool },
 }
 
+#[derive(Clone)]
 pub enum Step {
     /// With the optimizer's guess of the rows that pass.
     Filter(Vec<Expr>, f64),
@@ -77,17 +84,20 @@ pub enum Step {
         build: PipelineId,
         join: Join,
         rows: f64,
+        /// The columns that its condition and all that follows use of its input, and of its output.
+        used: Arc<[Vec<Column>; 2]>,
     },
     Limit(Limit),
     /// Counts the rows for this line of EXPLAIN ANALYZE.
     Count(u32),
 }
 
+#[derive(Clone)]
 pub enum Sink {
     /// `probed` lists the tables whose rows may be looked up or filtered.
     Build {
         join: Join,
-        columns: Columns,
+        columns: Vec<Column>,
         probed: Vec<TableId>,
         probes: f64,
     },
@@ -96,7 +106,7 @@ pub enum Sink {
     Sort {
         keys: Vec<SortKey>,
         limit: Option<u64>,
-        columns: Columns,
+        columns: Vec<Column>,
         window: Option<Window>,
     },
     /// To a union, or out of the fragment.
@@ -117,6 +127,7 @@ impl Source {
             Self::External { .. } => "exchange",
             Self::Values { .. } => "values",
             Self::Union { .. } => "union",
+            Self::Resumed { .. } => "spilled rows",
             Self::Kept(_) | Self::Marked { .. } => "kept rows",
         }
     }
@@ -137,6 +148,7 @@ impl Source {
         match self {
             Self::External { columns, .. }
             | Self::Values { columns, .. }
+            | Self::Resumed { columns, .. }
             | Self::Union { columns, .. } => Some(columns),
             _ => None,
         }

@@ -32,7 +32,7 @@ fn outputs_among(plan: &Plan, wanted: &Columns) -> Vec<Column> {
     plan.columns().into_iter().filter(|column| wanted.contains(&column.id)).collect()
 }
 
-fn ids(columns: &[Column]) -> impl Iterator<Item = ColumnId> {
+pub(crate) fn ids(columns: &[Column]) -> impl Iterator<Item = ColumnId> {
     columns.iter().map(|column| column.id)
 }
 
@@ -108,10 +108,7 @@ impl Splitter {
                 ..self.sort(&plan.inputs[0], sort.keys.clone(), sort.limit, None, wanted)?
             },
             Operator::Window(window) => {
-                let ascending = |&column| SortKey { column, descending: false, nulls_first: false };
-                let keys =
-                    window.partition.iter().map(ascending).chain(window.order.iter().copied());
-                self.sort(&plan.inputs[0], keys.collect(), None, Some(window.clone()), &used)?
+                self.sort(&plan.inputs[0], window.sort_keys(), None, Some(window.clone()), &used)?
             }
             Operator::UnionAll { columns, inputs } => {
                 let branch = |(input, sources): (&Plan, &Vec<ColumnId>)| {
@@ -187,9 +184,10 @@ impl Splitter {
         window: Option<Window>,
         wanted: &Columns,
     ) -> Result<Pipeline> {
-        let mut columns: Columns = ids(&outputs_among(input, wanted)).collect();
-        columns.extend(keys.iter().map(|key| key.column.id));
-        let input = self.open(input, &columns)?;
+        let mut used = wanted.clone();
+        used.extend(keys.iter().map(|key| key.column.id));
+        let columns = outputs_among(input, &used);
+        let input = self.open(input, &ids(&columns).collect())?;
         Ok(Pipeline::from(Source::Kept(
             self.close(input, Sink::Sort { keys, limit, columns, window }),
         )))
@@ -239,7 +237,7 @@ impl Splitter {
                 probed.push(table);
             }
         });
-        let columns = ids(&outputs_among(right, &kept)).collect();
+        let columns = outputs_among(right, &kept);
         let building = self.open(right, used)?;
         let build = self.close(
             building,
@@ -249,8 +247,9 @@ impl Splitter {
         self.filters.extend(filters.map(|(set, id)| (id, (build, set))));
 
         let rows = plan.estimate.rows;
-        let mut probing =
-            self.open(left, used)?.then(Step::Probe { build, join: join.clone(), rows });
+        let sides = Arc::new([outputs_among(left, &kept), outputs_among(plan, wanted)]);
+        let probe = Step::Probe { build, join: join.clone(), rows, used: sides };
+        let mut probing = self.open(left, used)?.then(probe);
         probing.needs.push(build);
         let marked = |matched, after: PipelineId| {
             let mut pipeline = Pipeline::from(Source::Marked { build, matched });

@@ -109,6 +109,8 @@ impl Val {
         let Domain::Text { lasting: false } = self.domain else { return self.clone() };
         let (bytes, len) = self.view(e);
         let copy = e.unless(self.null, |e| e.call(helpers::KEEP_TEXT, [e.context(), bytes, len]));
+        let failed = e.equals_int(copy, -1);
+        e.fail_as_called(failed);
         Self::text(copy, len, true).with_null(self.null)
     }
 

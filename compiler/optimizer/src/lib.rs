@@ -27,4 +27,3 @@ pub use context::{Context, Evaluator, Statistics, Target};
 pub use explain::{Allowance, Analysis, Explanation, print_fragments, print_plan};
 pub use fragments::cut;
 pub use passes::optimize;
-pub use rewrite::aggregates::merging;

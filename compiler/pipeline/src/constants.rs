@@ -33,9 +33,12 @@ fn evaluate_all(constants: &[Expr], environment: &Environment) -> Result<Vec<Val
     let run = complete(fragment.prepare(0, &Caller))?;
     let mut driver = Driver::new(&run)?;
     driver.feed(values_batch(&[], &[Vec::new()])?)?;
-    let batch = match driver.run()? {
-        Progress::Output(batch) => Some(batch),
-        _ => driver.flush()?,
+    let batch = loop {
+        match driver.run()? {
+            Progress::Output(batch) => break Some(batch),
+            Progress::Drained => break driver.flush()?,
+            Progress::Paused | Progress::Crowded => {}
+        }
     };
     let batch = batch.ok_or_else(|| Error::internal("constants gave no row"))?;
     Ok(batch

@@ -2,28 +2,36 @@
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use arrow_array::{ArrayRef, RecordBatch};
+use shardlift_builtins::account::with_workspace;
 use shardlift_builtins::arrow::arrow_type;
 use shardlift_builtins::arrow::import::is_read_in_place;
-use shardlift_builtins::call::Context;
+use shardlift_builtins::call::{Context, TextArena};
 use shardlift_builtins::join::{Lookup, Pairs};
-use shardlift_builtins::memory::{Address, Arena};
+use shardlift_builtins::memory::{Address, Arena, Memory};
 use shardlift_builtins::simd::prefetch;
 use shardlift_codegen::{Program, SlotContent, Stage};
 use shardlift_plan::{Column, Error, Limit, Result, Settings};
 
 use crate::feed::Reader;
 use crate::fragment::PipelineRun;
+use crate::needed::Texts;
+use crate::pressure::Pressure;
 use crate::sink::{Partial, SinkState};
 
-/// How many batches a driver handles before it lets its host look up.
-const BATCHES_PER_TURN: usize = 64;
+/// How long a driver works before it lets its host look up, and how often it reads the clock.
+const TURN: Duration = Duration::from_micros(500);
+const STEPS_BETWEEN_CLOCKS: usize = 4;
 
 pub struct Driver<'a> {
     run: &'a PipelineRun,
     program: &'a Program,
-    batch_rows: usize,
+    memory: Memory,
+    pressure: Pressure,
+    /// Bytes of output so far.
+    flushed: usize,
     slots: Vec<usize>,
     _buffers: Arena,
     reader: Reader<'a>,
@@ -42,6 +50,8 @@ pub enum Progress {
     /// It can go on at once.
     Paused,
     Output(RecordBatch),
+    /// Its sink holds too much. The host should [take](Driver::take_kept) that before it goes on.
+    Crowded,
     /// Its source has ended or, if the host feeds it, has been used up.
     Drained,
 }
@@ -58,8 +68,9 @@ unsafe fn buffer<'a, T>(address: Address, len: usize) -> &'a mut [T] {
 impl<'a> Driver<'a> {
     pub fn new(run: &'a PipelineRun) -> Result<Self> {
         let (program, environment) = (run.program(), &run.fragment.environment);
-        let batch_rows = environment.settings.batch_rows.clamp(1, Settings::MAX_BATCH_ROWS);
-        let mut buffers = Arena::new(run.fragment.memory(run.id));
+        let memory = run.fragment.memory(run.id);
+        let (mut buffers, mut pressure) =
+            (Arena::new(&memory), Pressure::new(&memory, &environment.settings));
         let slot = |content: &SlotContent| match *content {
             SlotContent::Constant(address) => Ok(address),
             // The gap keeps the buffers from competing for the same cache sets.
@@ -73,18 +84,28 @@ impl<'a> Driver<'a> {
             Stage::Lookup { mode, .. } => Some(Lookup::new(*mode)),
             _ => None,
         };
+        let kept: Memory = pressure.kept.clone();
+        let sink = SinkState::new(run, &mut slots, &kept)?;
+        pressure.note_empty_sink();
+        let mut reader = Reader::new(&program.feed);
+        if let Reader::Rows { list, .. } = &mut reader {
+            list.texts = TextArena::new(&memory);
+        }
+        let context = |_| Context::new(&memory, &kept, &environment.stop);
         Ok(Self {
             run,
             program,
-            batch_rows,
-            sink: SinkState::new(run, &mut slots)?,
+            pressure,
+            flushed: 0,
+            sink,
             slots,
             _buffers: buffers,
-            reader: Reader::new(&program.feed),
+            reader,
             unread: 0..0,
-            contexts: program.stages.iter().map(|_| Context::default()).collect(),
+            contexts: program.stages.iter().map(context).collect(),
             lookups: program.stages.iter().map(lookup).collect(),
             open: Vec::new(),
+            memory,
         })
     }
 
@@ -96,8 +117,7 @@ impl<'a> Driver<'a> {
 
     /// As `feed`. The arrays have the engine's own layouts, or those that are [`is_read_in_place`].
     pub fn feed_columns(&mut self, arrays: Vec<ArrayRef>, rows: usize) -> Result<()> {
-        let columns =
-            self.run.fragment.pipelines()[self.run.id].source.batch_columns().unwrap_or(&[]);
+        let columns = self.run.pipeline().source.batch_columns().unwrap_or(&[]);
         let fits = |(array, column): (&ArrayRef, &Column)| {
             let layout = array.data_type();
             array.len() == rows
@@ -129,9 +149,14 @@ impl<'a> Driver<'a> {
     }
 
     pub fn run(&mut self) -> Result<Progress> {
-        for _ in 0..BATCHES_PER_TURN {
-            if let Some(&stage) = self.open.last() {
-                self.resume(stage)?;
+        with_workspace(&self.memory.clone(), || self.take_turn())
+    }
+
+    fn take_turn(&mut self) -> Result<Progress> {
+        let mut start = None;
+        for step in 1.. {
+            let rows = if let Some(&stage) = self.open.last() {
+                self.resume(stage)?
             } else if self.run.is_satisfied() {
                 return Ok(Progress::Drained);
             } else if self.unread.is_empty() {
@@ -139,24 +164,64 @@ impl<'a> Driver<'a> {
                     return Ok(Progress::Drained);
                 };
                 self.unread = 0..rows;
+                0
             } else {
-                let start = self.unread.start;
-                self.unread.start = self.unread.end.min(start + self.batch_rows);
-                self.push(0, start..self.unread.start)?;
+                let first = self.unread.start;
+                self.unread.start = self.unread.end.min(first + self.pressure.batch_rows);
+                self.push(0, first..self.unread.start)?;
+                self.unread.start - first
+            };
+            if rows > 0
+                && let Some(progress) = self.after_batch(rows)?
+            {
+                return Ok(progress);
             }
-            if matches!(&self.sink, SinkState::Output(output) if output.is_full()) {
-                return Ok(self.flush()?.map_or(Progress::Paused, Progress::Output));
+            if step % STEPS_BETWEEN_CLOCKS == 0
+                && start.get_or_insert_with(Instant::now).elapsed() > TURN
+            {
+                break;
             }
         }
-        Ok(Progress::Paused)
+        self.run.fragment.environment.stop.check().map(|()| Progress::Paused)
+    }
+
+    /// Why the driver should stop after a batch of so many rows, if it should.
+    fn after_batch(&mut self, rows: usize) -> Result<Option<Progress>> {
+        let texts: usize =
+            self.contexts.iter().map(|it| it.scratch.taken() + it.kept.taken()).sum();
+        let SinkState::Output(output) = &self.sink else {
+            self.pressure.note_batch(rows, texts);
+            return Ok(self.pressure.should_spill(self.run).then_some(Progress::Crowded));
+        };
+        let bytes = output.bytes();
+        self.pressure.note_batch(rows, texts + self.flushed + bytes);
+        if self.pressure.hold_output(bytes)? || output.is_full() {
+            return Ok(Some(self.flush()?.map_or(Progress::Paused, Progress::Output)));
+        }
+        Ok(None)
     }
 
     /// The output that does not fill a batch yet.
     pub fn flush(&mut self) -> Result<Option<RecordBatch>> {
-        match &mut self.sink {
-            SinkState::Output(output) => output.take(),
-            _ => Ok(None),
-        }
+        let SinkState::Output(output) = &mut self.sink else { return Ok(None) };
+        self.flushed += output.bytes();
+        output.take()
+    }
+
+    /// What the sink has kept so far. The driver must be [restarted](Self::restart) to go on.
+    pub fn take_kept(&mut self) -> Partial {
+        self.pressure.note_spill();
+        let own = self.contexts.iter_mut().map(|context| context.kept.split_off()).collect();
+        let state = std::mem::replace(&mut self.sink, SinkState::Nothing);
+        Partial { state, texts: Texts { own, earlier: Vec::new() } }
+    }
+
+    /// Gives the driver an empty sink, best when the last one has been freed.
+    pub fn restart(&mut self) -> Result<()> {
+        let kept: Memory = self.pressure.kept.clone();
+        self.sink = SinkState::new(self.run, &mut self.slots, &kept)?;
+        self.pressure.note_empty_sink();
+        Ok(())
     }
 
     /// The rows that each counting step has seen since the last call.
@@ -168,12 +233,12 @@ impl<'a> Driver<'a> {
             .map(|slot| std::mem::take(&mut self.slots[slot.0]) as u64)
     }
 
-    pub fn finish(self) -> Partial {
-        let mut texts: Vec<_> = self.contexts.into_iter().map(|context| context.kept).collect();
+    pub fn finish(mut self) -> Partial {
+        let mut kept = self.take_kept();
         if let Reader::Rows { list, .. } = self.reader {
-            texts.push(list.texts);
+            kept.texts.own.push(list.texts);
         }
-        Partial { state: self.sink, texts }
+        kept
     }
 
     /// Takes `rows` through the stages from `first` on, as far as the next look-up.
@@ -233,8 +298,8 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    /// Takes a look-up's next pairs through the stages after it.
-    fn resume(&mut self, position: usize) -> Result<()> {
+    /// Takes a look-up's next pairs through the stages after it, and says how many there were.
+    fn resume(&mut self, position: usize) -> Result<usize> {
         let (Stage::Lookup { table, probe_rows, table_rows, satisfied, .. }, Some(lookup)) =
             (&self.program.stages[position], &mut self.lookups[position])
         else {
@@ -246,15 +311,16 @@ impl<'a> Driver<'a> {
         // SAFETY: these are the stage's own buffers, and no kernel is running.
         let pairs = unsafe {
             Pairs {
-                probe_rows: buffer(self.slots[probe_rows.0], self.batch_rows),
-                table_rows: buffer(self.slots[table_rows.0], self.batch_rows),
+                probe_rows: buffer(self.slots[probe_rows.0], self.pressure.batch_rows),
+                table_rows: buffer(self.slots[table_rows.0], self.pressure.batch_rows),
             }
         };
-        match lookup.next(self.run.join_table(*table), pairs) {
+        let count = lookup.next(self.run.join_table(*table), pairs);
+        match count {
             0 => _ = self.open.pop(),
-            count => self.push(position + 1, 0..count)?,
+            _ => self.push(position + 1, 0..count)?,
         }
-        Ok(())
+        Ok(count)
     }
 
     /// Those of `rows` that are within the limit, counted over all drivers.

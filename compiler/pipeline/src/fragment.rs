@@ -1,5 +1,6 @@
 //! The state that one fragment instance's pipelines share, and each pipeline's start and end.
 
+use std::any::Any;
 use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -7,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use shardlift_builtins::call::TextArena;
+use shardlift_builtins::account::Account;
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::join::JoinTable;
 use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::memory::Memory;
 use shardlift_builtins::scan::Predicate;
-use shardlift_builtins::workers::Workers;
+use shardlift_builtins::workers::{Stop, Workers};
 use shardlift_codegen::{
     Code, Compiler, Inputs, Pipeline, PipelineId, Program, Sink, Source, generate, split,
 };
@@ -21,7 +22,8 @@ use shardlift_plan::{
     ColumnFacts, ColumnId, JoinFilterId, Operator, Plan, Result, Settings, TableId,
 };
 
-use crate::sink::{Partial, Product};
+use crate::needed::{Finished, Needed, Texts};
+use crate::sink::{Made, Partial, Product};
 use crate::source::Morsels;
 
 /// What a host provides.
@@ -29,6 +31,9 @@ use crate::source::Morsels;
 pub struct Environment {
     pub compiler: Arc<Compiler>,
     pub memory: Memory,
+    /// Whether the host takes rows off a [crowded](crate::Progress::Crowded) driver.
+    pub can_spill: bool,
+    pub stop: Stop,
     pub settings: Settings,
     /// The most drivers that run one pipeline.
     pub drivers: usize,
@@ -45,23 +50,24 @@ pub struct FragmentRun {
     first_round: Option<Arc<Self>>,
     tables: FxHashMap<TableId, TableData>,
     /// Kept to the end, because rows point into their constants.
-    programs: Vec<OnceLock<Program>>,
+    programs: Vec<OnceLock<Arc<Program>>>,
     /// What each finished pipeline made, and how many pipelines have yet to take it.
-    products: Mutex<Vec<(Option<Product>, usize)>>,
-    /// The computed and received text that rows point to.
-    texts: Mutex<Vec<TextArena>>,
+    products: Mutex<Vec<(Option<Finished>, usize)>>,
     compile_nanos: AtomicU64,
     foreign_filters: Mutex<FxHashMap<JoinFilterId, KeySet>>,
-    /// For each pipeline, if they are told apart.
-    accounts: OnceLock<Vec<Memory>>,
+    /// For each pipeline.
+    accounts: Arc<[Arc<Account>]>,
 }
 
 /// A compiled pipeline, and what its drivers share.
 pub struct PipelineRun {
     pub(crate) fragment: Arc<FragmentRun>,
     pub(crate) id: PipelineId,
+    /// What runs in place of the fragment's own pipeline, because an operator has spilled.
+    pub(crate) part: Option<Arc<Pipeline>>,
+    pub(crate) program: Arc<Program>,
     pub(crate) code: Vec<Arc<Code>>,
-    pub(crate) needed: Vec<(PipelineId, Product)>,
+    pub(crate) needed: Needed,
     pub(crate) morsels: Morsels,
     /// For each stage that is a limit, the rows that have reached it.
     pub(crate) limits: Vec<AtomicU64>,
@@ -71,7 +77,7 @@ pub struct PipelineRun {
 
 struct Known<'a> {
     fragment: &'a FragmentRun,
-    needed: &'a [(PipelineId, Product)],
+    needed: &'a Needed,
 }
 
 impl Inputs for Known<'_> {
@@ -83,6 +89,10 @@ impl Inputs for Known<'_> {
         &self.fragment.environment.settings
     }
 
+    fn room(&self) -> usize {
+        self.fragment.environment.memory.room()
+    }
+
     fn data(&self, table: TableId) -> &TableData {
         &self.fragment.tables[&table]
     }
@@ -92,7 +102,7 @@ impl Inputs for Known<'_> {
     }
 
     fn join_table(&self, pipeline: PipelineId) -> Option<&JoinTable> {
-        product(self.needed, pipeline)?.join_table()
+        self.needed.join_table(pipeline)
     }
 
     fn foreign_filter(&self, id: JoinFilterId) -> Option<KeySet> {
@@ -104,7 +114,7 @@ impl Inputs for Known<'_> {
     }
 
     fn kept_rows(&self, pipeline: PipelineId) -> Option<u64> {
-        product(self.needed, pipeline).map(Product::rows)
+        self.needed.product(pipeline).map(Product::rows)
     }
 }
 
@@ -122,10 +132,6 @@ fn repeating(pipelines: &[Pipeline]) -> Vec<bool> {
         }
     }
     repeats
-}
-
-pub(crate) fn product(needed: &[(PipelineId, Product)], pipeline: PipelineId) -> Option<&Product> {
-    needed.iter().find(|(id, _)| *id == pipeline).map(|(_, product)| product)
 }
 
 impl FragmentRun {
@@ -159,7 +165,11 @@ impl FragmentRun {
             // The later rounds are takers that never come.
             pipeline.needs.iter().filter(|&&id| !repeats[id]).for_each(|&id| products[id].1 += 1);
         }
+        let account = |pipeline: &Pipeline| {
+            Account::new(environment.memory.clone(), Some(pipeline.sink.operator()))
+        };
         Ok(Arc::new(Self {
+            accounts: pipelines.iter().map(account).collect(),
             repeats: repeats.into(),
             first_round: None,
             environment,
@@ -167,10 +177,8 @@ impl FragmentRun {
             pipelines: pipelines.into(),
             tables,
             products: Mutex::new(products),
-            texts: Mutex::default(),
             compile_nanos: AtomicU64::new(0),
             foreign_filters: Mutex::default(),
-            accounts: OnceLock::new(),
         }))
     }
 
@@ -179,23 +187,22 @@ impl FragmentRun {
         self.foreign_filters.lock().insert(id, keys);
     }
 
-    /// The filters that a pipeline has built, until the last pipeline that needs it is prepared.
-    pub fn built_filters(&self, id: PipelineId) -> Vec<(JoinFilterId, KeySet)> {
+    /// The filters that a pipeline was to build, until the last pipeline that needs it is prepared.
+    /// One that has spilled has no keys to give.
+    pub fn built_filters(&self, id: PipelineId) -> Vec<(JoinFilterId, Option<KeySet>)> {
+        let Sink::Build { join, .. } = &self.pipelines[id].sink else { return Vec::new() };
         let products = self.products.lock();
-        let table = products[id].0.as_ref().and_then(Product::join_table);
-        let (Sink::Build { join, .. }, Some(table)) = (&self.pipelines[id].sink, table) else {
-            return Vec::new();
-        };
-        join.keys.iter().filter_map(|key| key.filter).zip(table.filters.iter().cloned()).collect()
+        let table = products[id].0.as_ref().and_then(|finished| finished.product.join_table());
+        let filters = join.keys.iter().filter_map(|key| key.filter).enumerate();
+        filters.map(|(set, id)| (id, table.map(|table| table.filters[set].clone()))).collect()
     }
 
-    /// Gives each pipeline memory of its own, before any has started.
-    pub fn keep_accounts(&self, accounts: Vec<Memory>) {
-        _ = self.accounts.set(accounts);
+    pub fn account(&self, id: PipelineId) -> &Arc<Account> {
+        &self.accounts[id]
     }
 
-    pub(crate) fn memory(&self, id: PipelineId) -> &Memory {
-        self.accounts.get().map_or(&self.environment.memory, |accounts| &accounts[id])
+    pub fn memory(&self, id: PipelineId) -> Memory {
+        self.accounts[id].clone()
     }
 
     /// Another round of a recursion whose first round this is, and has finished. Only the
@@ -217,10 +224,9 @@ impl FragmentRun {
             tables: self.tables.clone(),
             programs: self.pipelines.iter().map(|_| OnceLock::new()).collect(),
             products: Mutex::new(products),
-            texts: Mutex::default(),
             compile_nanos: AtomicU64::new(0),
             foreign_filters: Mutex::default(),
-            accounts: OnceLock::new(),
+            accounts: self.accounts.clone(),
         })
     }
 
@@ -230,7 +236,7 @@ impl FragmentRun {
     }
 
     /// A program holds for all rounds unless it was compiled against tables that repeat.
-    fn program_cell(&self, id: PipelineId) -> &OnceLock<Program> {
+    fn program_cell(&self, id: PipelineId) -> &OnceLock<Arc<Program>> {
         let is_stable =
             |_: &&Arc<Self>| self.pipelines[id].needs.iter().all(|&id| !self.repeats[id]);
         &self.first_round.as_ref().filter(is_stable).map_or(self, |first| first).programs[id]
@@ -260,22 +266,40 @@ impl FragmentRun {
         &self.tables[&table]
     }
 
-    pub(crate) fn generate(&self, id: PipelineId, needed: &[(PipelineId, Product)]) -> &Program {
-        let inputs = Known { fragment: self, needed };
-        self.program_cell(id).get_or_init(|| {
-            self.timed(|| generate(id, &self.pipelines[id], &inputs, &self.environment.compiler))
-        })
+    pub(crate) fn generate(
+        &self,
+        id: PipelineId,
+        pipeline: &Pipeline,
+        needed: &Needed,
+    ) -> &Arc<Program> {
+        self.program_cell(id).get_or_init(|| self.generate_part(id, pipeline, needed))
     }
 
-    /// Takes what a pipeline needs. A product is freed with the last pipeline that uses it.
-    fn take_needed(&self, id: PipelineId) -> Vec<(PipelineId, Product)> {
+    /// A program that no later pipeline needs to know.
+    pub(crate) fn generate_part(
+        &self,
+        id: PipelineId,
+        part: &Pipeline,
+        needed: &Needed,
+    ) -> Arc<Program> {
+        let inputs = Known { fragment: self, needed };
+        self.timed(|| generate(id, part, &inputs, &self.environment.compiler)).into()
+    }
+
+    pub(crate) fn compile(&self, program: &Program, kernel: usize) -> Result<Arc<Code>> {
+        let Environment { compiler, settings, .. } = &self.environment;
+        self.timed(|| compiler.compile(&program.kernels[kernel], settings.code_cache))
+    }
+
+    /// Takes the results of the pipelines that one needs, which must have been finished.
+    pub fn take_needed(&self, id: PipelineId) -> Needed {
         let mut products = self.products.lock();
         let take = |&needed: &PipelineId| {
             let (product, takers) = &mut products[needed];
             *takers -= 1;
-            Some((needed, if *takers == 0 { product.take() } else { product.clone() }?))
+            if *takers == 0 { product.take() } else { product.clone() }
         };
-        self.pipelines[id].needs.iter().filter_map(take).collect()
+        Needed(self.pipelines[id].needs.iter().filter_map(take).collect())
     }
 
     /// Compiles a pipeline against the tables that it needs, which must have been finished.
@@ -284,48 +308,81 @@ impl FragmentRun {
         id: PipelineId,
         workers: &dyn Workers,
     ) -> Result<Arc<PipelineRun>> {
-        let needed = self.take_needed(id);
-        let (pipeline, program) = (&self.pipelines[id], self.generate(id, &needed));
+        self.prepare_part(id, Part::Whole, self.take_needed(id), workers).await
+    }
+
+    pub async fn prepare_part(
+        self: &Arc<Self>,
+        id: PipelineId,
+        part: Part,
+        needed: Needed,
+        workers: &dyn Workers,
+    ) -> Result<Arc<PipelineRun>> {
+        let (program, part) = match part {
+            Part::Whole => (self.generate(id, &self.pipelines[id], &needed).clone(), None),
+            Part::Early(part) => (self.generate_part(id, &part, &needed), Some(part)),
+            Part::Last(part) => (self.generate(id, &part, &needed).clone(), Some(part)),
+        };
+        let pipeline = part.as_deref().unwrap_or(&self.pipelines[id]);
         let morsels = Morsels::new(self, &pipeline.source, &needed);
         let is_idle = program.is_fruitless || morsels.count() == Some(0);
-        let this = self.clone();
-        let compile = move |kernel: usize| {
-            let Environment { compiler, settings, .. } = &this.environment;
-            this.timed(|| compiler.compile(&this.program(id).kernels[kernel], settings.code_cache))
-        };
+        let (this, shared) = (self.clone(), program.clone());
+        let compile = move |kernel: usize| this.compile(&shared, kernel);
         let code = workers.map(if is_idle { 0 } else { program.kernels.len() }, compile).await?;
         let most = if pipeline.is_ordered || is_idle { 1 } else { self.environment.drivers };
         Ok(Arc::new(PipelineRun {
             fragment: self.clone(),
             id,
+            part,
             code,
             needed,
             drivers: morsels.useful_drivers().clamp(1, most),
             morsels,
             limits: program.stages.iter().map(|_| AtomicU64::new(0)).collect(),
+            program,
             is_satisfied: AtomicBool::new(is_idle),
         }))
     }
 
     /// Makes what later pipelines need out of the drivers' parts, of which there is at least one.
+    /// If the host can spill and that would take too much memory, gives the rows back.
     pub async fn finish(
         &self,
         run: Arc<PipelineRun>,
         parts: Vec<Partial>,
         workers: &dyn Workers,
-    ) -> Result<()> {
-        let id = run.id;
+    ) -> Result<Option<Partial>> {
+        let (id, earlier) = (run.id, run.needed.texts_for(run.pipeline()));
         drop(run);
         let (states, texts): (Vec<_>, Vec<_>) =
-            parts.into_iter().map(|part| (part.state, part.texts)).unzip();
-        let mut texts = texts.into_iter().flatten().collect();
-        let product =
-            Product::of(&self.program(id).sink, states, &mut texts, self.memory(id), workers)
-                .await?;
-        self.texts.lock().extend(texts);
-        self.products.lock()[id].0 = product;
-        Ok(())
+            parts.into_iter().map(|part| (part.state, part.texts.own)).unzip();
+        let mut texts = Texts { own: texts.into_iter().flatten().collect(), earlier };
+        let (sink, account) = (&self.program(id).sink, self.account(id));
+        match Made::of(sink, states, &mut texts.own, account, &self.environment, workers).await? {
+            Made::Product(product) => self.leave(id, product, texts),
+            Made::Refused(state) => return Ok(Some(Partial { state, texts })),
+            Made::Nothing => {}
+        }
+        Ok(None)
     }
+
+    /// Ends a pipeline whose rows the host holds. Later ones [get](Needed::spilled) `rows`.
+    pub fn finish_spilled(&self, id: PipelineId, rows: Arc<dyn Any + Send + Sync>) {
+        self.leave(id, Product::Spilled(rows), Texts::default());
+    }
+
+    fn leave(&self, id: PipelineId, product: Product, texts: Texts) {
+        self.products.lock()[id].0 = Some(Finished { id, product, texts: texts.into() });
+    }
+}
+
+/// How much of a pipeline one run covers. See [`shardlift_codegen::spilling`].
+pub enum Part {
+    Whole,
+    /// Up to a join that has spilled.
+    Early(Arc<Pipeline>),
+    /// From an operator that has spilled to the sink.
+    Last(Arc<Pipeline>),
 }
 
 impl PipelineRun {
@@ -350,12 +407,14 @@ impl PipelineRun {
     }
 
     pub(crate) fn program(&self) -> &Program {
-        self.fragment.program(self.id)
+        &self.program
+    }
+
+    pub(crate) fn pipeline(&self) -> &Pipeline {
+        self.part.as_deref().unwrap_or(&self.fragment.pipelines[self.id])
     }
 
     pub(crate) fn join_table(&self, build: PipelineId) -> &JoinTable {
-        product(&self.needed, build)
-            .and_then(Product::join_table)
-            .expect("a pipeline needs the tables that it probes")
+        self.needed.join_table(build).expect("a pipeline needs the tables that it probes")
     }
 }

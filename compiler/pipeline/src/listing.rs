@@ -7,7 +7,7 @@ use shardlift_codegen::{
 };
 use shardlift_plan::Result;
 
-use crate::FragmentRun;
+use crate::{FragmentRun, Needed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
@@ -20,7 +20,7 @@ pub enum Detail {
 pub fn list(fragment: &FragmentRun, detail: Detail) -> Result<String> {
     let mut text = String::new();
     for (id, pipeline) in fragment.pipelines().iter().enumerate() {
-        let program = fragment.generate(id, &[]);
+        let program = fragment.generate(id, pipeline, &Needed::default());
         if detail == Detail::Stages {
             _ = writeln!(text, "pipeline {id}{}", after(pipeline));
             operators(pipeline, program).iter().for_each(|line| _ = writeln!(text, "  {line}"));

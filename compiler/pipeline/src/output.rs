@@ -100,6 +100,11 @@ impl Output {
         Ok(())
     }
 
+    /// Of the rows that have not been taken.
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(|column| column.values.len() + 4 * column.text_ends.len()).sum()
+    }
+
     pub fn is_full(&self) -> bool {
         self.full_rows.is_some_and(|full_rows| {
             self.rows >= full_rows

@@ -1,7 +1,9 @@
 //! Where one driver's rows end, and what a pipeline makes of all of its drivers' rows.
 
+use std::any::Any;
 use std::sync::Arc;
 
+use shardlift_builtins::account::{Account, Claim, is_too_much};
 use shardlift_builtins::arrow::schema;
 use shardlift_builtins::call::TextArena;
 use shardlift_builtins::collector::{Collected, Collector};
@@ -12,10 +14,11 @@ use shardlift_builtins::row::read;
 use shardlift_builtins::simd::prefetch;
 use shardlift_builtins::sort::Sorted;
 use shardlift_builtins::workers::Workers;
-use shardlift_codegen::{GroupTable, Sink, SinkProgram};
-use shardlift_plan::Result;
+use shardlift_codegen::{GroupTable, Sink, SinkProgram, Stage};
+use shardlift_plan::{Result, SqlState};
 
-use crate::fragment::PipelineRun;
+use crate::fragment::{Environment, PipelineRun};
+use crate::needed::Texts;
 use crate::output::Output;
 
 /// About how many rows one partition of a hashed group table should get.
@@ -23,7 +26,13 @@ const ROWS_PER_PARTITION: usize = 32_768;
 const MOST_PARTITIONS: usize = 256;
 
 pub(crate) enum SinkState {
-    Rows(Collector),
+    /// A sort holds a claim on what its end will take.
+    Rows {
+        collector: Collector,
+        later: Claim,
+    },
+    /// The rows of all drivers, for which a join table would be too large.
+    Collected(Arc<Collected>),
     Direct(DirectGroups),
     Hashed(HashedGroups),
     Output(Output),
@@ -33,18 +42,21 @@ pub(crate) enum SinkState {
 /// What one driver leaves behind.
 pub struct Partial {
     pub(crate) state: SinkState,
-    pub(crate) texts: Vec<TextArena>,
+    pub(crate) texts: Texts,
 }
 
 impl SinkState {
-    pub fn new(run: &PipelineRun, slots: &mut [usize]) -> Result<Self> {
+    pub fn new(run: &PipelineRun, slots: &mut [usize], memory: &Memory) -> Result<Self> {
         let environment = &run.fragment.environment;
-        let memory = run.fragment.memory(run.id);
-        Ok(match (&run.program().sink, &run.fragment.pipelines()[run.id].sink) {
-            (SinkProgram::Build { spec, .. }, _) => Self::Rows(Collector::new(memory, spec.stride)),
+        let rows = |stride| Self::Rows {
+            collector: Collector::new(memory, stride),
+            later: Claim::empty(memory),
+        };
+        Ok(match (&run.program().sink, &run.pipeline().sink) {
+            (SinkProgram::Build { spec, .. }, _) => rows(spec.stride),
             (SinkProgram::Sort { spec, threshold, .. }, _) => {
                 slots[threshold.0] = usize::MAX;
-                Self::Rows(Collector::new(memory, spec.stride))
+                rows(spec.stride)
             }
             (SinkProgram::Groups { table: GroupTable::Direct { words, rows }, spec }, _) => {
                 let groups = DirectGroups::new(spec, *words, memory)?;
@@ -54,7 +66,11 @@ impl SinkState {
             (SinkProgram::Groups { table: GroupTable::Hashed, .. }, _) => {
                 let by_size =
                     run.morsels.rows().map_or(MOST_PARTITIONS, |rows| rows / ROWS_PER_PARTITION);
-                let partitions = by_size.min(MOST_PARTITIONS).max(4 * (run.drivers - 1));
+                // A join may make many more rows than the source has.
+                let is_joined =
+                    run.program().stages.iter().any(|it| matches!(it, Stage::Lookup { .. }));
+                let least = (4 * (run.drivers - 1)).max(if is_joined { 16 } else { 1 });
+                let partitions = by_size.min(MOST_PARTITIONS).max(least);
                 Self::Hashed(HashedGroups::new(partitions.next_power_of_two(), memory)?)
             }
             (_, Sink::Output { columns, .. }) => Self::Output(Output::new(
@@ -71,7 +87,7 @@ impl SinkState {
             output.reserve(vectors, slots, count);
         }
         if let (
-            Self::Rows(collector),
+            Self::Rows { collector, .. },
             SinkProgram::Build { words, rows, .. } | SinkProgram::Sort { words, rows, .. },
         ) = (self, sink)
         {
@@ -89,13 +105,16 @@ impl SinkState {
         count: usize,
     ) -> Result<()> {
         match (self, sink) {
-            (Self::Rows(collector), _) => {
+            (Self::Rows { collector, later }, _) => {
                 // SAFETY: the caller's promise.
                 unsafe { collector.commit(count) };
-                if let SinkProgram::Sort { spec, threshold, .. } = sink
-                    && let Some(greatest) = spec.prune(collector)?
-                {
-                    slots[threshold.0] = greatest as usize;
+                if let SinkProgram::Sort { spec, threshold, .. } = sink {
+                    if let Some(greatest) = spec.prune(collector)? {
+                        slots[threshold.0] = greatest as usize;
+                    }
+                    later.grow_to(
+                        (collector.len() * Sorted::BYTES_PER_ROW).next_multiple_of(1 << 16),
+                    )?;
                 }
             }
             // SAFETY: the caller's promise.
@@ -143,46 +162,88 @@ pub(crate) enum Product {
     /// The drivers' groups are merged a morsel at a time, by the pipeline that reads them.
     Direct(Arc<GroupSpec>, Arc<[DirectGroups]>),
     Hashed(Arc<GroupSpec>, Arc<[HashedGroups]>),
+    /// As they were collected, on their way to disk.
+    Rows(Arc<Collected>),
+    /// Whatever the host has made of them there.
+    Spilled(Arc<dyn Any + Send + Sync>),
 }
 
-impl Product {
+/// How a pipeline ends.
+pub(crate) enum Made {
+    Product(Product),
+    /// The rows must spill after all.
+    Refused(SinkState),
+    Nothing,
+}
+
+impl Made {
     /// Adds to `texts` whatever the product's rows have come to point into.
     pub async fn of(
         sink: &SinkProgram,
         states: Vec<SinkState>,
         texts: &mut Vec<TextArena>,
-        memory: &Memory,
+        account: &Arc<Account>,
+        environment: &Environment,
         workers: &dyn Workers,
-    ) -> Result<Option<Self>> {
+    ) -> Result<Self> {
         let (mut rows, mut direct, mut hashed) = (Vec::new(), Vec::new(), Vec::new());
         for state in states {
             match state {
-                SinkState::Rows(collector) => rows.push(collector),
+                SinkState::Rows { collector, .. } => rows.push(collector),
                 SinkState::Direct(groups) => direct.push(groups),
                 SinkState::Hashed(groups) => hashed.push(groups),
-                SinkState::Output(_) | SinkState::Nothing => {}
+                SinkState::Collected(_) | SinkState::Output(_) | SinkState::Nothing => {}
             }
         }
-        Ok(Some(match sink {
+        let memory: Memory = account.clone();
+        // What a join table or a window takes shows only in the making, which may then give up.
+        let frugal = || match environment.can_spill {
+            true => Account::frugal(memory.clone()),
+            false => memory.clone(),
+        };
+        let or_refuse = |made: Result<Option<Product>>, rows| match made {
+            Ok(Some(product)) => Ok(Self::Product(product)),
+            Err(error) if error.code() != SqlState::OUT_OF_MEMORY || !environment.can_spill => {
+                Err(error)
+            }
+            _ => Ok(Self::Refused(SinkState::Collected(rows))),
+        };
+        Ok(Self::Product(match sink {
             SinkProgram::Build { spec, .. } => {
-                Self::Table(JoinTable::build(spec.clone(), rows, memory, workers).await?.into())
+                let rows = Arc::new(Collected::new(rows, spec.stride));
+                let table = JoinTable::build(spec.clone(), rows.clone(), &frugal(), workers).await;
+                let is_crowded = environment.can_spill && is_too_much(account.used(), &*memory);
+                let fits = |table: &JoinTable| !is_crowded || !table.keeps_rows();
+                let table = table.map(|it| fits(&it).then(|| Product::Table(it.into())));
+                return or_refuse(table, rows);
             }
             SinkProgram::Sort { spec, window, .. } => {
                 let rows = Arc::new(Collected::new(rows, spec.stride));
-                let sorted = Arc::new(Sorted::of(spec.clone(), rows, memory, workers).await?);
-                if let Some(window) = window {
-                    texts.extend(window.clone().evaluate(&sorted, memory, workers).await?);
-                }
-                Self::Sorted(sorted)
+                let sorted = Sorted::of(spec.clone(), rows.clone(), &memory, workers).await?;
+                let Some(window) = window else {
+                    return Ok(Self::Product(Product::Sorted(sorted.into())));
+                };
+                let (sorted, frugal) = (Arc::new(sorted), frugal());
+                let made =
+                    window.clone().evaluate(&sorted, &frugal, workers, &environment.stop).await;
+                return or_refuse(
+                    made.map(|made| {
+                        texts.extend(made);
+                        Some(Product::Sorted(sorted))
+                    }),
+                    rows,
+                );
             }
             SinkProgram::Groups { table: GroupTable::Hashed, spec } => {
-                Self::Hashed(spec.clone().into(), hashed.into())
+                Product::Hashed(spec.clone().into(), hashed.into())
             }
-            SinkProgram::Groups { spec, .. } => Self::Direct(spec.clone().into(), direct.into()),
-            SinkProgram::Output(_) | SinkProgram::Nothing => return Ok(None),
+            SinkProgram::Groups { spec, .. } => Product::Direct(spec.clone().into(), direct.into()),
+            SinkProgram::Output(_) | SinkProgram::Nothing => return Ok(Self::Nothing),
         }))
     }
+}
 
+impl Product {
     pub fn join_table(&self) -> Option<&JoinTable> {
         match self {
             Self::Table(table) => Some(table),
@@ -195,6 +256,8 @@ impl Product {
         (match self {
             Self::Table(table) => table.len(),
             Self::Sorted(sorted) => sorted.len,
+            Self::Rows(rows) => rows.len(),
+            Self::Spilled(_) => 0,
             Self::Direct(_, tables) => tables[0].words(),
             Self::Hashed(_, tables) => tables.iter().map(HashedGroups::rows).sum(),
         }) as u64

@@ -10,10 +10,11 @@ use shardlift_builtins::column::{BLOCK_ROWS, Segment};
 use shardlift_builtins::group::{DirectGroups, Groups, HashedGroups};
 use shardlift_builtins::memory::Address;
 use shardlift_builtins::row::read;
-use shardlift_codegen::{PipelineId, Source};
+use shardlift_codegen::Source;
 use shardlift_plan::{Column, Error, Result, Value};
 
-use crate::fragment::{FragmentRun, product};
+use crate::fragment::FragmentRun;
+use crate::needed::Needed;
 use crate::sink::Product;
 
 /// Fewer rows than this are not worth another driver.
@@ -42,8 +43,8 @@ enum Kind {
 }
 
 impl Morsels {
-    pub fn new(fragment: &FragmentRun, source: &Source, needed: &[(PipelineId, Product)]) -> Self {
-        let made_by = |earlier| product(needed, earlier).expect("a pipeline needs its source");
+    pub fn new(fragment: &FragmentRun, source: &Source, needed: &Needed) -> Self {
+        let made_by = |earlier| needed.product(earlier).expect("a pipeline needs its source");
         let (kind, rows) = match source {
             Source::Table { table, .. } => {
                 let segments = &fragment.data(*table).segments;
@@ -72,7 +73,9 @@ impl Morsels {
                 )
             }
             Source::Values { rows, .. } => (Kind::Fed, Some(rows.len())),
-            Source::External { .. } | Source::Union { .. } => (Kind::Fed, None),
+            Source::External { .. } | Source::Union { .. } | Source::Resumed { .. } => {
+                (Kind::Fed, None)
+            }
         };
         Self { kind, rows, next: AtomicUsize::new(0) }
     }
@@ -89,7 +92,8 @@ impl Morsels {
             Kind::Kept(Product::Direct(_, tables)) => Some(tables[0].pieces()),
             Kind::Kept(Product::Hashed(_, tables)) => Some(tables[0].partitions()),
             Kind::Kept(Product::Sorted(sorted)) => Some(sorted.len.div_ceil(ROWS_PER_DRIVER)),
-            Kind::Kept(Product::Table(_)) => Some(0),
+            Kind::Kept(Product::Rows(rows)) => Some(rows.chunks().len()),
+            Kind::Kept(Product::Table(_) | Product::Spilled(_)) => Some(0),
         }
     }
 
@@ -136,6 +140,10 @@ impl Morsels {
                 let entries =
                     sorted.entries().iter().skip(morsel * ROWS_PER_DRIVER).take(ROWS_PER_DRIVER);
                 list.rows.extend(entries.map(|entry| entry[1] as Address));
+            }
+            Kind::Kept(Product::Rows(rows)) => {
+                list.rows.extend(rows.entries(morsel).map(|(_, row)| row));
+                rows.words(morsel).clone_into(&mut list.words);
             }
             &Kind::Marked { ref runs, stride, mark, matched } => {
                 let (first, len) = runs[morsel];

@@ -99,6 +99,7 @@ sql_states! {
     INSUFFICIENT_RESOURCES = b"53000",
     DISK_FULL = b"53100",
     OUT_OF_MEMORY = b"53200",
+    SPILL_LIMIT_EXCEEDED = b"53400",
     LIMIT_EXCEEDED = b"54000",
     TOO_COMPLEX = b"54001",
     WRONG_STATE = b"55000",
@@ -159,6 +160,11 @@ impl Error {
     /// A bug of ours.
     pub fn internal(what: impl fmt::Display) -> Self {
         Self::new(SqlState::INTERNAL, format!("internal error: {what}"))
+    }
+
+    pub fn with_message(mut self, message: impl Into<String>) -> Self {
+        self.0.message = message.into();
+        self
     }
 
     pub fn with_detail(mut self, detail: impl Into<String>) -> Self {

@@ -247,6 +247,17 @@ pub struct AggregateCall {
     pub filter: Option<Expr>,
 }
 
+impl AggregateCall {
+    /// The call that merges this one's results, which are in `partial`.
+    pub fn merging(&self, partial: Expr) -> Self {
+        let function = match self.function {
+            AggregateFunction::Count => AggregateFunction::Sum,
+            same => same,
+        };
+        Self { function, args: vec![partial], distinct: false, filter: None }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum AggregateFunction {
     Count,

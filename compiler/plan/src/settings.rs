@@ -35,6 +35,11 @@ pub struct Settings {
     /// Whether pipelines are compiled as for many rows, however few they have. Tests need that to
     /// reach the code that large tables get.
     pub assume_many_rows: bool,
+    /// How many times over operators spill however much memory there is. Tests need that to reach
+    /// the code that runs when it is short. After two, rows count as too skewed to divide.
+    pub forced_spills: u8,
+    /// Which of a query's requests for memory on each node fails, from 1. Tests try each in turn.
+    pub failing_reservation: u32,
     /// The most drivers of one pipeline on a node. With one, a scan keeps the order of its rows.
     pub max_drivers: usize,
     /// The schemas in which a name without one is looked for. The first that exists gets new ones.
@@ -63,6 +68,8 @@ impl Default for Settings {
             allotment: ResourceGroup::new(DEFAULT_GROUP).allotment,
             batch_rows: Self::MAX_BATCH_ROWS,
             assume_many_rows: false,
+            forced_spills: 0,
+            failing_reservation: 0,
             max_drivers: usize::MAX,
             search_path: Arc::new([DEFAULT_SCHEMA.to_owned()]),
         }

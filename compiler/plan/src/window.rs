@@ -15,6 +15,12 @@ pub struct Window {
 }
 
 impl Window {
+    /// The order in which it needs its input.
+    pub fn sort_keys(&self) -> Vec<SortKey> {
+        let ascending = |&column| SortKey { column, descending: false, nulls_first: false };
+        self.partition.iter().map(ascending).chain(self.order.iter().copied()).collect()
+    }
+
     /// Numbers the rows of each partition from 1.
     pub fn numbering(partition: Vec<Column>, order: Vec<SortKey>, number: Column) -> Self {
         let call = WindowCall {

@@ -72,6 +72,9 @@ pub struct Options {
     /// Let statements use only files below this folder or URL. May be repeated
     #[arg(long, global = true, value_name = "PREFIX")]
     pub allow_files: Vec<String>,
+    /// Limit of each node's spill files [default: 80% of the disk's free space]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = shardlift::parse_size)]
+    pub spill_limit: Option<u64>,
     /// How to print results
     #[arg(long, global = true, default_value = "table")]
     pub format: Format,

@@ -58,6 +58,7 @@ fn open(options: &Options) -> shardlift::Result<Database> {
         nodes: options.nodes.map(usize::from),
         threads: options.threads.map(usize::from),
         memory: options.memory,
+        spill_limit: options.spill_limit,
         node_executable: std::env::current_exe().ok(),
     };
     match &options.db {

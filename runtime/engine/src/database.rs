@@ -55,7 +55,7 @@ impl Database {
         let (nodes, home) = (options.nodes.or(catalog.created_with()), catalog.home());
         let resources = options.resources(nodes)?;
         let (local_nodes, node) = match (nodes, &options.node_executable) {
-            (None, _) => (None, Node::alone(resources.executor()?, home.clone())),
+            (None, _) => (None, Node::alone(resources.executor(home)?, home.clone())),
             (Some(count), Some(program)) => {
                 let (local_nodes, node) = LocalNodes::start(count, program, resources, home)?;
                 (Some(local_nodes), node)

@@ -44,7 +44,7 @@ impl LocalNodes {
         resources: Resources,
         home: &Home,
     ) -> Result<(Self, Node)> {
-        let executor = resources.executor()?;
+        let executor = resources.executor(home)?;
         let start = || {
             if is_child() {
                 return Err(io::Error::other("its main does not call serve_if_local_node"));
@@ -145,7 +145,7 @@ fn serve() -> io::Result<Infallible> {
     let members = codec::read(&mut io::stdin())?;
     when_closed(io::stdin(), || process::exit(0))?;
 
-    let executor = resources.executor().map_err(io::Error::other)?;
+    let executor = resources.executor(&home).map_err(io::Error::other)?;
     let mut network = applicant.join(members, PROTOCOL_VERSION, resources.io_threads())?;
     Node::serving(executor, home, &mut network);
     loop {

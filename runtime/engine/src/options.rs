@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, thread};
 
 use serde::{Deserialize, Serialize};
+use shardlift_node::SpillDisk;
 use shardlift_node::execute::Executor;
 use shardlift_storage::FileAccess;
+use shardlift_storage::Home;
 
 use crate::{Error, Result, SqlState};
 
@@ -23,6 +25,8 @@ pub struct Options {
     /// Bytes that each node's queries may hold. By default 80% of the machine's or container's
     /// memory, shared among the nodes.
     pub memory: Option<u64>,
+    /// Bytes that each node's spill files may take. By default 80% of the disk's free space.
+    pub spill_limit: Option<u64>,
     /// The program that child processes run, needed with `nodes`. Its `main` must begin with
     /// [`serve_if_local_node`](crate::serve_if_local_node).
     pub node_executable: Option<PathBuf>,
@@ -36,6 +40,7 @@ pub struct Options {
 pub(crate) struct Resources {
     threads: usize,
     memory: u64,
+    spill_limit: Option<u64>,
 }
 
 impl Options {
@@ -49,13 +54,21 @@ impl Options {
         let cores = || thread::available_parallelism().map_or(1, usize::from);
         let threads = self.threads.unwrap_or_else(|| (cores() / nodes).clamp(1, MAX_THREADS));
         let memory = self.memory.unwrap_or_else(|| machine_memory() / 5 * 4 / nodes as u64);
-        Ok(Resources { threads: within("threads", threads, MAX_THREADS)?, memory })
+        Ok(Resources {
+            threads: within("threads", threads, MAX_THREADS)?,
+            memory,
+            spill_limit: self.spill_limit,
+        })
     }
 }
 
 impl Resources {
-    pub fn executor(self) -> Result<Executor> {
-        Executor::new(self.threads, self.memory)
+    pub fn executor(self, home: &Home) -> Result<Executor> {
+        Executor::new(
+            self.threads,
+            self.memory,
+            SpillDisk::new(home.spill_folder(), self.spill_limit),
+        )
     }
 
     /// One thread moves about as many rows as four workers can make and use.

@@ -71,6 +71,16 @@ pub(crate) const ALL: &[Setting] = &[
         },
     },
     choice!(explain_perf_mode: "pretty" => ExplainMode::Pretty, "normal" => ExplainMode::Normal),
+    Setting {
+        name: "failing_reservation",
+        show: |settings| settings.failing_reservation.to_string(),
+        read: |settings, text| {
+            settings.failing_reservation =
+                text.parse().map_err(|_| invalid("Use a count, or 0 for none.".into()))?;
+            Ok(())
+        },
+    },
+    choice!(forced_spills: "0" => 0, "1" => 1, "2" => 2),
     timeout!(idle_in_transaction_session_timeout),
     choice!(join_distribution:
         "auto" => JoinDistribution::Auto, "broadcast" => JoinDistribution::Broadcast,

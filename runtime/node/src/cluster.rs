@@ -71,6 +71,12 @@ impl Cluster {
         self.node.data_nodes().contains(&COORDINATOR)
     }
 
+    /// The setting, unless a few exchanges would then fill a node's memory.
+    fn exchange_buffer(&self, settings: &Settings) -> u64 {
+        let senders = self.node.data_nodes().len() as u64;
+        settings.exchange_buffer.min((self.executor().memory_limit() / 32 / senders).max(64 << 10))
+    }
+
     /// The coordinator first.
     pub fn nodes(&self) -> Vec<NodeStatus> {
         let status = |member| NodeStatus {
@@ -100,7 +106,7 @@ impl Cluster {
             filters: filters::routes(&fragments, &routes),
             scans: scans::sizes(&fragments, &routes, rows_of),
             routes,
-            settings,
+            settings: Settings { exchange_buffer: self.exchange_buffer(&settings), ..settings },
             purpose,
         };
         let (deployment, remote) = (Arc::new(deployment), |site| site != Site::Coordinator);

@@ -10,9 +10,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use futures_util::future::{Either, select};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use shardlift_builtins::account::Account;
 use shardlift_builtins::key_set::KeySet;
+use shardlift_builtins::memory::Memory;
 use shardlift_net::codec;
-use shardlift_plan::{Error, Fragment, FragmentId, JoinFilterId, Operator, Result};
+use shardlift_plan::{Error, Fragment, FragmentId, JoinFilterId, Operator, Result, SqlState};
 use tokio::sync::OnceCell;
 
 use crate::exchange::Signal;
@@ -20,8 +22,12 @@ use crate::message::{Cargo, Message, Route};
 use crate::monitor::Monitor;
 use crate::query::Query;
 
-/// An instance with more keys sends none, and the scans go unfiltered.
-const MOST_KEYS: usize = 4 << 20;
+/// An instance with more keys sends none, and the scans go unfiltered. A reader holds those of all
+/// instances several times over while it merges them.
+fn most_keys(query: &Query) -> usize {
+    let nodes = query.node.data_nodes().len() as u64;
+    (query.node.executor().memory_limit() / 128 / nodes).min(4 << 20) as usize
+}
 
 /// One instance's keys. An empty encoding says that it will have none to give.
 pub(crate) type Keys = Cargo<KeySet>;
@@ -101,7 +107,10 @@ impl Filter {
             self.deliver(keys.cloned().map(Cargo::Local).unwrap_or_default());
         }
         let mut others = readers.clone().filter(|&member| member != me && !is_local).peekable();
-        let body = keys.filter(|_| others.peek().is_some()).and_then(encode).unwrap_or_default();
+        let body = keys
+            .filter(|_| others.peek().is_some())
+            .and_then(|keys| encode(keys, most_keys(query)))
+            .unwrap_or_default();
         for member in others {
             query.count_sent(body.len() as u64);
             let signal = Signal::Keys(*id, Cargo::Encoded(body.clone()));
@@ -123,26 +132,33 @@ impl Filter {
             if let [Cargo::Local(keys)] = &parts[..] {
                 return Ok(Some(keys.clone()));
             }
-            let Some(lists) = parts.iter().map(decode).collect::<Result<Option<Vec<_>>>>()? else {
+            let Some(lists) = parts
+                .iter()
+                .map(|part| decode(part, most_keys(query)))
+                .collect::<Result<Option<Vec<_>>>>()?
+            else {
                 return Ok(None);
             };
-            let executor = query.node.executor();
-            KeySet::of_lists(&lists, probes, &executor.memory(), executor.pool()).await.map(Some)
+            let memory: Memory = Account::frugal(query.allowance.memory.clone());
+            match KeySet::of_lists(&lists, probes, &memory, query.node.executor().pool()).await {
+                Err(error) if error.code() == SqlState::OUT_OF_MEMORY => Ok(None),
+                merged => merged.map(Some),
+            }
         };
         self.merged.get_or_try_init(merge).await.cloned()
     }
 }
 
 /// Each key goes as its distance from the last, which for a bitmap's keys is mostly one byte.
-fn encode(keys: &KeySet) -> Option<bytes::Bytes> {
-    let (mut keys, mut last) = (keys.keys(MOST_KEYS)?, 0);
+fn encode(keys: &KeySet, most: usize) -> Option<bytes::Bytes> {
+    let (mut keys, mut last) = (keys.keys(most)?, 0);
     keys.iter_mut().for_each(|key| *key = key.wrapping_sub(std::mem::replace(&mut last, *key)));
     codec::encode(&keys).ok().map(Into::into)
 }
 
-fn decode(part: &Keys) -> Result<Option<Vec<i64>>> {
+fn decode(part: &Keys, most: usize) -> Result<Option<Vec<i64>>> {
     let body = match part {
-        Cargo::Local(keys) => return Ok(keys.keys(MOST_KEYS)),
+        Cargo::Local(keys) => return Ok(keys.keys(most)),
         Cargo::Encoded(body) if body.is_empty() => return Ok(None),
         Cargo::Encoded(body) => body,
     };

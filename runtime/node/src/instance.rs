@@ -18,6 +18,7 @@ use crate::exchange::{Outbox, Receiver, Routing, Sender};
 use crate::execute::{BatchReader, BatchSource, BatchWriter, FragmentIo, Watch};
 use crate::message::{Purpose, Report};
 use crate::query::Query;
+use crate::spill::Space;
 use crate::spool::{Spool, Spools};
 use crate::write::Writer;
 
@@ -54,7 +55,8 @@ impl Instance {
             watch: Watch::default(),
         });
         let mut report = Report::default();
-        let running = executor.run(&fragment, &query.deployment.settings, instance.clone());
+        let running =
+            executor.run(&fragment, &query.deployment.settings, &query.allowance, instance.clone());
         match (&instance.output, &query.deployment.purpose) {
             (_, Purpose::List(listing)) => {
                 report.listings.push((id, executor.list(&fragment.plan, *listing, &*instance)?));
@@ -164,7 +166,7 @@ impl FragmentIo for Instance {
             Operator::Receive { from, columns, order } => {
                 let inbox = self.query.inbox(*from);
                 let inbox = inbox.ok_or_else(|| Error::internal("nobody sends to a receiver"))?;
-                Ok(Receiver::start(inbox.clone(), columns, order)?)
+                Receiver::start(inbox.clone(), columns, order)
             }
             _ => Err(Error::internal("batches are read from an operator that has none")),
         }
@@ -192,14 +194,18 @@ impl FragmentIo for Instance {
         })
     }
 
-    fn publish(&self, id: JoinFilterId, keys: &KeySet) {
+    fn publish(&self, id: JoinFilterId, keys: Option<&KeySet>) {
         if let Some(filter) = self.query.filter(id) {
-            filter.send(&self.query, Some(keys));
+            filter.send(&self.query, keys);
         }
     }
 
     fn note_progress(&self, scanned: Option<(&Scan, f64)>) {
         self.query.note_progress(scanned);
+    }
+
+    fn space(&self) -> &Space {
+        &self.query.allowance.space
     }
 
     fn watch(&self) -> &Watch {

@@ -221,7 +221,10 @@ impl Node {
     /// Stops a query if it still runs. What it holds goes with its last driver.
     pub(crate) fn forget(&self, id: QueryId) -> Option<Arc<Query>> {
         let removed = self.0.queries.lock().live.remove(&id);
-        removed.inspect(|(query, _)| query.account.hurry()).map(|(query, _)| query)
+        let (query, _task) = removed?;
+        query.allowance.stop.raise();
+        query.account.hurry();
+        Some(query)
     }
 
     fn query(&self, id: QueryId) -> Option<Arc<Query>> {

@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
+use shardlift_builtins::account::LEAST_SPILLED;
 use shardlift_net::codec;
 use shardlift_plan::{Error, Fragment, FragmentId, JoinFilterId, Result, Scan};
 use shardlift_storage::{Share, Write};
 
 use crate::exchange::{Inbox, Outbox, Post, Signal};
+use crate::execute::Allowance;
 use crate::filters::Filter;
 use crate::instance::Instance;
 use crate::message::{COORDINATOR, Cargo, Deployment, Message, Purpose, QueryId, Report, Request};
@@ -26,6 +28,7 @@ pub(crate) struct Query {
     pub id: QueryId,
     pub node: Node,
     pub deployment: Arc<Deployment>,
+    pub allowance: Allowance,
     /// By sending fragment.
     exchanges: Vec<Ends>,
     pub filters: Vec<Filter>,
@@ -48,14 +51,18 @@ struct Ends {
 impl Query {
     pub fn new(node: Node, id: QueryId, deployment: Arc<Deployment>, parts: Parts) -> Self {
         let (me, buffer) = (node.me(), deployment.settings.exchange_buffer.max(1));
+        let allowance = node.executor().allowance(&deployment.settings);
         let exchanges = (0..).map(FragmentId).zip(&deployment.routes).map(|(exchange, route)| {
             let node = node.clone();
             let post: Post =
                 Arc::new(move |to, signal| node.send(to, Message::Signal(id, exchange, signal)));
             let outbox = (route.senders.contains(&me) && !route.receivers.is_empty())
                 .then(|| Outbox::new(me, route.receivers.clone(), buffer, post.clone()));
-            let inbox = (route.receivers.contains(&me))
-                .then(|| Inbox::new(route.senders.clone(), buffer, post));
+            let inbox = route.receivers.contains(&me).then(|| {
+                let in_flow = (2 * buffer as usize).saturating_mul(route.senders.len());
+                let shelf = allowance.shelf(&deployment.settings, in_flow);
+                Inbox::new(route.senders.clone(), buffer, post, shelf)
+            });
             Ends { outbox: outbox.map(Arc::new), inbox: inbox.map(Arc::new) }
         });
         let exchanges = exchanges.collect();
@@ -65,6 +72,7 @@ impl Query {
         Self {
             id,
             node,
+            allowance,
             exchanges,
             filters,
             bytes_sent: 0.into(),
@@ -161,7 +169,9 @@ impl Query {
             Cargo::Encoded(bytes) => codec::decode(&bytes).map_err(Error::internal)?,
         };
         let own = fragments.iter().filter(|fragment| self.share(fragment.id).is_some());
-        let spools = Arc::new(spools(own, self.node.executor()));
+        let spools = Arc::new(spools(own, || {
+            self.allowance.shelf(&self.deployment.settings, LEAST_SPILLED)
+        }));
         let instances = fragments.into_iter().filter_map(|fragment| {
             let work =
                 Instance::run(self.clone(), self.share(fragment.id)?, spools.clone(), fragment);

@@ -1,7 +1,7 @@
 //! One node's rows of a WITH query, on their way from the fragment that makes them to all scans.
 //!
-//! The writer never waits, because one scan may not start until another has ended. So a batch is
-//! counted as the query's memory, from when it is written until the last scan has passed it.
+//! The writer never waits, because one scan may not start until another has ended. So a batch lies
+//! on a shelf, from when it is written until the last scan has passed it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,21 +11,20 @@ use futures_util::future::BoxFuture;
 use rustc_hash::FxHashMap;
 use shardlift_plan::{CteId, Error, Fragment, FragmentId, Operator, Result, Scan, Source};
 
-use crate::execute::{
-    BatchReader, BatchSource, BatchWriter, Demand, Executor, QueryMemory, Reservation,
-};
+use crate::execute::{BatchReader, BatchSource, BatchWriter, Demand};
 use crate::monitor::Monitor;
+use crate::spill::{Shelf, ShelvedBatch};
 
 pub(crate) type Spools = FxHashMap<CteId, Arc<Spool>>;
 
 pub(crate) struct Spool {
     state: Monitor<State>,
-    memory: Arc<QueryMemory>,
+    shelf: Shelf,
 }
 
 #[derive(Default)]
 struct State {
-    batches: VecDeque<(RecordBatch, Reservation)>,
+    batches: VecDeque<ShelvedBatch>,
     /// How many batches all scans have passed.
     passed: usize,
     has_ended: bool,
@@ -43,14 +42,13 @@ enum Place {
 /// A spool for each WITH query that these fragments scan.
 pub(crate) fn spools<'a>(
     fragments: impl Iterator<Item = &'a Fragment>,
-    executor: &Executor,
+    shelf: impl Fn() -> Shelf,
 ) -> Spools {
     let mut spools = Spools::default();
     for fragment in fragments {
         fragment.plan.walk(&mut |plan| {
             if let Operator::Scan(Scan { source: Source::Shared { id, .. }, .. }) = plan.operator {
-                let new =
-                    || Spool { state: Monitor::new(State::default()), memory: executor.account() };
+                let new = || Spool { state: Monitor::new(State::default()), shelf: shelf() };
                 let spool = spools.entry(id).or_insert_with(|| Arc::new(new()));
                 spool.state.lock().scans.push((fragment.id, Place::Unopened));
             }
@@ -100,7 +98,7 @@ impl Spool {
     }
 
     pub fn peak_memory(&self) -> u64 {
-        self.memory.peak()
+        self.shelf.peak_memory() as u64
     }
 }
 
@@ -120,9 +118,9 @@ impl State {
     }
 
     /// The scan's next batch or its end. `None` means "not yet".
-    fn take(&mut self, scan: usize) -> Option<Option<RecordBatch>> {
+    fn take(&mut self, scan: usize) -> Option<Option<ShelvedBatch>> {
         let Place::At(next) = self.scans[scan].1 else { return Some(None) };
-        let Some((batch, _)) = self.batches.get(next - self.passed) else {
+        let Some(batch) = self.batches.get(next - self.passed) else {
             return self.has_ended.then_some(None);
         };
         let batch = batch.clone();
@@ -135,11 +133,11 @@ impl State {
 impl BatchWriter for Arc<Spool> {
     fn write(&mut self, batch: RecordBatch) -> BoxFuture<'_, Result<Demand>> {
         Box::pin(async {
-            let held = self.memory.reserve(batch.get_array_memory_size())?;
+            let batch = self.shelf.put_batch(batch)?;
             Ok(self.state.update(|state| match state.is_unwanted() {
                 true => Demand::Enough,
                 false => {
-                    state.batches.push_back((batch, held));
+                    state.batches.push_back(batch);
                     Demand::More
                 }
             }))
@@ -177,7 +175,9 @@ impl BatchReader for Arc<Cursor> {
     fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
         Box::pin(async {
             let batch = self.spool.state.wait(|state| state.take(self.number)).await;
-            batch.map(|batch| batch.project(&self.columns).map_err(Error::internal)).transpose()
+            batch
+                .map(|batch| batch.get()?.project(&self.columns).map_err(Error::internal))
+                .transpose()
         })
     }
 }

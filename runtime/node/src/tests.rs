@@ -31,7 +31,9 @@ fn start() -> Vec<(Node, Network)> {
         thread::spawn(move || {
             let mut network = applicant.join(members, PROTOCOL_VERSION, 1).unwrap();
             let memory = if network.links().me() == 2 { SMALL_NODE_QUERIES << 20 } else { 1 << 30 };
-            let executor = Executor::new(2, memory as u64).unwrap();
+            let executor =
+                Executor::new(2, memory as u64, crate::SpillDisk::new(std::env::temp_dir(), None))
+                    .unwrap();
             (Node::serving(executor, Home::default(), &mut network), network)
         })
     });

@@ -38,6 +38,13 @@ pub(crate) struct PieceIds {
 #[derive(Clone)]
 pub struct Bytes(pub(crate) Buffer);
 
+impl Home {
+    /// Where queries spill: on the database's own disk, if it has one.
+    pub fn spill_folder(&self) -> PathBuf {
+        self.segments.clone().unwrap_or_else(std::env::temp_dir)
+    }
+}
+
 impl PieceId {
     pub(crate) fn file_name(self) -> String {
         format!("{self}{EXTENSION}")

@@ -33,9 +33,34 @@ pub fn order_letter(descending: bool, nulls_first: bool) -> char {
     char::from(b'a' + u8::from(descending) + 2 * u8::from(nulls_first))
 }
 
+/// What `item` makes of each element, if there is memory for it.
+fn listed<'a, T>(array: &'a str, item: impl FnMut(Item<'a>) -> Option<T>) -> Result<Vec<T>> {
+    let count = elements(array).count();
+    crate::account::reserve(count * size_of::<T>())?;
+    let mut list = Vec::with_capacity(count);
+    list.extend(elements(array).filter_map(item));
+    Ok(list)
+}
+
 /// Calls `visit` with the `N` values of each record, in the order that the letters give.
-fn in_order<const N: usize>(records: &str, orders: &str, visit: impl FnMut(&[Item; N])) {
-    let items: Vec<Item> = elements(records).collect();
+fn in_order<const N: usize>(
+    records: &str,
+    orders: &str,
+    mut visit: impl FnMut(&[Item; N]),
+) -> Result<()> {
+    if orders.is_empty() {
+        crate::account::reserve(records.len())?;
+        let mut items = elements(records);
+        while let Some(first) = items.next() {
+            visit(&std::array::from_fn(
+                |i| if i == 0 { first } else { items.next().unwrap_or(first) },
+            ));
+        }
+        return Ok(());
+    }
+    // The items, the records, the sort's own copy of those, and the result.
+    crate::account::reserve(records.len() + 2 * size_of::<Item>() * elements(records).count())?;
+    let items = listed(records, Some)?;
     let mut records: Vec<&[Item]> = items.chunks_exact(orders.len() + N).collect();
     let compare = |(letter, (a, b)): (u8, (&Item, &Item))| {
         let reversing_bit = if a.is_null() || b.is_null() { 2 } else { 1 };
@@ -54,23 +79,24 @@ fn in_order<const N: usize>(records: &str, orders: &str, visit: impl FnMut(&[Ite
             .unwrap_or(Ordering::Equal)
     });
     records.into_iter().filter_map(<[Item]>::last_chunk).for_each(visit);
+    Ok(())
 }
 
-fn array_agg(records: &str, orders: &str) -> String {
+fn array_agg(records: &str, orders: &str) -> Result<String> {
     let mut array = buffer();
-    in_order(records, orders, |[value]| array.push_str(value.encoded()));
-    array
+    in_order(records, orders, |[value]| array.push_str(value.encoded()))?;
+    Ok(array)
 }
 
 /// Each value but the first comes after its own separator.
-fn string_agg(records: &str, orders: &str) -> String {
+fn string_agg(records: &str, orders: &str) -> Result<String> {
     let (mut text, mut is_first) = (buffer(), true);
     in_order(records, orders, |[separator, value]| {
         text.extend(separator.text().filter(|_| !is_first));
         is_first = false;
         text.extend(value.text());
-    });
-    text
+    })?;
+    Ok(text)
 }
 
 /// The array of the result of `percentile` for each of `fractions`.
@@ -95,8 +121,7 @@ fn for_fractions(fractions: &str, mut percentile: impl FnMut(f64, &mut String)) 
 fn percentiles_between(values: &str, fractions: &str, descending: bool) -> Result<String> {
     // A float's element holds the integer that sorts as it does.
     let flip = -i64::from(descending);
-    let mut values: Vec<i64> =
-        elements(values).filter_map(|value| Some(value.int()? as i64 ^ flip)).collect();
+    let mut values = listed(values, |value| Some(value.int()? as i64 ^ flip))?;
     let float = |order: i64| crate::row::float_of_order(order ^ flip);
     for_fractions(fractions, |fraction, results| {
         let Some(last) = values.len().checked_sub(1) else { return results.push_str(array::NULL) };
@@ -117,7 +142,7 @@ fn ordered(a: &Item, b: &Item, descending: bool) -> Ordering {
 
 /// The first value at or past each fraction.
 fn percentiles_among(values: &str, fractions: &str, descending: bool) -> Result<String> {
-    let mut values: Vec<Item> = elements(values).collect();
+    let mut values = listed(values, Some)?;
     for_fractions(fractions, |fraction, results| {
         if values.is_empty() {
             return results.push_str(array::NULL);
@@ -130,13 +155,20 @@ fn percentiles_among(values: &str, fractions: &str, descending: bool) -> Result<
 }
 
 /// The array of the first of the most frequent values.
-fn mode(values: &str, descending: bool) -> Option<&str> {
+fn mode(values: &str, descending: bool) -> Result<Option<&str>> {
+    const ENTRY: usize = size_of::<(&str, (usize, Item))>();
     let mut counts = rustc_hash::FxHashMap::<&str, (usize, Item)>::default();
-    elements(values).for_each(|value| counts.entry(value.key()).or_insert((0, value)).0 += 1);
+    for value in elements(values) {
+        if counts.len() == counts.capacity() {
+            // It doubles, and the old table lasts until the new one is filled.
+            crate::account::reserve(4 * ENTRY * counts.len())?;
+        }
+        counts.entry(value.key()).or_insert((0, value)).0 += 1;
+    }
     let most = counts
         .into_values()
         .min_by(|a, b| b.0.cmp(&a.0).then_with(|| ordered(&a.1, &b.1, descending)));
-    most.map(|(_, value)| value.encoded())
+    Ok(most.map(|(_, value)| value.encoded()))
 }
 
 /// Intervals are summed as their months, days and microseconds.

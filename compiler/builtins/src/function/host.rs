@@ -42,10 +42,14 @@ unsafe extern "C" fn entry(context: &mut Context, slots: *mut Slot) -> Outcome {
     let call = AssertUnwindSafe(|| (host.body)(&mut (1..).zip(&host.parameters).map(argument)));
     let panicked =
         |_| Err(Error::new(SqlState::EXTERNAL_FAILURE, format!("function {} panicked", host.name)));
-    let result = match catch_unwind(call).unwrap_or_else(panicked) {
-        Ok(Value::Null) => return Outcome::Null,
-        Ok(Value::Text(text)) => Slot { text: context.scratch.keep(&text) },
-        Ok(value) => to_slot(&value, host.returns),
+    let mut slot = |value| match value {
+        Value::Null => Ok(None),
+        Value::Text(text) => context.scratch.keep(&text).map(|text| Some(Slot { text })),
+        value => Ok(Some(to_slot(&value, host.returns))),
+    };
+    let result = match catch_unwind(call).unwrap_or_else(panicked).and_then(&mut slot) {
+        Ok(None) => return Outcome::Null,
+        Ok(Some(result)) => result,
         Err(error) => {
             context.error = Some(error);
             return Outcome::Failed;

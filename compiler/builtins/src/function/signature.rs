@@ -44,7 +44,9 @@ unsafe extern "C" fn entry<Args, F: Body<Args>>(
     // SAFETY: `define` was given an `F`, which is `Copy` and has no bytes.
     let body: F = unsafe { std::mem::zeroed() };
     let mut unread = Slots(slots);
-    match body.run(&mut unread).into_slot(&mut unread, context) {
+    // A batch of slow calls is the only way in which a kernel can take long.
+    let result = context.stop.check();
+    match result.and_then(|()| body.run(&mut unread).into_slot(&mut unread, context)) {
         Ok(Some(result)) => {
             // SAFETY: every call has a first slot, for its result.
             unsafe { slots.write(result) };
@@ -250,7 +252,7 @@ impl Output for String {
     const TYPE: DataType = DataType::Text;
 
     fn into_slot(mut self, _: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
-        let text = context.scratch.keep(&self);
+        let text = context.scratch.keep(&self)?;
         if self.capacity() <= LARGEST_SPARE {
             self.clear();
             SPARE.set(self);

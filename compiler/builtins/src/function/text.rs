@@ -55,12 +55,13 @@ pub(super) const FUNCTIONS: &[Definition] = &[
 /// The most bytes in a computed text.
 const MAX_LENGTH: usize = 256 << 20;
 
+/// Comes before a text of so many bytes is built.
 pub(super) fn check_length(bytes: usize) -> Result<()> {
     if bytes > MAX_LENGTH {
         let message = format!("text would be longer than {} MB", MAX_LENGTH >> 20);
         return Err(Error::new(SqlState::LIMIT_EXCEEDED, message));
     }
-    Ok(())
+    crate::account::reserve(bytes)
 }
 
 fn concatenate<'a>(first: &'a str, second: &'a str) -> [&'a str; 2] {
@@ -100,7 +101,7 @@ pub(super) fn joined<'a>(
 ) -> Result<TextView> {
     let len = pieces.clone().map(str::len).sum();
     check_length(len)?;
-    let bytes = context.scratch.room(len);
+    let bytes = context.scratch.room(len)?;
     pieces.fold(bytes, |end, piece| {
         // SAFETY: the room is new, and as long as all the pieces.
         unsafe { TextView::new(piece).copy_to(end) };

@@ -90,7 +90,7 @@ impl Rows {
                 {
                     write(
                         row + field.offset,
-                        texts.keep(read::<TextView>(row + field.offset).as_str()),
+                        texts.keep(read::<TextView>(row + field.offset).as_str())?,
                     );
                 }
             }

@@ -88,8 +88,9 @@ impl Joined {
                     "the values of one group take more than 1 GB",
                 ));
             }
-            self.capacity = len.max(2 * self.capacity);
-            let room = arena.room(self.capacity);
+            let capacity = len.max(2 * self.capacity);
+            let room = arena.room(capacity)?;
+            self.capacity = capacity;
             if self.text.len > 0 {
                 // SAFETY: the caller's promise; the room is new, and large enough.
                 unsafe { room.copy_from_nonoverlapping(self.text.bytes, self.text.len) };

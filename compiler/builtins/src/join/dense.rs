@@ -6,10 +6,11 @@ use std::sync::Arc;
 use shardlift_plan::Result;
 
 use super::Form;
-use super::partition::{Grouped, Head, Partitioned, group, partition_bits};
+use super::partition::{Grouped, Head, group, partition_bits};
 use crate::collector::Collected;
 use crate::key_set::Bitmap;
 use crate::memory::{Address, Array, Memory, copy_row};
+use crate::partitioned::Partitioned;
 use crate::simd::Simd;
 use crate::workers::Workers;
 
@@ -89,7 +90,7 @@ pub async fn build(
     let shift = key_bits.saturating_sub(partition_bits(rows.len(), workers.count()));
     let (min, bits) = (dense.bitmap.min as u64, dense.bitmap.bits);
     let partitions = ((bits - 1) >> shift) as usize + 1;
-    let partition_of = move |word: u64| (word.wrapping_sub(min) >> shift) as usize;
+    let partition_of = move |_, word: u64| (word.wrapping_sub(min) >> shift) as usize;
     let partitioned = Partitioned::new(rows, partitions, partition_of, memory, workers).await?;
     // One more, which keys that are not present may read.
     let heads = Arc::new(Array::<u64>::unfilled(memory, dense.keys + 1)?);

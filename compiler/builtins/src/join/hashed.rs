@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use shardlift_plan::Result;
 
-use super::partition::{Grouped, Head, Partitioned, group, partition_bits};
+use super::partition::{Grouped, Head, group, partition_bits};
 use super::{Form, JoinSpec};
 use crate::collector::Collected;
 use crate::hash;
 use crate::memory::{Array, Memory};
+use crate::partitioned::Partitioned;
 use crate::workers::Workers;
 
 pub struct Directory {
@@ -61,7 +62,7 @@ pub async fn build(
     workers: &dyn Workers,
 ) -> Result<(Form, Vec<Grouped>)> {
     let bits = partition_bits(rows.len(), workers.count());
-    let partition_of = move |word| hash::partition(hash::mix(word), bits);
+    let partition_of = move |_, word| hash::partition(hash::mix(word), bits);
     let partitioned = Partitioned::new(rows, 1 << bits, partition_of, memory, workers).await?;
     // A small table is sparser, so that a search rarely needs a second step.
     let room = if rows.len() < 16_384 { 4 } else { 2 };

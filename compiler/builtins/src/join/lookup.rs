@@ -86,14 +86,17 @@ impl Lookup {
     fn at_most_one(&mut self, table: &JoinTable, pairs: &mut Pairs) -> usize {
         let (keep_all, mut count) = (self.mode == LookupMode::MatchesOrMissing, 0);
         let missing = table.missing.as_ptr() as Address;
-        for (row, &head) in self.heads.iter().enumerate().skip(self.row) {
-            let found = head != Head::NONE;
-            pairs.probe_rows[count] = row as u16;
-            pairs.table_rows[count] =
-                std::hint::select_unpredictable(found, head as Address, missing);
-            count += usize::from(found | keep_all);
+        while count == 0 && self.row < self.heads.len() {
+            let end = self.heads.len().min(self.row + pairs.table_rows.len());
+            for (row, &head) in (self.row..).zip(&self.heads[self.row..end]) {
+                let found = head != Head::NONE;
+                pairs.probe_rows[count] = row as u16;
+                pairs.table_rows[count] =
+                    std::hint::select_unpredictable(found, head as Address, missing);
+                count += usize::from(found | keep_all);
+            }
+            self.row = end;
         }
-        self.row = self.heads.len();
         count
     }
 

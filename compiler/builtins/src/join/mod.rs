@@ -75,11 +75,10 @@ pub enum Form {
 impl JoinTable {
     pub async fn build(
         spec: JoinSpec,
-        collectors: Vec<Collector>,
+        rows: Arc<Collected>,
         memory: &Memory,
         workers: &dyn Workers,
     ) -> Result<Self> {
-        let rows = Arc::new(Collected::new(collectors, spec.stride));
         let workers = workers.for_rows(rows.len());
         let bounds = match spec.hashed_keys.is_empty() && spec.range_end.is_none() {
             true if rows.is_empty() => Some(shardlift_plan::Bounds::point(0)),
@@ -130,6 +129,11 @@ impl JoinTable {
 
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// Whether it holds on to the rows that it was built from.
+    pub fn keeps_rows(&self) -> bool {
+        self.rows.is_some()
     }
 
     /// The rows, as runs of a first address and a count.

@@ -1,14 +1,10 @@
 //! Divides a table's rows so that each worker builds its own part of the directory, with no
 //! atomic operations and within its cache, and groups the rows that share a word.
 
-use std::sync::Arc;
-
 use shardlift_plan::Result;
 
-use crate::collector::Collected;
-use crate::memory::{Address, Arena, Array, Memory};
+use crate::memory::{Address, Arena, Memory};
 use crate::row::{Field, read, write};
-use crate::workers::Workers;
 
 /// A word's rows: none, the address of one, or the address of a list, which is a length followed
 /// by addresses.
@@ -41,62 +37,6 @@ impl Head {
 pub fn partition_bits(rows: usize, workers: usize) -> u32 {
     let for_workers = if workers > 1 { (4 * workers).min(rows / 2048) } else { 1 };
     (rows / 16_384).max(for_workers).next_power_of_two().ilog2().min(10)
-}
-
-/// Pairs of a word and a row's address, by partition.
-pub struct Partitioned {
-    pairs: Array<[u64; 2]>,
-    starts: Vec<usize>,
-}
-
-impl Partitioned {
-    pub async fn new(
-        rows: &Arc<Collected>,
-        partitions: usize,
-        partition_of: impl Fn(u64) -> usize + Copy + Send + Sync + 'static,
-        memory: &Memory,
-        workers: &dyn Workers,
-    ) -> Result<Arc<Self>> {
-        let chunks = rows.chunks().len();
-        let shares = chunks.min(4 * workers.count());
-        let share = move |number: usize| chunks * number / shares..chunks * (number + 1) / shares;
-        let shared = rows.clone();
-        let count = move |number| {
-            let mut counts = vec![0_usize; partitions];
-            for chunk in share(number) {
-                shared.words(chunk).iter().for_each(|&word| counts[partition_of(word)] += 1);
-            }
-            Ok(counts)
-        };
-        let mut positions = workers.map(shares, count).await?;
-        let (mut starts, mut total) = (vec![0], 0);
-        for partition in 0..partitions {
-            for counts in &mut positions {
-                total += std::mem::replace(&mut counts[partition], total);
-            }
-            starts.push(total);
-        }
-        let partitioned = Arc::new(Self { pairs: Array::unfilled(memory, total)?, starts });
-        let (rows, target) = (rows.clone(), partitioned.clone());
-        let scatter = move |number: usize| {
-            let (mut positions, pairs) = (positions[number].clone(), target.pairs.as_ptr());
-            for chunk in share(number) {
-                for (word, row) in rows.entries(chunk) {
-                    let position = &mut positions[partition_of(word)];
-                    // SAFETY: these places were counted out for this share alone.
-                    unsafe { pairs.add(*position).write([word, row as u64]) };
-                    *position += 1;
-                }
-            }
-            Ok(())
-        };
-        workers.run(shares, Arc::new(scatter)).await?;
-        Ok(partitioned)
-    }
-
-    pub fn pairs(&self, partition: usize) -> &[[u64; 2]] {
-        &self.pairs[self.starts[partition]..self.starts[partition + 1]]
-    }
 }
 
 /// What grouping one partition made and found.

@@ -12,11 +12,14 @@ use shardlift_plan::{Error, Frame, Result, SqlState, WindowFunction};
 
 use crate::call::TextArena;
 use crate::group::Accumulator;
-use crate::memory::{Address, Memory};
+use crate::memory::{Address, Array, Memory};
 use crate::row::{Field, OrderedField, write};
 use crate::simd::prefetch;
 use crate::sort::{Entry, Sorted};
-use crate::workers::Workers;
+use crate::workers::{Stop, Workers};
+
+/// About a millisecond of work.
+const ROWS_BETWEEN_STOPS: usize = 1 << 14;
 
 #[derive(Clone, Debug)]
 pub struct WindowSpec {
@@ -52,6 +55,7 @@ struct Partition<'a> {
     rows: &'a [Entry],
     starts: &'a [usize],
     peer_keys: &'a [OrderedField],
+    stop: &'a Stop,
 }
 
 /// A row's place in its partition.
@@ -68,14 +72,18 @@ impl WindowSpec {
         sorted: &Arc<Sorted>,
         memory: &Memory,
         workers: &dyn Workers,
+        stop: &Stop,
     ) -> Result<Vec<TextArena>> {
-        let (workers, sorted, memory) =
-            (workers.for_rows(sorted.len), sorted.clone(), memory.clone());
-        let pieces = if self.partition.is_empty() { 1 } else { 8 * workers.count() };
+        let (workers, sorted, memory, stop) =
+            (workers.for_rows(sorted.len), sorted.clone(), memory.clone(), stop.clone());
+        let pieces = match self.partition.is_empty() {
+            true => 1,
+            false => (8 * workers.count()).max(sorted.len / ROWS_BETWEEN_STOPS),
+        };
         let evaluate = move |piece: usize| {
             let rows = sorted.entries();
             let start = |piece: usize| self.next_partition(rows, rows.len() * piece / pieces);
-            self.evaluate_all(&rows[start(piece)..start(piece + 1)], &memory)
+            self.evaluate_all(&rows[start(piece)..start(piece + 1)], &memory, &stop)
         };
         workers.map(pieces, evaluate).await
     }
@@ -91,15 +99,13 @@ impl WindowSpec {
         position + rows[position..].partition_point(|row| self.same_partition(&rows[before], row))
     }
 
-    fn evaluate_all(&self, mut rows: &[Entry], memory: &Memory) -> Result<TextArena> {
+    fn evaluate_all(&self, mut rows: &[Entry], memory: &Memory, stop: &Stop) -> Result<TextArena> {
         /// How many rows ahead are fetched while a partition's end is looked for.
         const AHEAD: usize = 16;
-        let (mut texts, mut starts) = (TextArena::default(), Vec::new());
+        let (mut texts, mut starts) = (TextArena::new(memory), Array::zeroed(memory, 64)?);
         let needs_peers = self.calls.iter().any(|call| call.function != WindowFunction::RowNumber);
         while !rows.is_empty() {
-            starts.clear();
-            starts.push(0);
-            let mut len = 1;
+            let (mut len, mut groups) = (1, 1);
             while let Some(row) =
                 rows.get(len).filter(|row| self.same_partition(&rows[len - 1], row))
             {
@@ -109,16 +115,30 @@ impl WindowSpec {
                     key.field.same(rows[len - 1][1] as Address, row[1] as Address)
                 };
                 if needs_peers && !self.peer_keys.iter().all(agrees) {
-                    starts.push(len);
+                    if groups + 1 == starts.len() {
+                        let mut longer = Array::unfilled(memory, (4 * groups).min(rows.len()) + 1)?;
+                        longer[..groups].copy_from_slice(&starts[..groups]);
+                        starts = longer;
+                    }
+                    starts[groups] = len;
+                    groups += 1;
                 }
                 len += 1;
+                if len % ROWS_BETWEEN_STOPS == 0 {
+                    stop.check()?;
+                }
             }
-            starts.push(len);
-            let partition =
-                Partition { rows: &rows[..len], starts: &starts, peer_keys: &self.peer_keys };
+            starts[groups] = len;
+            let partition = Partition {
+                rows: &rows[..len],
+                starts: &starts[..=groups],
+                peer_keys: &self.peer_keys,
+                stop,
+            };
             for call in &self.calls {
                 // SAFETY: the rows were written for these calls, and no other worker has them.
                 unsafe { partition.compute(call, memory, &mut texts)? };
+                stop.check()?;
             }
             rows = &rows[len..];
         }
@@ -135,9 +155,11 @@ impl Partition<'_> {
         self.starts[group]..self.starts[group + 1]
     }
 
+    /// Ends early if the query is stopped.
     fn places(&self) -> impl Iterator<Item = Place> {
         (0..self.starts.len() - 1)
             .flat_map(|group| self.peers(group).map(move |row| Place { row, group }))
+            .take_while(|place| place.row % ROWS_BETWEEN_STOPS != 0 || !self.stop.is_raised())
     }
 
     /// # Safety

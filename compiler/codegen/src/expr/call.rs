@@ -22,7 +22,8 @@ pub fn apply(e: &mut Emitter, function: Function, call: &Expr, args: &[Val]) -> 
         let prepared = Arc::as_ptr(&specialized.prepared).cast::<()>() as Address;
         slots.push(vec![e.address_in(prepared, specialized.prepared)]);
     }
-    let (result, is_null) = e.call_entry(entry, &slots, definition.may_fail);
+    // Any function fails when memory runs out or its query is stopped.
+    let (result, is_null) = e.call_entry(entry, &slots, true);
     let bounds = monotonic_bounds(definition, call, args);
     let domain = bounds.map_or(Domain::of(call.ty), Domain::Int);
     let is_wide = call.ty.is_decimal() || call.ty == DataType::Interval;

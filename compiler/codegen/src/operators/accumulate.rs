@@ -138,7 +138,7 @@ impl Accumulators {
         Arc::new(move |e, group| {
             let value = if function == AggregateFunction::Moments {
                 let moments = e.add_int(group, field.offset as i64);
-                let (text, _) = e.call_entry(helpers::moments_text, &[vec![moments]], false);
+                let (text, _) = e.call_entry(helpers::moments_text, &[vec![moments]], true);
                 Val::load(e, text, 0, &Packing::arrow(DataType::Text))
             } else {
                 Val::load_field(e, group, &field)
@@ -268,7 +268,9 @@ fn update(
                 if *fold == Fold::Least { helpers::LEAST_TEXT } else { helpers::GREATEST_TEXT };
             let ((bytes, len), place) = (input.view(e), e.add_int(group, offset as i64));
             let context = if *lasting { e.int(0) } else { e.context() };
-            e.unless(input.null, |e| e.call(helper, [context, place, bytes, len]));
+            let failed = e.unless(input.null, |e| e.call(helper, [context, place, bytes, len]));
+            let failed = e.is_nonzero(failed);
+            e.fail_as_called(failed);
         }
         _ => {
             let before = Val::load_field(e, group, field);

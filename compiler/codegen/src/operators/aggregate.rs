@@ -42,7 +42,8 @@ pub fn sink<'a>(
         let bytes = words * (4 + 8 * aggregate.calls.len()) as f64;
         let is_well_used =
             words <= (g.volume.expected / g.inputs.drivers() as f64).min(16.0 * groups);
-        if words <= 1024.0 || is_well_used && bytes <= LARGEST_DIRECT_BYTES {
+        let affordable = (g.inputs.room() / 4 / g.inputs.drivers()) as f64;
+        if words <= 1024.0 || is_well_used && bytes <= LARGEST_DIRECT_BYTES.min(affordable) {
             let rows = e.frame.variable();
             table = GroupTable::Direct { words: words as usize, rows };
             e.check_index(word, packed.last);

@@ -1,8 +1,10 @@
 //! The sink that collects a join's right rows.
 
+use std::sync::Arc;
+
 use shardlift_builtins::join::JoinSpec;
 use shardlift_builtins::row::{Domain, NARROW};
-use shardlift_plan::{Join, JoinKind, TableId};
+use shardlift_plan::{DataType, Join, JoinKind, TableId};
 
 use super::range::RangeKey;
 use super::{RowWriter, Stored};
@@ -10,7 +12,8 @@ use crate::emitter::Emitter;
 use crate::generate::{Flow, Generator};
 use crate::key::{self, Packed};
 use crate::program::SinkProgram;
-use crate::row::{Columns, Row};
+use crate::row::{Columns, Loader, Row, field_loader};
+use crate::spilling;
 use crate::value::Val;
 
 /// How a join's key becomes a word. The probing side must do the same.
@@ -39,9 +42,10 @@ pub fn sink<'a>(
     probes: f64,
 ) -> Flow<'a> {
     let keeps_unmatched = marks_rows(join.kind) && join.kind != JoinKind::RightSemi;
-    let mut keys = Vec::new();
+    let (mut values, mut keys) = (Vec::new(), Vec::new());
     for key in &join.keys {
-        let value = row.evaluate(e, &key.right).comparable(e);
+        values.push(row.evaluate(e, &key.right));
+        let value = values[keys.len()].comparable(e);
         let dropped = value.null.filter(|_| !key.null_safe && !keeps_unmatched);
         let wanted = dropped.map(|null| e.not(null));
         row.require(e, wanted);
@@ -87,6 +91,29 @@ pub fn sink<'a>(
         let unmarked = e.flag(false);
         writer.add(Val::boolean(e, unmarked)).offset
     });
+    let mut stored = Stored::of_fields(fields);
+    for (position, key) in join.keys.iter().enumerate() {
+        let (list, load): (_, Loader) = match &form {
+            KeyForm::Whole => {
+                let domain = keys[0].domain.clone();
+                (&mut stored.in_word, Arc::new(move |_, word| Val::new(word, domain.clone())))
+            }
+            KeyForm::Packed(packed) => {
+                let part = packed.parts[position].clone();
+                (&mut stored.in_word, Arc::new(move |e, word| part.unpack(e, word)))
+            }
+            // An interval cannot be made again from the length by which it is compared.
+            _ if key.right.ty == DataType::Interval => {
+                (&mut stored.keys_in_row, field_loader(writer.add(values[position].clone())))
+            }
+            _ => (&mut stored.keys_in_row, field_loader(hashed_keys[position].clone())),
+        };
+        let load: Loader = match key.right.ty.is_float() {
+            true => Arc::new(move |e, place| load(e, place).back_to_float(e)),
+            false => load,
+        };
+        list.push((spilling::key_columns(position, key)[1].id, load));
+    }
     let (words, rows) = writer.collect(e, word);
 
     let table_rows =
@@ -102,8 +129,5 @@ pub fn sink<'a>(
         range_end,
         probes: probed.iter().map(table_rows).fold(probes as u64, u64::max),
     };
-    Flow::End(
-        SinkProgram::Build { words, rows, spec },
-        Stored { key: Some(form), ..Stored::of_fields(fields) },
-    )
+    Flow::End(SinkProgram::Build { words, rows, spec }, Stored { key: Some(form), ..stored })
 }

@@ -13,13 +13,14 @@ mod window;
 pub(crate) use scan::file_predicates;
 
 use shardlift_builtins::row::{Domain, Field, Packing, RowLayout};
-use shardlift_plan::{Column, ColumnId, Expr, ExprKind};
+use shardlift_plan::{Column, ColumnFacts, ColumnId, Expr, ExprKind};
 
 use crate::emitter::{Emitter, Word};
 use crate::generate::{Flow, Generator, Resume, UNBOUNDED_ROWS, Volume};
 use crate::pipeline::{Pipeline, PipelineId, Sink, Source, Step};
 use crate::program::{Feed, Frame, SinkProgram, Slot, Stage, Vector};
 use crate::row::{Cell, Loader, Row, field_loader, get_word, output_item, vector_loader};
+use crate::split::ids;
 use crate::value::Val;
 
 /// How later pipelines read what a sink keeps.
@@ -27,8 +28,10 @@ use crate::value::Val;
 pub(crate) struct Stored {
     /// Read from a row, given its address.
     in_row: Vec<(ColumnId, Loader)>,
-    /// Read from a group's word.
+    /// Read from a row's word.
     in_word: Vec<(ColumnId, Loader)>,
+    /// A join's keys that are read from a row. Only spilling needs them.
+    keys_in_row: Vec<(ColumnId, Loader)>,
     /// For a join table.
     key: Option<build::KeyForm>,
 }
@@ -56,14 +59,20 @@ pub(crate) fn source<'a>(
     pipeline: &'a Pipeline,
 ) -> (Feed, Resume<'a>) {
     let unknown = |expected| Volume { most: UNBOUNDED_ROWS, expected };
+    let inputs = g.inputs;
+    let facts = |column| inputs.facts(column);
     match &pipeline.source {
         Source::Table { table, scan, rows } => {
             scan::source(g, frame, *table, scan, &pipeline.filters, *rows)
         }
-        Source::External { columns, rows, .. } => batches(g, frame, columns, unknown(*rows)),
-        Source::Union { columns, rows, .. } => batches(g, frame, columns, unknown(*rows)),
+        Source::External { columns, rows, .. } => batches(g, frame, columns, unknown(*rows), facts),
+        Source::Resumed { columns, rows } => {
+            // What is known of a column's final values need not hold for partial ones.
+            batches(g, frame, columns, unknown(*rows), |_| None)
+        }
+        Source::Union { columns, rows, .. } => batches(g, frame, columns, unknown(*rows), facts),
         Source::Values { columns, rows } => {
-            batches(g, frame, columns, Volume::exactly(rows.len() as u64))
+            batches(g, frame, columns, Volume::exactly(rows.len() as u64), facts)
         }
         Source::Kept(earlier) | Source::Marked { build: earlier, .. } => {
             kept_rows(g, frame, *earlier)
@@ -76,10 +85,11 @@ fn batches<'a>(
     frame: &mut Frame,
     columns: &[Column],
     volume: Volume,
+    facts: impl Fn(ColumnId) -> Option<ColumnFacts>,
 ) -> (Feed, Resume<'a>) {
     g.volume = volume;
     let mut vector = |column: &Column| {
-        let (facts, mut packing) = (g.inputs.facts(column.id), Packing::arrow(column.ty));
+        let (facts, mut packing) = (facts(column.id), Packing::arrow(column.ty));
         if let (Domain::Int(bounds), Some(known)) =
             (&mut packing.domain, facts.and_then(|it| it.bounds))
         {
@@ -111,10 +121,12 @@ fn kept_rows<'a>(
     g.volume = Volume::exactly(g.inputs.kept_rows(earlier).unwrap_or(UNBOUNDED_ROWS));
     let (rows, words, stored) =
         (frame.variable(), frame.variable(), &g.inputs.program(earlier).stored);
+    let live = g.live;
     let start = move |_: &mut Generator, e: &mut Emitter, index| {
         let mut row = Row::default();
-        for (slot, columns) in [(rows, &stored.in_row), (words, &stored.in_word)] {
-            if !columns.is_empty() {
+        let Stored { in_row, in_word, keys_in_row, .. } = stored;
+        for (slot, columns) in [(rows, in_row), (words, in_word), (rows, keys_in_row)] {
+            if columns.iter().any(|(column, _)| live.contains(column)) {
                 row.attach(get_word(e, slot, index, 8), columns);
             }
         }
@@ -133,7 +145,7 @@ pub(crate) fn step<'a>(
     match step {
         Step::Filter(terms, rows) => filter(g, e, row, terms, *rows),
         Step::Project(outputs) => project(e, row, outputs),
-        Step::Probe { build, join, rows } => probe::probe(g, e, row, *build, join, *rows),
+        Step::Probe { build, join, rows, .. } => probe::probe(g, e, row, *build, join, *rows),
         Step::Limit(limit) => Flow::cut(Some(Stage::Limit(*limit)), row.carry(e, g.live)),
         Step::Count(_) => {
             let slot = e.frame.variable();
@@ -183,11 +195,11 @@ pub(crate) fn sink<'a>(
     row.settle(e);
     match &pipeline.sink {
         Sink::Build { join, columns, probed, probes } => {
-            build::sink(g, e, row, join, columns, probed, *probes)
+            build::sink(g, e, row, join, &ids(columns).collect(), probed, *probes)
         }
         Sink::Aggregate(aggregate, groups) => aggregate::sink(g, e, row, aggregate, *groups),
         Sink::Sort { keys, limit, columns, window } => {
-            sort::sink(g, e, row, keys, *limit, columns, window.as_ref())
+            sort::sink(g, e, row, keys, *limit, &ids(columns).collect(), window.as_ref())
         }
         Sink::Output { columns, .. } => {
             let vectors = columns

@@ -14,7 +14,6 @@ use super::{Placed, Planner, placement};
 use crate::columns::ColumnSet;
 use crate::cost;
 use crate::expr::{bigint, can_fail, coalesce, interchangeable};
-use crate::rewrite::aggregates::merging;
 use crate::tree::{self, passed};
 
 /// The coordinator merges this many partial groups sooner than another fragment would start.
@@ -142,7 +141,7 @@ impl Planner<'_, '_> {
         }
         for ((below, _), (column, call)) in partial.calls.iter_mut().zip(&mut aggregate.calls) {
             *below = self.statement.another(*column);
-            *call = merging(call, (*below).into());
+            *call = call.merging((*below).into());
         }
         partial
     }
@@ -170,7 +169,7 @@ impl Planner<'_, '_> {
             {
                 merged = coalesce(merged, bigint(call.args.is_empty()));
             }
-            early.calls.push((partial, mem::replace(call, merging(call, merged))));
+            early.calls.push((partial, mem::replace(call, call.merging(merged))));
         }
         let Placed { plan, placement } = &mut region.relations[index].placed;
         let input = Placed { plan: tree::take(plan), placement: placement.clone() };

@@ -23,15 +23,6 @@ pub(crate) fn run(plan: Plan, statement: &mut Statement) -> Result<Plan> {
     }
 }
 
-/// The call that merges the results of `call`, which are in `partial`.
-pub fn merging(call: &AggregateCall, partial: Expr) -> AggregateCall {
-    let function = match call.function {
-        AggregateFunction::Count => AggregateFunction::Sum,
-        same => same,
-    };
-    AggregateCall { function, args: vec![partial], distinct: false, filter: None }
-}
-
 fn lower(mut grouping: Aggregate, input: Plan, statement: &mut Statement) -> Result<Plan> {
     use AggregateFunction::{Avg, Count};
     let counts_values =
@@ -187,7 +178,7 @@ fn deduplicate_first(mut outer: Aggregate, mut input: Plan, statement: &mut Stat
             continue;
         }
         let partial = statement.another(*column);
-        let mut below = mem::replace(call, merging(call, partial.into()));
+        let mut below = mem::replace(call, call.merging(partial.into()));
         is_copy(0).into_iter().for_each(|test| guard(&mut below, test));
         if below.function == AggregateFunction::Count && outer.keys.is_empty() {
             // A sum of no counts is NULL.

@@ -4,7 +4,6 @@ use std::mem;
 
 use shardlift_plan::{Aggregate, Column, Expr, Join, JoinKind, Operator, Plan, Result};
 
-use super::aggregates::merging;
 use crate::columns::ColumnSet;
 use crate::expr::{can_fail, interchangeable};
 use crate::passes::Statement;
@@ -21,7 +20,7 @@ pub(crate) fn run(plan: Plan, statement: &mut Statement) -> Result<Plan> {
         let mut finest = aggregate(passed(keys), Vec::new());
         for (column, call) in &mut merged.calls {
             let partial = statement.another(*column);
-            finest.calls.push((partial, mem::replace(call, merging(call, partial.into()))));
+            finest.calls.push((partial, mem::replace(call, call.merging(partial.into()))));
         }
         join.inputs[0] = take(&mut join.inputs[0]).then(Operator::Aggregate(finest));
     }

@@ -7,12 +7,14 @@ use shardlift_plan::{Error, Result, SqlState};
 
 use super::{Parcel, Post, Reply, Signal};
 use crate::monitor::Monitor;
+use crate::spill::{Shelf, Shelved};
 
 pub(crate) struct Inbox {
     senders: Range<usize>,
     /// Bytes that may wait here for each sender.
     buffer: u64,
     post: Post,
+    shelf: Shelf,
     state: Monitor<State>,
 }
 
@@ -28,7 +30,8 @@ struct State {
 
 #[derive(Default)]
 struct Stream {
-    queue: VecDeque<Parcel>,
+    /// Each parcel with its bytes.
+    queue: VecDeque<(Shelved, u64)>,
     rows: u64,
     /// Bytes taken from the queue that the sender has not been told of.
     owed: u64,
@@ -37,9 +40,15 @@ struct Stream {
 }
 
 impl Inbox {
-    pub fn new(senders: Range<usize>, buffer: u64, post: Post) -> Self {
+    pub fn new(senders: Range<usize>, buffer: u64, post: Post, shelf: Shelf) -> Self {
         let streams = senders.clone().map(|_| Stream::default()).collect();
-        Self { senders, buffer, post, state: Monitor::new(State { streams, ..State::default() }) }
+        Self {
+            senders,
+            buffer,
+            post,
+            shelf,
+            state: Monitor::new(State { streams, ..State::default() }),
+        }
     }
 
     pub fn streams(&self) -> usize {
@@ -54,7 +63,11 @@ impl Inbox {
     /// Posts nothing unless the consumer is running.
     pub fn deliver(&self, from: usize, signal: Signal) {
         let stream = from.wrapping_sub(self.senders.start);
-        if let Some(reply) = self.state.update(|state| state.accept(stream, signal)) {
+        if let Signal::Rows(parcel) = signal {
+            // Outside the lock, because it may write to disk.
+            let (rows, bytes, shelved) = (parcel.rows, parcel.bytes, self.shelf.put(parcel));
+            self.state.update(|state| state.accept_rows(stream, shelved, rows, bytes));
+        } else if let Some(reply) = self.state.update(|state| state.accept(stream, signal)) {
             self.reply(stream, reply);
         }
     }
@@ -79,12 +92,13 @@ impl Inbox {
     /// The next parcel of any of these streams, or `None` when all have ended.
     pub async fn take(&self, streams: Range<usize>) -> Result<Option<Parcel>> {
         let taken = self.state.wait(|state| state.take(streams.clone(), self.buffer)).await?;
-        Ok(taken.map(|Taken { stream, parcel, credit }| {
+        let opened = taken.map(|Taken { stream, parcel, credit }| {
             if let Some(bytes) = credit {
                 self.reply(stream, Reply::Credit(bytes));
             }
-            parcel
-        }))
+            parcel.take()
+        });
+        opened.transpose()
     }
 
     /// Makes a change, and tells of it those unfinished senders that `need` to know.
@@ -108,29 +122,42 @@ impl Inbox {
 
 struct Taken {
     stream: usize,
-    parcel: Parcel,
+    parcel: Shelved,
     credit: Option<u64>,
 }
 
+fn mismatch() -> Error {
+    let message = "the rows received from another node are not those that it sent";
+    Error::new(SqlState::PROTOCOL_VIOLATION, message)
+}
+
 impl State {
+    fn fail(&mut self, error: Error) {
+        self.error.get_or_insert(error);
+    }
+
+    fn accept_rows(&mut self, stream: usize, parcel: Result<Shelved>, rows: u64, bytes: u64) {
+        match (self.streams.get_mut(stream).filter(|stream| !stream.ended), parcel) {
+            _ if self.closed => {}
+            (Some(stream), Ok(parcel)) => {
+                stream.rows += rows;
+                stream.queue.push_back((parcel, bytes));
+            }
+            (_, parcel) => self.fail(parcel.err().unwrap_or_else(mismatch)),
+        }
+    }
+
     fn accept(&mut self, stream: usize, signal: Signal) -> Option<Reply> {
         if self.closed {
             return None;
         }
         match (self.streams.get_mut(stream), signal) {
-            (Some(stream), Signal::Rows(parcel)) if !stream.ended => {
-                stream.rows += parcel.rows;
-                stream.queue.push_back(parcel);
-            }
             (Some(stream), Signal::End { rows }) if rows == stream.rows => stream.ended = true,
             (Some(stream), Signal::Waiting) => {
                 stream.waiting = true;
                 return self.running.then_some(Reply::Running);
             }
-            _ => {
-                let message = "the rows received from another node are not those that it sent";
-                self.error = Some(Error::new(SqlState::PROTOCOL_VIOLATION, message));
-            }
+            _ => self.fail(mismatch()),
         }
         None
     }
@@ -144,8 +171,8 @@ impl State {
         for step in 0..streams.len() {
             let index = streams.start + (self.turn + step) % streams.len();
             let stream = &mut self.streams[index];
-            let Some(parcel) = stream.queue.pop_front() else { continue };
-            stream.owed += parcel.bytes;
+            let Some((parcel, bytes)) = stream.queue.pop_front() else { continue };
+            stream.owed += bytes;
             // A waiting sender is owed a whole buffer, so its credit goes before the queue is dry.
             let due = !stream.ended && stream.owed >= buffer / 2;
             let credit = due.then(|| std::mem::take(&mut stream.owed));

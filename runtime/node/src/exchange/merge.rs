@@ -1,7 +1,6 @@
-//! Merges the sorted streams of a gather into one.
+//! Merges the sorted streams of a gather, or the runs of a sort, into one.
 
 use std::cmp::Ordering;
-use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch, StringArray};
@@ -9,13 +8,15 @@ use arrow_buffer::NullBuffer;
 use arrow_select::interleave::interleave_record_batch;
 use futures_util::future::BoxFuture;
 use shardlift_builtins::arrow::value_at;
-use shardlift_plan::{Error, Result, SortKey, Value};
+use shardlift_plan::{Column, Error, Result, SortKey, Value};
 
-use super::Receiver;
+use super::position;
 use crate::execute::BatchReader;
 
-pub(super) struct Merge {
-    receiver: Arc<Receiver>,
+pub(crate) struct Merge {
+    streams: Vec<Box<dyn BatchReader>>,
+    /// Each key with its column's position.
+    order: Vec<(usize, SortKey)>,
     /// The streams whose next batch must be seen before any row can go out.
     dry: Vec<usize>,
     /// The other streams that have not ended, each at its next row.
@@ -42,14 +43,21 @@ enum Values {
 }
 
 impl Merge {
-    pub fn new(receiver: Arc<Receiver>, streams: usize) -> Self {
-        Self { receiver, dry: (0..streams).collect(), cursors: Vec::new() }
+    /// No batch of `streams` is empty.
+    pub fn new(
+        streams: Vec<Box<dyn BatchReader>>,
+        columns: &[Column],
+        order: &[SortKey],
+    ) -> Result<Self> {
+        let order = order.iter().map(|key| Ok((position(columns, key.column.id)?, *key)));
+        let (order, dry) = (order.collect::<Result<_>>()?, (0..streams.len()).collect());
+        Ok(Self { streams, order, dry, cursors: Vec::new() })
     }
 
     async fn refill(&mut self) -> Result<()> {
         while let Some(&stream) = self.dry.last() {
-            if let Some(batch) = self.receiver.take(stream..stream + 1).await? {
-                let order = self.receiver.order().iter();
+            if let Some(batch) = self.streams[stream].next().await? {
+                let order = self.order.iter();
                 let keys = order.map(|&(at, order)| Key::new(batch.column(at), order)).collect();
                 self.cursors.push(Cursor { stream, batch, keys, row: 0 });
             }

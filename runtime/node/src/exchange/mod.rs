@@ -28,10 +28,11 @@ use shardlift_plan::{Column, ColumnId, Error, JoinFilterId, Result};
 use crate::filters::Keys;
 
 pub(crate) use inbox::Inbox;
+pub(crate) use merge::Merge;
 pub(crate) use outbox::Outbox;
-use parcel::Parcel;
+pub(crate) use parcel::Parcel;
 pub(crate) use receiver::Receiver;
-pub(crate) use sender::{Routing, Sender};
+pub(crate) use sender::{Routing, Sender, width};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Signal {

@@ -62,6 +62,14 @@ impl Parcel {
         })
     }
 
+    /// In the form that can leave the process, but counting as the same bytes as before.
+    pub fn encoded(self) -> Result<Self> {
+        match &self.cargo {
+            Cargo::Local(batch) => Ok(Self { bytes: self.bytes, ..Self::encode(batch)? }),
+            Cargo::Encoded(_) => Ok(self),
+        }
+    }
+
     pub fn body(&mut self) -> Option<&mut Bytes> {
         match &mut self.cargo {
             Cargo::Local(_) => None,

@@ -9,38 +9,32 @@ use futures_util::future::BoxFuture;
 use shardlift_builtins::arrow::schema;
 use shardlift_plan::{Column, Result, SortKey};
 
-use super::merge::Merge;
-use super::{Inbox, position};
-use crate::execute::{BatchReader, BatchSource};
+use super::{Inbox, Merge};
+use crate::execute::{BatchReader, BatchSource, InTurn};
 
 /// Dropping it tells the senders to stop.
 pub(crate) struct Receiver {
     inbox: Arc<Inbox>,
     schema: SchemaRef,
-    /// Each key with its column's position.
-    order: Vec<(usize, SortKey)>,
 }
 
+/// Reads some of a receiver's streams. No batch is empty.
+struct Streams(Arc<Receiver>, Range<usize>);
+
 impl Receiver {
-    pub fn start(inbox: Arc<Inbox>, columns: &[Column], order: &[SortKey]) -> Result<Arc<Self>> {
-        let order = order.iter().map(|key| Ok((position(columns, key.column.id)?, *key)));
-        let order = order.collect::<Result<_>>()?;
+    pub fn start(
+        inbox: Arc<Inbox>,
+        columns: &[Column],
+        order: &[SortKey],
+    ) -> Result<Arc<dyn BatchSource>> {
         inbox.start();
-        Ok(Arc::new(Self { inbox, schema: schema(columns.iter().map(|column| column.ty)), order }))
-    }
-
-    pub(super) fn order(&self) -> &[(usize, SortKey)] {
-        &self.order
-    }
-
-    /// The next batch of any of these streams. It is never empty.
-    pub(super) async fn take(&self, streams: Range<usize>) -> Result<Option<RecordBatch>> {
-        while let Some(parcel) = self.inbox.take(streams.clone()).await? {
-            if parcel.rows > 0 {
-                return parcel.open(&self.schema).map(Some);
-            }
+        let streams = inbox.streams();
+        let receiver = Arc::new(Self { inbox, schema: schema(columns.iter().map(|it| it.ty)) });
+        if streams == 1 || order.is_empty() {
+            return Ok(receiver);
         }
-        Ok(None)
+        let one = |at| Box::new(Streams(receiver.clone(), at..at + 1)) as Box<dyn BatchReader>;
+        Ok(InTurn::source(Merge::new((0..streams).map(one).collect(), columns, order)?))
     }
 }
 
@@ -52,15 +46,20 @@ impl Drop for Receiver {
 
 impl BatchSource for Receiver {
     fn reader(self: Arc<Self>) -> Box<dyn BatchReader> {
-        match self.inbox.streams() {
-            streams if streams > 1 && !self.order.is_empty() => Box::new(Merge::new(self, streams)),
-            _ => Box::new(self),
-        }
+        let all = 0..self.inbox.streams();
+        Box::new(Streams(self, all))
     }
 }
 
-impl BatchReader for Arc<Receiver> {
+impl BatchReader for Streams {
     fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
-        Box::pin(self.take(0..self.inbox.streams()))
+        Box::pin(async {
+            while let Some(parcel) = self.0.inbox.take(self.1.clone()).await? {
+                if parcel.rows > 0 {
+                    return parcel.open(&self.0.schema).map(Some);
+                }
+            }
+            Ok(None)
+        })
     }
 }

@@ -166,7 +166,7 @@ impl Pending {
 }
 
 /// Mean bytes per row, and at least one, so that rows without columns fill a buffer too.
-fn width(batch: &RecordBatch) -> Result<u64> {
+pub(crate) fn width(batch: &RecordBatch) -> Result<u64> {
     let sizes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
     let bytes = sizes.sum::<Result<usize, _>>().map_err(Error::internal)?;
     Ok(bytes.div_ceil(batch.num_rows().max(1)).max(1) as u64)

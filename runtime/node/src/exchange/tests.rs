@@ -7,10 +7,12 @@ use arrow_array::types::Int32Type;
 use arrow_array::{Int32Array, RecordBatch, RecordBatchOptions};
 use futures_util::FutureExt;
 use shardlift_builtins::arrow::{array_of, schema};
-use shardlift_plan::{Column, ColumnId, DataType, SqlState, Value};
+use shardlift_builtins::memory::Heap;
+use shardlift_plan::{Column, ColumnId, DataType, Settings, SqlState, Value};
 
 use super::{Inbox, Outbox, Parcel, Post, Receiver, Routing, Sender, Signal};
-use crate::execute::{BatchReader, BatchSource, BatchWriter, Demand};
+use crate::execute::{BatchReader, BatchWriter, Demand};
+use crate::spill::{Shelf, Space, SpillDisk};
 
 const COLUMN: Column = Column { id: ColumnId(0), ty: DataType::Integer };
 
@@ -30,7 +32,7 @@ impl Broadcast {
                 Signal::Reply(reply) => replies.get().unwrap().deliver(member, reply),
                 _ => panic!("a receiver only replies"),
             });
-            Arc::new(Inbox::new(0..1, buffer, post))
+            Arc::new(Inbox::new(0..1, buffer, post, shelf()))
         });
         let targets = inboxes.clone();
         let post: Post = Arc::new(move |to, signal| targets[to - 1].deliver(0, signal));
@@ -50,6 +52,11 @@ impl Broadcast {
     fn demand(&self) -> Option<Demand> {
         self.outbox.room().now_or_never()
     }
+}
+
+fn shelf() -> Shelf {
+    let space = Space::new(SpillDisk::new(std::env::temp_dir(), None).into());
+    Shelf::new(Arc::new(Heap), space, &Settings::default(), 0)
 }
 
 fn row(value: i32) -> RecordBatch {

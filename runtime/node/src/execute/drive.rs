@@ -11,25 +11,27 @@ use futures_util::future::{Either, select, try_join, try_join_all};
 use shardlift_builtins::scan::Predicate;
 use shardlift_builtins::workers::{Done, Work, Workers};
 use shardlift_pipeline::{
-    Driver, FragmentRun, Growth, Partial, Pipeline, PipelineId, PipelineRun, Progress, Sink,
-    Source, values_batch,
+    Driver, FragmentRun, Growth, Needed, Part, Partial, Pipeline, PipelineId, PipelineRun,
+    Progress, Sink, Source, values_batch,
 };
 use shardlift_plan::{Error, Operator, Result, Schedule, Settings};
 use tokio::sync::SetOnce;
 
 use super::recursion::Rounds;
 use super::repeat;
+use super::reroute::Stretch;
 use super::union::{self, UnionReader, UnionWriter};
 use super::watch::{Meter, blocking};
-use super::{BatchReader, BatchSource, BatchWriter, Demand, FragmentIo};
+use super::{BatchReader, BatchSource, BatchWriter, Demand, FragmentIo, listed};
 use crate::pool::{Pool, yield_now};
+use crate::spill::Overflow;
 
 /// How long work may keep a thread while other work waits for one.
 const TIME_SLICE: Duration = Duration::from_millis(2);
 
 /// Starts a task for each pipeline that is due, which waits for those that it needs. The last has
 /// the output.
-pub fn start(
+pub(crate) fn start(
     fragment: &Arc<FragmentRun>,
     pool: &Pool,
     io: &Arc<dyn FragmentIo>,
@@ -63,7 +65,7 @@ pub fn start(
     tasks.collect()
 }
 
-pub struct Job {
+pub(super) struct Job {
     pub fragment: Arc<FragmentRun>,
     pub id: PipelineId,
     pub pool: Pool,
@@ -85,22 +87,9 @@ impl Job {
                 keys.into_iter().for_each(|keys| fragment.accept_filter(filter.id, keys));
             }
         }
-        if let Some(columns) = pipeline.forwarded() {
-            let is_small = matches!(pipeline.source, Source::Values { .. });
-            let drivers = if pipeline.is_ordered || is_small { 1 } else { self.pool.threads() };
-            let ends = self.ends(drivers, true, &[])?;
-            together(&self.pool, ends.into_iter().map(|ends| forward(ends, columns.clone())))
-                .await?;
-        } else {
-            let run = fragment.prepare(self.id, &self.pool).await?;
-            let ends = self.ends(run.drivers(), !run.is_satisfied(), run.predicates())?;
-            let parts =
-                together(&self.pool, ends.into_iter().map(|ends| drive(run.clone(), ends))).await?;
-            fragment.finish(run, parts, &self.pool).await?;
-            fragment
-                .built_filters(self.id)
-                .iter()
-                .for_each(|(id, keys)| self.io.publish(*id, keys));
+        let mut needed = fragment.take_needed(self.id);
+        if let Some(rest) = self.reroute(&mut needed).await? {
+            self.run_stretch(rest, needed).await?;
         }
         meter.iter().for_each(|meter| meter.end());
         // Only now may the union's reader see its end: a failure must not look like one.
@@ -108,18 +97,59 @@ impl Job {
         Ok(())
     }
 
+    pub(super) async fn run_stretch(&mut self, mut stretch: Stretch, needed: Needed) -> Result<()> {
+        let (fragment, part) = (self.fragment.clone(), stretch.part.clone());
+        let pipeline = part.as_deref().unwrap_or(&fragment.pipelines()[self.id]);
+        if let Some(columns) = pipeline.forwarded() {
+            let is_small = matches!(pipeline.source, Source::Values { .. });
+            let drivers =
+                if pipeline.is_ordered || is_small { 1 } else { fragment.environment.drivers };
+            let ends = self.ends(&mut stretch, drivers, true, &[])?;
+            let forward = |ends| forward(ends, columns.clone());
+            return together(&self.pool, ends.into_iter().map(forward)).await.map(drop);
+        }
+        let extent = match part.clone() {
+            None => Part::Whole,
+            Some(part) if stretch.target.is_some() => Part::Early(part),
+            Some(part) => Part::Last(part),
+        };
+        let run = fragment.prepare_part(self.id, extent, needed, &self.pool).await?;
+        let meter = self.io.watch().meter(self.id);
+        let overflow = (fragment.environment.can_spill && pipeline.sink.can_spill()).then(|| {
+            let space = self.io.space().counting(meter.map(|meter| meter.spilled.clone()));
+            Overflow::new(&fragment, self.id, &self.pool, space)
+        });
+        let ends = self.ends(&mut stretch, run.drivers(), !run.is_satisfied(), run.predicates())?;
+        let drivers = ends.into_iter().map(|ends| drive(run.clone(), ends, overflow.clone()));
+        let parts = together(&self.pool, drivers).await?;
+        match overflow {
+            _ if stretch.target.is_some() => return Ok(()),
+            Some(overflow) => overflow.finish(run, parts).await?,
+            None => _ = fragment.finish(run, parts, &self.pool).await?,
+        }
+        for (id, keys) in fragment.built_filters(self.id) {
+            self.io.publish(id, keys.as_ref());
+        }
+        Ok(())
+    }
+
     fn ends(
         &mut self,
+        stretch: &mut Stretch,
         drivers: usize,
         wants_input: bool,
         predicates: &[Predicate],
     ) -> Result<Vec<Ends>> {
         let pipeline = &self.fragment.pipelines()[self.id];
         let union = self.input.take().map(|reader| reader as Arc<dyn BatchSource>);
+        let resumed = stretch.input.take();
         let source = match &pipeline.source {
             _ if !wants_input => None,
+            _ if resumed.is_some() => resumed,
             Source::External { operator, .. } => Some(self.io.batches(operator, predicates)?),
-            Source::Values { columns, rows } => Some(union::of(vec![values_batch(columns, rows)?])),
+            Source::Values { columns, rows } => {
+                Some(listed(vec![values_batch(columns, rows)?], |batch| Ok(batch.clone())))
+            }
             Source::Union { growth: Some(Growth::Repeat(elements)), columns, .. } => {
                 union.map(|rows| repeat::source(rows, elements, columns))
             }
@@ -130,6 +160,9 @@ impl Job {
             _ => union,
         };
         let writer = || match (&self.output, &pipeline.sink) {
+            _ if let Some(spill) = &stretch.target => {
+                Some(spill.writer(&self.fragment.memory(self.id)))
+            }
             (Some(union), _) => Some(union.writer()),
             (None, Sink::Output { .. }) => Some(self.io.writer()),
             _ => None,
@@ -141,13 +174,14 @@ impl Job {
             enough: enough.clone(),
             meter: self.io.watch().meter(self.id),
             io: self.io.clone(),
+            counted: stretch.counted,
         };
         Ok((0..drivers).map(ends).collect())
     }
 }
 
 /// Runs the first of `works` in this task, and the others in their own.
-async fn together<T: Send + 'static>(
+pub(crate) async fn together<T: Send + 'static>(
     pool: &Pool,
     mut works: impl Iterator<Item = impl Future<Output = Result<T>> + Send + 'static>,
 ) -> Result<Vec<T>> {
@@ -166,6 +200,8 @@ struct Ends {
     enough: Arc<SetOnce<()>>,
     meter: Option<Arc<Meter>>,
     io: Arc<dyn FragmentIo>,
+    /// The meter's lines that belong to earlier stretches.
+    counted: usize,
 }
 
 impl Ends {
@@ -191,14 +227,14 @@ impl Ends {
     }
 }
 
-struct TimeSlice(Instant);
+pub(crate) struct TimeSlice(Instant);
 
 impl TimeSlice {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(Instant::now())
     }
 
-    async fn yield_if_over(&mut self) {
+    pub async fn yield_if_over(&mut self) {
         if self.0.elapsed() > TIME_SLICE {
             yield_now().await;
             *self = Self::new();
@@ -206,14 +242,23 @@ impl TimeSlice {
     }
 }
 
-async fn drive(run: Arc<PipelineRun>, mut ends: Ends) -> Result<Partial> {
+async fn drive(
+    run: Arc<PipelineRun>,
+    mut ends: Ends,
+    overflow: Option<Arc<Overflow>>,
+) -> Result<Partial> {
     let (mut driver, mut slice) = (Driver::new(&run)?, TimeSlice::new());
     loop {
         let progress = driver.run()?;
-        ends.meter.iter().for_each(|meter| meter.add_rows(driver.take_counts()));
+        ends.meter.iter().for_each(|meter| meter.add_rows(ends.counted, driver.take_counts()));
         ends.io.note_progress(run.scanned());
         match progress {
             Progress::Paused => {}
+            Progress::Crowded => {
+                let overflow = overflow.as_ref().expect("only a sink that can spill is crowded");
+                Box::pin(overflow.write(driver.take_kept())).await?;
+                driver.restart()?;
+            }
             Progress::Output(batch) => {
                 if ends.write(batch).await? == Demand::Enough {
                     break;

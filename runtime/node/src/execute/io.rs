@@ -2,6 +2,7 @@
 //! [`shardlift_builtins::arrow::schema`].
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow_array::RecordBatch;
 use futures_util::future::BoxFuture;
@@ -12,9 +13,10 @@ use shardlift_plan::{JoinFilterId, Operator, Result, Scan, TableId};
 use tokio::sync::Mutex;
 
 use super::Watch;
+use crate::spill::Space;
 
 /// The surroundings of one fragment instance.
-pub trait FragmentIo: Send + Sync {
+pub(crate) trait FragmentIo: Send + Sync {
     /// This node's part of a table, at the statement's version.
     fn table(&self, table: TableId) -> Result<TableData>;
 
@@ -33,8 +35,12 @@ pub trait FragmentIo: Send + Sync {
     /// Gives `None` for a filter of this fragment, and for one that is not coming.
     fn filter(&self, id: JoinFilterId, probes: u64) -> BoxFuture<'_, Result<Option<KeySet>>>;
 
-    /// Passes a filter that this fragment has built on to any others that use it.
-    fn publish(&self, id: JoinFilterId, keys: &KeySet);
+    /// Passes a filter that this fragment has built on to any others that use it, or says that
+    /// it has none to give.
+    fn publish(&self, id: JoinFilterId, keys: Option<&KeySet>);
+
+    /// Where it spills.
+    fn space(&self) -> &Space;
 
     /// Called now and then by each driver, with the share of its scan that is done if it knows that.
     fn note_progress(&self, _scanned: Option<(&Scan, f64)>) {}
@@ -87,5 +93,30 @@ impl BatchSource for InTurn {
 impl BatchReader for Arc<InTurn> {
     fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
         Box::pin(async { self.0.lock().await.next().await })
+    }
+}
+
+/// A source with a batch for each of `items`, which is only made when it is read.
+pub fn listed<T: Send + Sync + 'static>(
+    items: Vec<T>,
+    batch: impl Fn(&T) -> Result<RecordBatch> + Send + Sync + 'static,
+) -> Arc<dyn BatchSource> {
+    let next = AtomicUsize::new(0);
+    Arc::new(Listed(Box::new(move || {
+        items.get(next.fetch_add(1, Relaxed)).map(&batch).transpose()
+    })))
+}
+
+struct Listed(Box<dyn Fn() -> Result<Option<RecordBatch>> + Send + Sync>);
+
+impl BatchSource for Listed {
+    fn reader(self: Arc<Self>) -> Box<dyn BatchReader> {
+        Box::new(self)
+    }
+}
+
+impl BatchReader for Arc<Listed> {
+    fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
+        Box::pin(async { self.0() })
     }
 }

@@ -5,13 +5,13 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use memmap2::MmapMut;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use shardlift_builtins::memory::{Allocator, Heap, out_of_memory};
-use shardlift_plan::Result;
+use shardlift_plan::{Result, Settings};
 
 const HUGE_PAGE: usize = 2 << 20;
 /// Smaller pieces come from the global allocator.
@@ -63,9 +63,19 @@ fn rounded(bytes: usize) -> usize {
     bytes.checked_next_multiple_of(step).unwrap_or(bytes)
 }
 
+/// The part of a limit that operators fill before they spill. The rest is for what cannot spill:
+/// buffers, batches on their way, and the spilling itself.
+fn for_spilling(limit: u64) -> u64 {
+    limit / 3 * 2
+}
+
 impl NodeMemory {
     pub fn new(limit: u64) -> Self {
         Self { limit, used: AtomicU64::new(0), pool: Mutex::default() }
+    }
+
+    pub fn used(&self) -> u64 {
+        self.used.load(Relaxed)
     }
 
     fn lend(&self, bytes: usize) -> Result<NonNull<u8>> {
@@ -92,9 +102,16 @@ impl NodeMemory {
         self.trim(pool);
     }
 
-    /// Gives back the oldest idle pages until the others fit within the limit.
+    /// Makes way for memory that does not come from the pool.
+    fn trim_if_tight(&self) {
+        if self.used() + MOST_IDLE_BYTES > for_spilling(self.limit) {
+            self.trim(self.pool.lock());
+        }
+    }
+
+    /// Gives back the oldest idle pages until the others fit beside what is in use.
     fn trim(&self, mut pool: parking_lot::MutexGuard<Pool>) {
-        let allowed = self.limit.saturating_sub(self.used.load(Relaxed)).min(MOST_IDLE_BYTES);
+        let allowed = for_spilling(self.limit).saturating_sub(self.used()).min(MOST_IDLE_BYTES);
         let mut surplus = Vec::new();
         while pool.idle_bytes > allowed {
             let oldest = pool.idle.remove(0);
@@ -106,56 +123,24 @@ impl NodeMemory {
     }
 }
 
-/// One fragment instance's account.
+/// One query's memory on one node.
 pub struct QueryMemory {
     node: Arc<NodeMemory>,
     used: AtomicU64,
     peak: AtomicU64,
+    /// Counts down to a request that fails, if a test has asked for one.
+    requests_to_failure: Option<AtomicU32>,
 }
 
 impl QueryMemory {
-    pub fn new(node: Arc<NodeMemory>) -> Self {
-        Self { node, used: AtomicU64::new(0), peak: AtomicU64::new(0) }
+    pub fn new(node: Arc<NodeMemory>, settings: &Settings) -> Self {
+        let requests_to_failure =
+            (settings.failing_reservation > 0).then(|| settings.failing_reservation.into());
+        Self { node, used: AtomicU64::new(0), peak: AtomicU64::new(0), requests_to_failure }
     }
 
     pub fn peak(&self) -> u64 {
         self.peak.load(Relaxed)
-    }
-
-    /// Counts memory that comes from elsewhere, for as long as the reservation is held.
-    pub fn reserve(self: &Arc<Self>, bytes: usize) -> Result<Reservation> {
-        self.count(bytes).map(|()| Reservation { account: self.clone(), bytes })
-    }
-
-    fn count(&self, bytes: usize) -> Result<()> {
-        let node = &self.node;
-        let within_limit =
-            |used: u64| used.checked_add(bytes as u64).filter(|&used| used <= node.limit);
-        if node.used.fetch_update(Relaxed, Relaxed, within_limit).is_err() {
-            let hint = format!(
-                "The node's queries may use {} MB. Raise that with --memory.",
-                node.limit >> 20
-            );
-            return Err(out_of_memory(bytes).with_hint(hint));
-        }
-        self.peak.fetch_max(self.used.fetch_add(bytes as u64, Relaxed) + bytes as u64, Relaxed);
-        Ok(())
-    }
-
-    fn uncount(&self, bytes: usize) {
-        self.used.fetch_sub(bytes as u64, Relaxed);
-        self.node.used.fetch_sub(bytes as u64, Relaxed);
-    }
-}
-
-pub struct Reservation {
-    account: Arc<QueryMemory>,
-    bytes: usize,
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.account.uncount(self.bytes);
     }
 }
 
@@ -176,5 +161,34 @@ unsafe impl Allocator for QueryMemory {
         } else {
             self.node.take_back(start);
         }
+    }
+
+    fn count(&self, bytes: usize) -> Result<()> {
+        let node = &self.node;
+        let within_limit =
+            |used: u64| used.checked_add(bytes as u64).filter(|&used| used <= node.limit);
+        let is_due =
+            self.requests_to_failure.as_ref().is_some_and(|it| it.fetch_sub(1, Relaxed) == 1);
+        if is_due || node.used.fetch_update(Relaxed, Relaxed, within_limit).is_err() {
+            let hint = format!(
+                "The node's queries may use {} MB. Raise that with --memory.",
+                node.limit >> 20
+            );
+            return Err(out_of_memory(bytes).with_hint(hint));
+        }
+        self.peak.fetch_max(self.used.fetch_add(bytes as u64, Relaxed) + bytes as u64, Relaxed);
+        if bytes < LEAST_POOLED || bytes != rounded(bytes) {
+            node.trim_if_tight();
+        }
+        Ok(())
+    }
+
+    fn uncount(&self, bytes: usize) {
+        self.used.fetch_sub(bytes as u64, Relaxed);
+        self.node.used.fetch_sub(bytes as u64, Relaxed);
+    }
+
+    fn room(&self) -> usize {
+        for_spilling(self.node.limit).saturating_sub(self.node.used()) as usize
     }
 }

@@ -5,6 +5,7 @@ mod io;
 mod memory;
 mod recursion;
 mod repeat;
+mod reroute;
 mod union;
 mod watch;
 
@@ -13,16 +14,20 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
+use shardlift_builtins::account::Account;
 use shardlift_builtins::memory::Memory;
+use shardlift_builtins::workers::Stop;
 use shardlift_pipeline::{Compiler, Detail, Environment, FragmentRun};
 use shardlift_plan::{Error, Expr, Fragment, Plan, Result, Settings, Value};
 
-pub use io::{BatchReader, BatchSource, BatchWriter, Demand, FragmentIo};
-pub(crate) use memory::{QueryMemory, Reservation};
+pub(crate) use drive::{TimeSlice, start, together};
+pub use io::{BatchReader, BatchSource, BatchWriter, Demand};
+pub(crate) use io::{FragmentIo, InTurn, listed};
 pub use watch::Watch;
 
 use crate::pool::Pool;
-use memory::NodeMemory;
+use crate::spill::{Shelf, Space, SpillDisk};
+use memory::{NodeMemory, QueryMemory};
 
 /// A node's means of running fragments: its workers, its compiler and its memory.
 #[derive(Clone)]
@@ -30,6 +35,22 @@ pub struct Executor {
     pool: Pool,
     compiler: Arc<Compiler>,
     memory: Arc<NodeMemory>,
+    disk: Arc<SpillDisk>,
+}
+
+/// What one query draws on, on one node.
+pub(crate) struct Allowance {
+    pub memory: Arc<QueryMemory>,
+    pub space: Space,
+    /// Raised when the query ends, to reach the loops that keep their worker for long.
+    pub stop: Stop,
+}
+
+impl Allowance {
+    /// See [`Shelf::new`].
+    pub fn shelf(&self, settings: &Settings, least: usize) -> Shelf {
+        Shelf::new(self.memory.clone(), self.space.clone(), settings, least)
+    }
 }
 
 /// What running a fragment instance took.
@@ -50,11 +71,12 @@ pub enum Listing {
 
 impl Executor {
     /// Queries may hold `memory` bytes between them.
-    pub fn new(threads: usize, memory: u64) -> Result<Self> {
+    pub fn new(threads: usize, memory: u64, disk: SpillDisk) -> Result<Self> {
         Ok(Self {
             pool: Pool::new(threads).map_err(Error::internal)?,
             compiler: Arc::new(Compiler::new()?),
             memory: Arc::new(NodeMemory::new(memory)),
+            disk: Arc::new(disk),
         })
     }
 
@@ -67,42 +89,46 @@ impl Executor {
         self.memory.limit
     }
 
-    /// A new account within the node's limit.
-    pub(crate) fn account(&self) -> Arc<QueryMemory> {
-        Arc::new(QueryMemory::new(self.memory.clone()))
+    /// The bytes that queries hold in memory, and in spill files.
+    pub fn usage(&self) -> (u64, u64) {
+        (self.memory.used(), self.disk.used())
     }
 
-    pub(crate) fn memory(&self) -> Memory {
-        self.account()
+    pub(crate) fn allowance(&self, settings: &Settings) -> Allowance {
+        let memory = Arc::new(QueryMemory::new(self.memory.clone(), settings));
+        Allowance { memory, space: Space::new(self.disk.clone()), stop: Stop::new() }
     }
 
-    fn environment(&self, settings: &Settings) -> (Environment, Arc<QueryMemory>) {
-        let memory = self.account();
-        let (compiler, drivers) =
-            (self.compiler.clone(), self.pool.threads().min(settings.max_drivers));
-        (
-            Environment {
-                compiler,
-                memory: memory.clone(),
-                settings: settings.clone(),
-                drivers,
-                facts: Default::default(),
-            },
+    fn environment(&self, settings: &Settings, memory: Memory, stop: Stop) -> Environment {
+        Environment {
+            compiler: self.compiler.clone(),
             memory,
-        )
+            can_spill: true,
+            stop,
+            settings: settings.clone(),
+            drivers: self.pool.threads().min(settings.max_drivers),
+            facts: Default::default(),
+        }
+    }
+
+    /// For work outside of any query.
+    fn passing_environment(&self, settings: &Settings) -> Environment {
+        self.environment(settings, self.allowance(&Settings::default()).memory, Stop::default())
     }
 
     /// Runs a fragment to its end. Await it on the pool; dropping it cancels it.
-    pub async fn run(
+    pub(crate) async fn run(
         &self,
         Fragment { plan, facts, .. }: &Fragment,
         settings: &Settings,
+        allowance: &Allowance,
         io: Arc<dyn FragmentIo>,
     ) -> Result<Usage> {
-        let (mut environment, memory) = self.environment(settings);
+        let memory = Account::new(allowance.memory.clone(), None);
+        let mut environment = self.environment(settings, memory.clone(), allowance.stop.clone());
         environment.facts.extend(facts.iter().copied());
         let fragment = FragmentRun::new(plan, environment, |table| io.table(table))?;
-        io.watch().begin(&fragment, memory.clone());
+        io.watch().begin(&fragment);
         let mut tasks = drive::start(&fragment, &self.pool, &io);
         // When the output has ended, what is still running has nobody to work for.
         let output = tasks.pop().expect("a fragment has a pipeline");
@@ -111,14 +137,20 @@ impl Executor {
             std::future::pending().await
         };
         futures_util::future::select(output, std::pin::pin!(others)).await.factor_first().0?;
-        Ok(Usage { compile_time: fragment.compile_time(), peak_memory: memory.peak() })
+        Ok(Usage { compile_time: fragment.compile_time(), peak_memory: memory.peak() as u64 })
     }
 
     /// Prints the pipelines of `plan` without running them. Uses only the tables of `io`.
-    pub fn list(&self, plan: &Plan, listing: Listing, io: &dyn FragmentIo) -> Result<String> {
-        let fragment = FragmentRun::new(plan, self.environment(&Settings::default()).0, |table| {
-            io.table(table)
-        })?;
+    pub(crate) fn list(
+        &self,
+        plan: &Plan,
+        listing: Listing,
+        io: &dyn FragmentIo,
+    ) -> Result<String> {
+        let fragment =
+            FragmentRun::new(plan, self.passing_environment(&Settings::default()), |table| {
+                io.table(table)
+            })?;
         let detail = match listing {
             Listing::Pipelines => Detail::Stages,
             Listing::Clif => Detail::Clif,
@@ -130,6 +162,6 @@ impl Executor {
     /// Evaluates expressions without columns in one kernel, on the caller's thread. One that
     /// fails gives `None`.
     pub fn evaluate(&self, constants: &[Expr], settings: &Settings) -> Result<Vec<Option<Value>>> {
-        shardlift_pipeline::evaluate(constants, &self.environment(settings).0)
+        shardlift_pipeline::evaluate(constants, &self.passing_environment(settings))
     }
 }

@@ -10,23 +10,23 @@ use arrow_select::filter::filter_record_batch;
 use futures_util::future::{BoxFuture, try_join_all};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
+use shardlift_builtins::account::{Account, Claim, LEAST_SPILLED};
 use shardlift_builtins::arrow::value_at;
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::key_set::KeySet;
-use shardlift_builtins::memory::{Array, Memory};
+use shardlift_builtins::memory::Memory;
 use shardlift_builtins::scan::Predicate;
 use shardlift_pipeline::{Environment, FragmentRun};
 use shardlift_plan::{DataType, Error, JoinFilterId, Operator, Plan, Result, TableId, Value};
 
 use super::io::InTurn;
-use super::{BatchReader, BatchSource, BatchWriter, Demand, FragmentIo, Watch, drive, union};
+use super::{BatchReader, BatchSource, BatchWriter, Demand, FragmentIo, Watch, drive, listed};
+use crate::exchange::width;
 use crate::pool::Pool;
+use crate::spill::{Shelf, ShelvedBatch, Space};
 
-/// Stands in the query's account for memory that comes from the global allocator. Its pages are
-/// never touched.
-type Claim = Array<u8>;
-
-pub struct Rounds {
+pub(super) struct Rounds {
+    shelf: Arc<Shelf>,
     first: Arc<FragmentRun>,
     has_started: bool,
     /// Whether the optimizer found that every round has the same rows.
@@ -43,7 +43,9 @@ impl Rounds {
         pool: &Pool,
         io: &Arc<dyn FragmentIo>,
     ) -> Result<Self> {
+        let (memory, space) = (environment.memory.clone(), io.space().clone());
         Ok(Self {
+            shelf: Shelf::new(memory, space, &environment.settings, LEAST_SPILLED).into(),
             first: FragmentRun::new(round, environment.clone(), |table| io.table(table))?,
             has_started: false,
             is_constant: round.working_tables() == 0,
@@ -57,24 +59,20 @@ impl Rounds {
     pub fn after(self, start: Arc<dyn BatchSource>, distinct: bool) -> Arc<dyn BatchSource> {
         InTurn::source(Recursion {
             start: Some(start.reader()),
-            seen: distinct.then(Seen::default),
+            seen: distinct.then(|| Seen::new(&self.first.environment.memory)),
             rounds: self,
             unread: VecDeque::new(),
             working: Vec::new(),
         })
     }
 
-    fn memory(&self) -> &Memory {
-        &self.first.environment.memory
-    }
-
-    async fn run(&mut self, working: Vec<Held>) -> Result<Vec<Held>> {
+    async fn run(&mut self, working: Vec<ShelvedBatch>) -> Result<Vec<ShelvedBatch>> {
         let round = match mem::replace(&mut self.has_started, true) {
             false => self.first.clone(),
             true if self.is_constant => return Ok(working),
             true => self.first.next_round(),
         };
-        let output = Output { batches: Arc::default(), memory: self.memory().clone() };
+        let output = Output { batches: Arc::default(), shelf: self.shelf.clone() };
         let io: Arc<dyn FragmentIo> = Arc::new(RoundIo {
             outer: self.io.clone(),
             working,
@@ -86,40 +84,29 @@ impl Rounds {
     }
 }
 
-struct Held {
-    batch: RecordBatch,
-    _claim: Claim,
-}
-
-impl Held {
-    fn new(batch: RecordBatch, memory: &Memory) -> Result<Self> {
-        Ok(Self { _claim: Claim::unfilled(memory, batch.get_array_memory_size())?, batch })
-    }
-}
-
 struct Recursion {
     start: Option<Box<dyn BatchReader>>,
     rounds: Rounds,
     seen: Option<Seen>,
     /// The rows of the last round that are yet to come out, and those that have.
-    unread: VecDeque<Held>,
-    working: Vec<Held>,
+    unread: VecDeque<ShelvedBatch>,
+    working: Vec<ShelvedBatch>,
 }
 
 impl Recursion {
     async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         loop {
-            if let Some(mut held) = self.unread.pop_front() {
+            if let Some(mut shelved) = self.unread.pop_front() {
+                let mut batch = shelved.get()?;
                 if let Some(seen) = &mut self.seen {
-                    held.batch =
-                        seen.only_new(&held.batch, &self.rounds.types, self.rounds.memory())?;
+                    batch = seen.only_new(&batch, &self.rounds.types)?;
+                    shelved = self.rounds.shelf.put_batch(batch.clone())?;
                 }
-                let batch = held.batch.clone();
-                self.working.extend((batch.num_rows() > 0).then_some(held));
+                self.working.extend((batch.num_rows() > 0).then_some(shelved));
                 return Ok(Some(batch));
             } else if let Some(start) = &mut self.start {
                 match start.next().await? {
-                    Some(batch) => self.unread.push_back(Held::new(batch, self.rounds.memory())?),
+                    Some(batch) => self.unread.push_back(self.rounds.shelf.put_batch(batch)?),
                     None => self.start = None,
                 }
             } else if self.working.is_empty() {
@@ -138,19 +125,18 @@ impl BatchReader for Recursion {
 }
 
 /// The rows that a recursion with UNION has put out.
-#[derive(Default)]
 struct Seen {
     rows: FxHashSet<Box<[Value]>>,
-    claims: Vec<Claim>,
+    claim: Claim,
 }
 
 impl Seen {
-    fn only_new(
-        &mut self,
-        batch: &RecordBatch,
-        types: &[DataType],
-        memory: &Memory,
-    ) -> Result<RecordBatch> {
+    fn new(memory: &Memory) -> Self {
+        let memory: Memory = Account::new(memory.clone(), Some("Recursive Union"));
+        Self { rows: FxHashSet::default(), claim: Claim::empty(&memory) }
+    }
+
+    fn only_new(&mut self, batch: &RecordBatch, types: &[DataType]) -> Result<RecordBatch> {
         let is_new = (0..batch.num_rows()).map(|row| {
             let values =
                 batch.columns().iter().zip(types).map(|(array, &ty)| value_at(array, row, ty));
@@ -159,10 +145,8 @@ impl Seen {
         let is_new = BooleanArray::from(is_new.collect::<Vec<_>>());
         let new = filter_record_batch(batch, &is_new).map_err(Error::internal)?;
         let row_bytes = (types.len() + 1) * size_of::<Value>();
-        self.claims.push(Claim::unfilled(
-            memory,
-            new.get_array_memory_size() + new.num_rows() * row_bytes,
-        )?);
+        let texts = new.num_rows() * width(&new)? as usize;
+        self.claim.grow_to(self.claim.bytes() + texts + new.num_rows() * row_bytes)?;
         Ok(new)
     }
 }
@@ -178,7 +162,7 @@ fn canonical(value: Value) -> Value {
 
 struct RoundIo {
     outer: Arc<dyn FragmentIo>,
-    working: Vec<Held>,
+    working: Vec<ShelvedBatch>,
     output: Output,
     watch: Watch,
 }
@@ -190,9 +174,7 @@ impl FragmentIo for RoundIo {
 
     fn batches(&self, source: &Operator, predicates: &[Predicate]) -> Result<Arc<dyn BatchSource>> {
         match source {
-            Operator::WorkingTable { .. } => {
-                Ok(union::of(self.working.iter().map(|held| held.batch.clone()).collect()))
-            }
+            Operator::WorkingTable { .. } => Ok(listed(self.working.clone(), ShelvedBatch::get)),
             _ => self.outer.batches(source, predicates),
         }
     }
@@ -205,8 +187,12 @@ impl FragmentIo for RoundIo {
         self.outer.filter(id, probes)
     }
 
-    fn publish(&self, id: JoinFilterId, keys: &KeySet) {
+    fn publish(&self, id: JoinFilterId, keys: Option<&KeySet>) {
         self.outer.publish(id, keys);
+    }
+
+    fn space(&self) -> &Space {
+        self.outer.space()
     }
 
     fn watch(&self) -> &Watch {
@@ -216,14 +202,15 @@ impl FragmentIo for RoundIo {
 
 #[derive(Clone)]
 struct Output {
-    batches: Arc<Mutex<Vec<Held>>>,
-    memory: Memory,
+    batches: Arc<Mutex<Vec<ShelvedBatch>>>,
+    shelf: Arc<Shelf>,
 }
 
 impl BatchWriter for Output {
     fn write(&mut self, batch: RecordBatch) -> BoxFuture<'_, Result<Demand>> {
         Box::pin(async {
-            self.batches.lock().push(Held::new(batch, &self.memory)?);
+            let shelved = self.shelf.put_batch(batch)?;
+            self.batches.lock().push(shelved);
             Ok(Demand::More)
         })
     }

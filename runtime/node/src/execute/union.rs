@@ -46,13 +46,6 @@ pub fn connect(pipelines: &[Pipeline]) -> Vec<(Option<Arc<UnionReader>>, Option<
     ends
 }
 
-/// A source of just these batches.
-pub fn of(all: Vec<RecordBatch>) -> Arc<dyn BatchSource> {
-    let (sender, batches) = mpsc::channel(all.len() + 1);
-    all.into_iter().map(Some).chain([None]).for_each(|message| _ = sender.try_send(message));
-    Arc::new(UnionReader(Mutex::new(Queue { batches, open: 1 })))
-}
-
 impl UnionWriter {
     pub fn writer(&self) -> Box<dyn BatchWriter> {
         Box::new(self.batches.clone())

@@ -1,14 +1,13 @@
 //! Measures a fragment's pipelines for EXPLAIN ANALYZE. Other queries have no meters.
 
 use std::pin::pin;
-use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use shardlift_builtins::memory::{Allocator, Memory};
+use shardlift_builtins::account::Account;
 use shardlift_pipeline::{FragmentRun, Pipeline, PipelineId, Source, Step};
-use shardlift_plan::{Actual, Result};
+use shardlift_plan::Actual;
 
 /// A meter for each pipeline, if the fragment counts any rows.
 #[derive(Default)]
@@ -19,9 +18,8 @@ pub(super) struct Meter {
     started: OnceLock<Instant>,
     ended: OnceLock<Instant>,
     blocked_nanos: AtomicU64,
-    memory: Memory,
-    used: AtomicU64,
-    peak: AtomicU64,
+    memory: Arc<Account>,
+    pub spilled: Arc<AtomicU64>,
 }
 
 /// An operator whose rows come out in the pipeline.
@@ -56,23 +54,22 @@ fn lines(pipeline: &Pipeline) -> Vec<Line> {
 
 impl Watch {
     /// Sets the meters up, before any pipeline has started.
-    pub(super) fn begin(&self, fragment: &FragmentRun, memory: Memory) {
+    pub(super) fn begin(&self, fragment: &FragmentRun) {
         let mut steps = fragment.pipelines().iter().flat_map(|pipeline| &pipeline.steps);
         if !steps.any(|step| matches!(step, Step::Count(_))) {
             return;
         }
-        let meter = |pipeline| Meter {
+        let meter = |(id, pipeline)| Meter {
             lines: lines(pipeline),
             started: OnceLock::new(),
             ended: OnceLock::new(),
             blocked_nanos: 0.into(),
-            memory: memory.clone(),
-            used: 0.into(),
-            peak: 0.into(),
+            memory: fragment.account(id).clone(),
+            spilled: Arc::default(),
         };
-        let meters =
-            self.0.get_or_init(|| fragment.pipelines().iter().map(meter).map(Arc::new).collect());
-        fragment.keep_accounts(meters.iter().map(|meter| meter.clone() as Memory).collect());
+        self.0.get_or_init(|| {
+            fragment.pipelines().iter().enumerate().map(meter).map(Arc::new).collect()
+        });
     }
 
     pub(super) fn meter(&self, id: PipelineId) -> Option<Arc<Meter>> {
@@ -91,7 +88,7 @@ impl Watch {
                     rows: line.rows.load(Relaxed),
                     time: earlier.clone().chain([meter]).map(|meter| meter.time()).sum(),
                     blocked: Duration::from_nanos(meter.blocked_nanos.load(Relaxed)),
-                    peak_memory: earlier.map(|meter| meter.peak.load(Relaxed)).sum(),
+                    peak_memory: earlier.map(|meter| meter.memory.peak() as u64).sum(),
                 }
             }));
         }
@@ -113,10 +110,11 @@ impl Meter {
         self.started.get().map_or(Duration::ZERO, |&start| end - start)
     }
 
-    /// `counts` are in the order of the pipeline's steps.
-    pub fn add_rows(&self, counts: impl Iterator<Item = u64>) {
+    /// `counts` are in the order of the pipeline's steps, from line `first` on.
+    pub fn add_rows(&self, first: usize, counts: impl Iterator<Item = u64>) {
         self.lines
             .iter()
+            .skip(first)
             .zip(counts)
             .for_each(|(line, rows)| _ = line.rows.fetch_add(rows, Relaxed));
     }
@@ -134,19 +132,4 @@ pub(super) async fn blocking<T>(meter: Option<&Meter>, work: impl Future<Output 
         poll
     })
     .await
-}
-
-// SAFETY: every piece comes from another allocator, and goes back to it.
-unsafe impl Allocator for Meter {
-    fn allocate(&self, bytes: usize) -> Result<NonNull<u8>> {
-        let start = self.memory.allocate(bytes)?;
-        self.peak.fetch_max(self.used.fetch_add(bytes as u64, Relaxed) + bytes as u64, Relaxed);
-        Ok(start)
-    }
-
-    unsafe fn release(&self, start: NonNull<u8>, bytes: usize) {
-        self.used.fetch_sub(bytes as u64, Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { self.memory.release(start, bytes) };
-    }
 }
