@@ -10,6 +10,7 @@ mod files;
 mod generated;
 mod governance;
 mod harness;
+mod memory;
 mod plans;
 mod session;
 mod slt;

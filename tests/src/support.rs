@@ -8,13 +8,16 @@ pub const EXECUTABLE: &str = env!("CARGO_BIN_EXE_shardlift-under-test");
 /// A temporary database. One node runs inside this process, and more run as child processes.
 /// Each has two workers whatever the machine, so that their results must be merged.
 pub fn open(nodes: usize) -> Database {
-    let options = Options {
+    Database::temporary(&options(nodes)).expect("the database opens")
+}
+
+pub fn options(nodes: usize) -> Options {
+    Options {
         nodes: (nodes > 1).then_some(nodes),
         threads: Some(2),
         node_executable: Some(EXECUTABLE.into()),
         ..Options::default()
-    };
-    Database::temporary(&options).expect("the database opens")
+    }
 }
 
 /// Runs a statement, and gives its rows as .slt files write them.

@@ -87,6 +87,7 @@ pub(crate) type Resume<'a> =
     Box<dyn FnOnce(&mut Generator<'a>, &mut Emitter, Word) -> Flow<'a> + 'a>;
 
 /// What follows an operator's code.
+#[expect(clippy::large_enum_variant, reason = "one exists at a time")]
 pub(crate) enum Flow<'a> {
     /// The next operator, in the same kernel.
     On(Row),

@@ -23,7 +23,7 @@ use shardlift_plan::{
 };
 
 use crate::needed::{Finished, Needed, Texts};
-use crate::sink::{Made, Partial, Product};
+use crate::sink::{Made, Partial, Product, SinkState};
 use crate::source::Morsels;
 
 /// What a host provides.
@@ -360,7 +360,9 @@ impl FragmentRun {
         let (sink, account) = (&self.program(id).sink, self.account(id));
         match Made::of(sink, states, &mut texts.own, account, &self.environment, workers).await? {
             Made::Product(product) => self.leave(id, product, texts),
-            Made::Refused(state) => return Ok(Some(Partial { state, texts })),
+            Made::Refused(rows) => {
+                return Ok(Some(Partial { state: SinkState::Collected(rows), texts }));
+            }
             Made::Nothing => {}
         }
         Ok(None)

@@ -13,6 +13,7 @@ use crate::sink::Product;
 #[derive(Default)]
 pub(crate) struct Texts {
     pub own: Vec<TextArena>,
+    #[expect(dead_code, reason = "only kept alive")]
     pub earlier: Vec<Arc<Texts>>,
 }
 

@@ -172,7 +172,7 @@ pub(crate) enum Product {
 pub(crate) enum Made {
     Product(Product),
     /// The rows must spill after all.
-    Refused(SinkState),
+    Refused(Arc<Collected>),
     Nothing,
 }
 
@@ -206,7 +206,7 @@ impl Made {
             Err(error) if error.code() != SqlState::OUT_OF_MEMORY || !environment.can_spill => {
                 Err(error)
             }
-            _ => Ok(Self::Refused(SinkState::Collected(rows))),
+            _ => Ok(Self::Refused(rows)),
         };
         Ok(Self::Product(match sink {
             SinkProgram::Build { spec, .. } => {

@@ -178,7 +178,9 @@ impl FragmentIo for Instance {
                 Box::new(Sender::new(outbox.clone(), routing.clone()))
             }
             Some(Output::Table(write)) => {
-                Box::new(Writer::new(write.clone(), self.query.node.disk().clone()))
+                let (node, memory) = (&self.query.node, self.query.allowance.memory.clone());
+                let drivers = node.executor().pool().threads();
+                Box::new(Writer::new(write.clone(), node.disk().clone(), memory, drivers))
             }
             Some(Output::Shared(spool)) => Box::new(spool.clone()),
             None => unreachable!("a fragment without an output is only listed"),

@@ -6,9 +6,12 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_array::RecordBatch;
 use futures_util::future::BoxFuture;
+use shardlift_builtins::account::{Account, Claim, LEAST_SPILLED};
+use shardlift_builtins::memory::Memory;
 use shardlift_plan::{Error, Result};
 use shardlift_storage::{TableWriter, Unsaved, Write, Written};
 
+use crate::exchange::width;
 use crate::execute::{BatchWriter, Demand};
 use crate::pool::{Pool, Task};
 
@@ -24,6 +27,9 @@ pub(crate) struct Disk(Arc<OnceLock<Result<Pool>>>);
 
 pub(crate) struct Writer {
     rows: TableWriter,
+    memory: Memory,
+    /// Of the buffers of pending rows, which serve one segment after another.
+    buffers: Claim,
     disk: Disk,
     saving: VecDeque<Task<()>>,
 }
@@ -53,14 +59,20 @@ impl Disk {
 }
 
 impl Writer {
-    pub fn new(write: Arc<Write>, disk: Disk) -> Self {
-        Self { rows: write.writer(), disk, saving: VecDeque::new() }
+    /// It is one of up to so many `drivers`.
+    pub fn new(write: Arc<Write>, disk: Disk, memory: Memory, drivers: usize) -> Self {
+        let (mut rows, memory): (_, Memory) =
+            (write.writer(), Account::new(memory, Some("Insert")));
+        rows.limit_segments((memory.room() / drivers / 6).max(LEAST_SPILLED / 2));
+        Self { rows, buffers: Claim::empty(&memory), memory, disk, saving: VecDeque::new() }
     }
 
     /// Returns when at most `backlog` segments are unsaved.
-    async fn save(&mut self, segments: Vec<Unsaved>, backlog: usize) -> Result<()> {
+    async fn save(&mut self, segments: Vec<Unsaved>, mut backlog: usize) -> Result<()> {
         for segment in segments {
-            self.saving.push_back(self.disk.spawn(|| segment.save())?);
+            let claim = Claim::new(&self.memory, segment.bytes())?;
+            backlog = backlog.min(self.memory.room() / 4 / segment.bytes().max(1));
+            self.saving.push_back(self.disk.spawn(|| segment.save().map(|()| drop(claim)))?);
         }
         while self.saving.len() > backlog
             && let Some(oldest) = self.saving.pop_front()
@@ -74,6 +86,9 @@ impl Writer {
 impl BatchWriter for Writer {
     fn write(&mut self, batch: RecordBatch) -> BoxFuture<'_, Result<Demand>> {
         Box::pin(async move {
+            // Buffers grow by doubling.
+            let bytes = self.rows.pending_bytes() + batch.num_rows() * width(&batch)? as usize;
+            self.buffers.grow_to(2 * bytes)?;
             let segments = self.rows.write(&batch)?;
             self.save(segments, UNSAVED).await.map(|()| Demand::More)
         })

@@ -126,8 +126,6 @@ impl NodeMemory {
 /// One query's memory on one node.
 pub struct QueryMemory {
     node: Arc<NodeMemory>,
-    used: AtomicU64,
-    peak: AtomicU64,
     /// Counts down to a request that fails, if a test has asked for one.
     requests_to_failure: Option<AtomicU32>,
 }
@@ -136,11 +134,7 @@ impl QueryMemory {
     pub fn new(node: Arc<NodeMemory>, settings: &Settings) -> Self {
         let requests_to_failure =
             (settings.failing_reservation > 0).then(|| settings.failing_reservation.into());
-        Self { node, used: AtomicU64::new(0), peak: AtomicU64::new(0), requests_to_failure }
-    }
-
-    pub fn peak(&self) -> u64 {
-        self.peak.load(Relaxed)
+        Self { node, requests_to_failure }
     }
 }
 
@@ -176,7 +170,6 @@ unsafe impl Allocator for QueryMemory {
             );
             return Err(out_of_memory(bytes).with_hint(hint));
         }
-        self.peak.fetch_max(self.used.fetch_add(bytes as u64, Relaxed) + bytes as u64, Relaxed);
         if bytes < LEAST_POOLED || bytes != rounded(bytes) {
             node.trim_if_tight();
         }
@@ -184,7 +177,6 @@ unsafe impl Allocator for QueryMemory {
     }
 
     fn uncount(&self, bytes: usize) {
-        self.used.fetch_sub(bytes as u64, Relaxed);
         self.node.used.fetch_sub(bytes as u64, Relaxed);
     }
 

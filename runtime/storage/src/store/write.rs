@@ -198,6 +198,10 @@ impl Drop for Write {
 }
 
 impl Unsaved {
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// Waits for the disk.
     pub fn save(self) -> Result<()> {
         let path = &self.path;

@@ -33,6 +33,7 @@ pub struct TableWriter {
     started: bool,
     pending: Vec<PendingColumn>,
     pending_rows: usize,
+    segment_bytes: usize,
     pending_origins: Vec<i64>,
     deleted: BTreeMap<usize, RowSet>,
     statistics: Statistics,
@@ -103,10 +104,21 @@ impl TableWriter {
             write,
             started: false,
             pending_rows: 0,
+            segment_bytes: SEGMENT_BYTES,
             pending_origins: Vec::new(),
             deleted: BTreeMap::new(),
             statistics: Statistics::default(),
         }
+    }
+
+    /// Makes smaller segments, for a node that is short of memory.
+    pub fn limit_segments(&mut self, bytes: usize) {
+        self.segment_bytes = self.segment_bytes.min(bytes);
+    }
+
+    /// Roughly the bytes of the rows that are in no segment yet.
+    pub fn pending_bytes(&self) -> usize {
+        self.pending.iter().map(PendingColumn::size).sum()
     }
 
     /// Takes rows with the columns that the [`WritePlan`] says. The caller must save what it gets.
@@ -154,9 +166,8 @@ impl TableWriter {
     }
 
     fn segment_is_full(&self) -> bool {
-        let bytes = || self.pending.iter().map(PendingColumn::size).sum::<usize>();
         self.pending_rows.is_multiple_of(BLOCK_ROWS)
-            && (self.pending_rows == SEGMENT_ROWS || bytes() >= SEGMENT_BYTES)
+            && (self.pending_rows == SEGMENT_ROWS || self.pending_bytes() >= self.segment_bytes)
     }
 
     fn seal(&mut self) -> Option<Unsaved> {
