@@ -10,7 +10,7 @@ const LIMIT: u64 = 24 << 20;
 
 /// About 30 MB, in which half of the rows have one value of `hot`.
 const TABLE: &str = "CREATE TABLE t AS
-    SELECT n, n * 7919 % 300007 AS k, CASE WHEN n % 2 = 0 THEN 0 ELSE n END AS hot,
+    SELECT n, n::bigint * 7919 % 300007 AS k, CASE WHEN n % 2 = 0 THEN 0 ELSE n END AS hot,
         lpad(n::text, 80, '.') AS s
     FROM generate_series(1, 300000) AS g (n)";
 
@@ -190,12 +190,12 @@ fn any_request_for_memory_may_fail() {
 #[test]
 fn a_timeout_ends_a_kernel_in_the_middle_of_a_batch() {
     let options = Options { threads: Some(1), ..support::options(1) };
-    let mut connection = Database::temporary(&options).unwrap().connect();
-    connection.execute("CREATE TABLE w AS SELECT repeat('ab', 3000000) AS s").unwrap();
+    let database = Database::temporary(&options).unwrap();
+    let mut connection = database.connect();
+    connection.execute("CREATE TABLE w AS SELECT repeat('ab', 200000) AS s").unwrap();
     connection.execute("SET statement_timeout = '500ms'").unwrap();
     let slow = "SELECT count(*) FROM generate_series(1, 100000) AS g (n), w
         WHERE n > 3000 AND regexp_count(s, '[a-z]', n) = n";
     assert_eq!(answer(&mut connection, slow).unwrap_err().code(), SqlState::CANCELED);
-    connection.execute("RESET statement_timeout").unwrap();
-    assert_eq!(answer(&mut connection, "SELECT length(s) FROM w").unwrap(), "6000000");
+    assert_eq!(answer(&mut database.connect(), "SELECT length(s) FROM w").unwrap(), "400000");
 }

@@ -76,9 +76,11 @@ impl Pressure {
             return self.batches.is_power_of_two() && self.batches > 2;
         }
         let bytes = self.kept.used().saturating_sub(self.empty_bytes);
+        // Groups that gather their values may all double within one batch.
+        let leap = 1 + usize::from(matches!(sink, Sink::Aggregate(it, _) if it.keeps_order()));
         // Groups shrink and runs are fewer if more is kept. Other rows would only wait.
         let only_waits = matches!(sink, Sink::Build { .. } | Sink::Sort { window: Some(_), .. });
-        bytes > LEAST_SPILLED && is_too_much(self.kept.used() * run.drivers, &*self.kept)
+        bytes > LEAST_SPILLED && is_too_much(self.kept.used() * run.drivers * leap, &*self.kept)
             || self.has_spilled
                 && only_waits
                 && bytes > (self.kept.room() / 16).clamp(LEAST_SPILLED, 16 * LEAST_SPILLED)
