@@ -124,6 +124,18 @@ fn what_cannot_fit_fails_alone_and_names_its_operator() {
 }
 
 #[test]
+fn a_resource_group_has_only_its_share() {
+    let mut connection = Database::temporary(&limited(1, None)).unwrap().connect();
+    let sql = "SELECT length(repeat('x', n + 5000000)) FROM generate_series(1, 1) AS g (n)";
+    assert_eq!(answer(&mut connection, sql).unwrap(), "5000001");
+    connection.execute("CREATE RESOURCE GROUP small WITH (mem_limit = '20%')").unwrap();
+    connection.execute("SET resource_group = small").unwrap();
+    let error = answer(&mut connection, sql).unwrap_err();
+    assert_eq!(error.code(), SqlState::OUT_OF_MEMORY);
+    assert!(error.hint().unwrap().contains("mem_limit"));
+}
+
+#[test]
 fn long_values_go_through_in_small_batches() {
     let mut connection = loaded(&Database::temporary(&limited(1, None)).unwrap());
     let sql = "SELECT sum(length(repeat(s, 1000))) FROM t WHERE n <= 3000";

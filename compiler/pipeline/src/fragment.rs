@@ -400,7 +400,7 @@ impl PipelineRun {
 
     /// The scan of a table that it starts with, and the share of it that is done.
     pub fn scanned(&self) -> Option<(&shardlift_plan::Scan, f64)> {
-        Some((self.fragment.pipelines()[self.id].source.sieved()?.0, self.morsels.taken()?))
+        Some((self.pipeline().source.sieved()?.0, self.morsels.taken()?))
     }
 
     /// Whether more rows from the source would change nothing.

@@ -4,14 +4,14 @@
 //! fresh pages takes longer than most of what is then done in them.
 
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use memmap2::MmapMut;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use shardlift_builtins::memory::{Allocator, Heap, out_of_memory};
-use shardlift_plan::{Result, Settings};
+use shardlift_plan::{Allotment, Result, Settings};
 
 const HUGE_PAGE: usize = 2 << 20;
 /// Smaller pieces come from the global allocator.
@@ -19,9 +19,38 @@ const LEAST_POOLED: usize = HUGE_PAGE / 2;
 const MOST_IDLE_BYTES: u64 = 1 << 30;
 
 pub struct NodeMemory {
-    pub limit: u64,
-    used: AtomicU64,
+    pub budget: Budget,
+    /// What the resource groups that have a share and a running query have used.
+    groups: Mutex<FxHashMap<Arc<str>, Weak<AtomicU64>>>,
     pool: Mutex<Pool>,
+}
+
+/// A limit, and how much of it is taken.
+pub struct Budget {
+    pub limit: u64,
+    used: Arc<AtomicU64>,
+}
+
+impl Budget {
+    pub fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    fn take(&self, bytes: usize) -> bool {
+        let within_limit =
+            |used: u64| used.checked_add(bytes as u64).filter(|&it| it <= self.limit);
+        self.used.fetch_update(Relaxed, Relaxed, within_limit).is_ok()
+    }
+
+    fn give_back(&self, bytes: usize) {
+        self.used.fetch_sub(bytes as u64, Relaxed);
+    }
+
+    /// Operators fill two thirds before they spill. The rest is for what cannot spill: buffers,
+    /// batches on their way, and the spilling itself.
+    fn room(&self) -> u64 {
+        (self.limit / 3 * 2).saturating_sub(self.used())
+    }
 }
 
 #[derive(Default)]
@@ -63,19 +92,21 @@ fn rounded(bytes: usize) -> usize {
     bytes.checked_next_multiple_of(step).unwrap_or(bytes)
 }
 
-/// The part of a limit that operators fill before they spill. The rest is for what cannot spill:
-/// buffers, batches on their way, and the spilling itself.
-fn for_spilling(limit: u64) -> u64 {
-    limit / 3 * 2
-}
-
 impl NodeMemory {
     pub fn new(limit: u64) -> Self {
-        Self { limit, used: AtomicU64::new(0), pool: Mutex::default() }
+        Self {
+            budget: Budget { limit, used: Arc::default() },
+            groups: Mutex::default(),
+            pool: Mutex::default(),
+        }
     }
 
-    pub fn used(&self) -> u64 {
-        self.used.load(Relaxed)
+    fn share(&self, Allotment { group, memory_percent, .. }: &Allotment) -> Option<Budget> {
+        let mut groups = (*memory_percent < 100).then(|| self.groups.lock())?;
+        groups.retain(|_, used| used.strong_count() > 0);
+        let used = groups.get(group).and_then(Weak::upgrade).unwrap_or_default();
+        groups.insert(group.clone(), Arc::downgrade(&used));
+        Some(Budget { limit: self.budget.limit / 100 * u64::from(*memory_percent), used })
     }
 
     fn lend(&self, bytes: usize) -> Result<NonNull<u8>> {
@@ -104,14 +135,14 @@ impl NodeMemory {
 
     /// Makes way for memory that does not come from the pool.
     fn trim_if_tight(&self) {
-        if self.used() + MOST_IDLE_BYTES > for_spilling(self.limit) {
+        if self.budget.room() < MOST_IDLE_BYTES {
             self.trim(self.pool.lock());
         }
     }
 
     /// Gives back the oldest idle pages until the others fit beside what is in use.
     fn trim(&self, mut pool: parking_lot::MutexGuard<Pool>) {
-        let allowed = for_spilling(self.limit).saturating_sub(self.used()).min(MOST_IDLE_BYTES);
+        let allowed = self.budget.room().min(MOST_IDLE_BYTES);
         let mut surplus = Vec::new();
         while pool.idle_bytes > allowed {
             let oldest = pool.idle.remove(0);
@@ -126,6 +157,8 @@ impl NodeMemory {
 /// One query's memory on one node.
 pub struct QueryMemory {
     node: Arc<NodeMemory>,
+    /// Of its resource group, if that has less than the node.
+    share: Option<Budget>,
     /// Counts down to a request that fails, if a test has asked for one.
     requests_to_failure: Option<AtomicU32>,
 }
@@ -134,7 +167,7 @@ impl QueryMemory {
     pub fn new(node: Arc<NodeMemory>, settings: &Settings) -> Self {
         let requests_to_failure =
             (settings.failing_reservation > 0).then(|| settings.failing_reservation.into());
-        Self { node, requests_to_failure }
+        Self { share: node.share(&settings.allotment), node, requests_to_failure }
     }
 }
 
@@ -159,16 +192,21 @@ unsafe impl Allocator for QueryMemory {
 
     fn count(&self, bytes: usize) -> Result<()> {
         let node = &self.node;
-        let within_limit =
-            |used: u64| used.checked_add(bytes as u64).filter(|&used| used <= node.limit);
         let is_due =
             self.requests_to_failure.as_ref().is_some_and(|it| it.fetch_sub(1, Relaxed) == 1);
-        if is_due || node.used.fetch_update(Relaxed, Relaxed, within_limit).is_err() {
+        let refuse = |whose: &str, budget: &Budget, remedy: &str| {
             let hint = format!(
-                "The node's queries may use {} MB. Raise that with --memory.",
-                node.limit >> 20
+                "{whose} queries may use {} MB. Raise that with {remedy}.",
+                budget.limit >> 20
             );
-            return Err(out_of_memory(bytes).with_hint(hint));
+            Err(out_of_memory(bytes).with_hint(hint))
+        };
+        if is_due || !node.budget.take(bytes) {
+            return refuse("The node's", &node.budget, "--memory");
+        }
+        if let Some(share) = self.share.as_ref().filter(|share| !share.take(bytes)) {
+            node.budget.give_back(bytes);
+            return refuse("The resource group's", share, "mem_limit");
         }
         if bytes < LEAST_POOLED || bytes != rounded(bytes) {
             node.trim_if_tight();
@@ -177,10 +215,10 @@ unsafe impl Allocator for QueryMemory {
     }
 
     fn uncount(&self, bytes: usize) {
-        self.node.used.fetch_sub(bytes as u64, Relaxed);
+        self.share.iter().chain([&self.node.budget]).for_each(|budget| budget.give_back(bytes));
     }
 
     fn room(&self) -> usize {
-        for_spilling(self.node.limit).saturating_sub(self.node.used()) as usize
+        self.node.budget.room().min(self.share.as_ref().map_or(u64::MAX, Budget::room)) as usize
     }
 }

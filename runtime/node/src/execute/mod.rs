@@ -86,12 +86,12 @@ impl Executor {
 
     /// The bytes that queries may hold between them.
     pub fn memory_limit(&self) -> u64 {
-        self.memory.limit
+        self.memory.budget.limit
     }
 
     /// The bytes that queries hold in memory, and in spill files.
     pub fn usage(&self) -> (u64, u64) {
-        (self.memory.used(), self.disk.used())
+        (self.memory.budget.used(), self.disk.used())
     }
 
     pub(crate) fn allowance(&self, settings: &Settings) -> Allowance {
