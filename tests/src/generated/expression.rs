@@ -166,7 +166,13 @@ impl Writer<'_> {
         let mut keys = vec![self.dice.pick(&scope.own)];
         keys.extend(scope.own.iter().filter(|_| is_total).cloned());
         if is_total || self.dice.chance(70) {
-            let order = keys.iter().map(|key| key.sql.clone() + self.dice.pick(DIRECTIONS));
+            // PostgreSQL 15 drops a sort key that a join has equated with another, even where
+            // grouping sets have since made one NULL. It does not see through an expression.
+            let is_grouped = scope.own.iter().any(|name| !name.is_column);
+            let order = keys.iter().map(|key| match is_grouped {
+                true => format!("coalesce({0}, {0}){1}", key.sql, self.dice.pick(DIRECTIONS)),
+                false => key.sql.clone() + self.dice.pick(DIRECTIONS),
+            });
             over += &format!("ORDER BY {}", order.collect::<Vec<_>>().join(", "));
             if self.dice.chance(50) {
                 let is_number = matches!(keys[0].kind, Kind::Int | Kind::Big | Kind::Decimal);
@@ -177,8 +183,15 @@ impl Writer<'_> {
                 } else {
                     "GROUPS"
                 };
-                over +=
-                    &format!(" {units} {}{}", self.dice.pick(FRAMES), self.dice.pick(EXCLUSIONS));
+                let (frame, mut exclusion) = (self.dice.pick(FRAMES), self.dice.pick(EXCLUSIONS));
+                // With ties excluded, its `nth_value` and kin take the current row for a part of
+                // any frame, and then disagree with its own `array_agg`.
+                let lacks_current_row =
+                    frame.contains("AND 1 PRECEDING") || frame.contains("BETWEEN 1 FOLLOWING");
+                if lacks_current_row && template.contains("_value") && exclusion.ends_with("TIES") {
+                    exclusion = " EXCLUDE GROUP";
+                }
+                over += &format!(" {units} {frame}{exclusion}");
             }
         }
         self.fill(template, kind, scope, 1).replace('§', &format!(" OVER ({over})"))

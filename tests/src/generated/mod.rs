@@ -54,12 +54,13 @@ fn connect(nodes: usize, optimizer: &str) -> Connection {
 }
 
 fn vary_settings(connection: &mut Connection, dice: &mut Dice) -> String {
-    let choices: [(&str, &[&str]); 5] = [
+    let choices: [(&str, &[&str]); 6] = [
         ("join_distribution", &["auto", "auto", "broadcast", "redistribute"]),
         ("aggregate_phases", &["auto", "auto", "one", "two", "gather"]),
         ("schedule", &["all_at_once", "all_at_once", "phased"]),
         ("assume_many_rows", &["off", "on"]),
         ("batch_rows", &["2048", "2048", "7"]),
+        ("forced_spills", &["0", "0", "0", "0", "1", "2"]),
     ];
     let statements = choices.map(|(name, values)| format!("SET {name} = '{}';", dice.pick(values)));
     statements.iter().for_each(|sql| _ = connection.execute(sql).unwrap());
