@@ -26,6 +26,11 @@ pub trait Statistics {
 pub trait Evaluator {
     /// One value for each expression, or `None` for one that fails.
     fn evaluate(&self, constants: &[Expr]) -> Result<Vec<Option<Value>>>;
+
+    /// Asked between passes. Fails once nobody waits for the plan any more.
+    fn check_wanted(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Who gets a statement's rows.

@@ -134,6 +134,7 @@ pub fn optimize(
 }
 
 fn check(plan: &Plan, statement: &Statement, pass: &str) -> Result<()> {
+    statement.context.evaluator.check_wanted()?;
     if !cfg!(debug_assertions) {
         return Ok(());
     }

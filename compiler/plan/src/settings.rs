@@ -30,6 +30,8 @@ pub struct Settings {
     pub resource_group: Arc<str>,
     /// Of the group that the statement really runs in. The coordinator sets it when it deploys.
     pub allotment: Allotment,
+    /// Whether the query is thought to be long. The coordinator sets that too.
+    pub is_heavy: bool,
     /// The most rows that a kernel sees at once. Tests make it tiny to reach every boundary.
     pub batch_rows: usize,
     /// Whether pipelines are compiled as for many rows, however few they have. Tests need that to
@@ -66,6 +68,7 @@ impl Default for Settings {
             idle_in_transaction_session_timeout: Timeout::Auto,
             resource_group: DEFAULT_GROUP.into(),
             allotment: ResourceGroup::new(DEFAULT_GROUP).allotment,
+            is_heavy: false,
             batch_rows: Self::MAX_BATCH_ROWS,
             assume_many_rows: false,
             forced_spills: 0,

@@ -112,6 +112,11 @@ impl Activity {
         state.check()
     }
 
+    /// Fails once the statement is stopped or has ended.
+    pub fn check_wanted(&self) -> Result<()> {
+        self.state.lock().check()
+    }
+
     fn is_late(&self, now: Instant) -> bool {
         self.expires.is_some_and(|expires| expires <= now)
     }

@@ -177,7 +177,7 @@ impl<'a> Planner<'a> {
         let Engine { cluster, admission, .. } = self.engine;
         let mut demand = Demand::of(&fragments, cluster.data_nodes());
         demand.is_light |= matches!(purpose, Purpose::List(_));
-        let mut settings = self.settings.clone();
+        let mut settings = Settings { is_heavy: !demand.is_light, ..self.settings.clone() };
         self.activity.iter().for_each(|it| settings.allotment = it.group.allotment.clone());
         let rows_of = |source: &Source| {
             Statistics::describe(&self.scope, source).map_or(0, |(_, stats)| stats.rows)
@@ -205,6 +205,10 @@ impl<'a> Planner<'a> {
 impl Evaluator for Planner<'_> {
     fn evaluate(&self, constants: &[Expr]) -> Result<Vec<Option<Value>>> {
         self.engine.cluster.executor().evaluate(constants, self.settings)
+    }
+
+    fn check_wanted(&self) -> Result<()> {
+        self.activity.as_ref().map_or(Ok(()), |activity| activity.check_wanted())
     }
 }
 

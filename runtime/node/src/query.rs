@@ -79,7 +79,7 @@ impl Query {
             tables,
             progress,
             scans: Scans::new(&deployment.scans),
-            account: Account::new(&deployment.settings.allotment),
+            account: Account::new(&deployment.settings.allotment, deployment.settings.is_heavy),
             deployment,
         }
     }

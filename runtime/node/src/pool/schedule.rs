@@ -29,14 +29,17 @@ pub struct Account {
 }
 
 impl Account {
-    pub fn new(allotment: &Allotment) -> Arc<Self> {
+    /// A heavy query skips the first level. It would start many tasks there at once, and each
+    /// step of a short query would wait for them all.
+    pub fn new(allotment: &Allotment, is_heavy: bool) -> Arc<Self> {
+        let nanos = if is_heavy { LEVELS[0] * 1_000_000 } else { 0 };
         let (group, weight) = (allotment.group.clone(), allotment.cpu_weight.max(1));
-        Arc::new(Self { group, weight, nanos: 0.into(), is_urgent: false.into() })
+        Arc::new(Self { group, weight, nanos: nanos.into(), is_urgent: false.into() })
     }
 
     /// For work that is no query's yet, such as planning.
     pub(super) fn overhead() -> Arc<Self> {
-        Self::new(&Allotment { group: "".into(), cpu_weight: 100, memory_percent: 100 })
+        Self::new(&Allotment { group: "".into(), cpu_weight: 100, memory_percent: 100 }, false)
     }
 
     /// Puts its tasks on the first level for good, so that a cancelled query lets go at once.
@@ -147,7 +150,7 @@ mod tests {
     const SLICE: Duration = Duration::from_millis(2);
 
     fn account(group: &str, cpu_weight: u32) -> Arc<Account> {
-        Account::new(&Allotment { group: group.into(), cpu_weight, memory_percent: 100 })
+        Account::new(&Allotment { group: group.into(), cpu_weight, memory_percent: 100 }, false)
     }
 
     /// Runs tasks that never end for so many slices, and lists who ran.
