@@ -45,6 +45,7 @@ pub fn out_of_range(what: &str) -> Error {
 
 impl Civil {
     /// `None` if there is no such day. A negative year is one BC, and there is no year 0.
+    #[inline]
     pub fn checked(year: i32, month: i32, day: i32) -> Option<Self> {
         let counted = i64::from(year) + i64::from(year < 0);
         let civil = Self { year: counted, month: month.into(), day: day.into() };
@@ -77,6 +78,7 @@ impl Civil {
     }
 
     /// Days since 1970-01-01.
+    #[inline]
     pub fn days(self) -> i64 {
         let year = self.year - i64::from(self.month <= 2);
         let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
@@ -84,6 +86,7 @@ impl Civil {
         365 * year + leap_days + day_of_year - DAYS_TO_EPOCH
     }
 
+    #[inline]
     pub fn days_in_month(self) -> i64 {
         match self.month {
             2 => 28 + i64::from(self.year % 4 == 0 && self.year % 100 != 0 || self.year % 400 == 0),

@@ -174,6 +174,10 @@ impl ValueSet {
         set
     }
 
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().map(|text| &**text)
+    }
+
     pub fn has_text(&self, text: &str) -> bool {
         self.texts.contains(text)
     }

@@ -4,6 +4,7 @@
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::join::JoinTable;
 use shardlift_builtins::key_set::KeySet;
+use shardlift_builtins::scan::Sift;
 use shardlift_plan::{ColumnFacts, ColumnId, JoinFilterId, Settings, TableId};
 
 use crate::compiler::{Compiler, Effort};
@@ -80,6 +81,7 @@ pub(crate) struct Generator<'a> {
     /// The columns that the current operator and those after it use.
     pub live: &'a Columns,
     pub is_fruitless: bool,
+    pub sift: Sift,
 }
 
 /// Emits the start of a kernel, given the number of its current row.
@@ -113,7 +115,8 @@ pub fn generate(
     let live = live_columns(pipeline);
     let mut frame = Frame::default();
     let volume = Volume::exactly(0);
-    let mut generator = Generator { inputs, volume, live: &live[0], is_fruitless: false };
+    let mut generator =
+        Generator { inputs, volume, live: &live[0], is_fruitless: false, sift: Sift::default() };
     let (feed, mut resume) = operators::source(&mut generator, &mut frame, pipeline);
     let source_rows = generator.volume.expected;
     let least_rows = if inputs.settings().assume_many_rows { 1e6 } else { 0.0 };
@@ -121,7 +124,7 @@ pub fn generate(
     let (mut stages, mut kernels) = (Vec::new(), Vec::new());
     let mut steps = pipeline.steps.iter().zip(&live).peekable();
     // A limit on the source's own rows needs no kernel before it.
-    if !matches!(&pipeline.source, crate::Source::Table { scan, .. } if !scan.filter.is_empty()) {
+    if pipeline.source.sieved().is_none_or(|(scan, _)| scan.filter.is_empty()) {
         while let Some((Step::Limit(limit), _)) = steps.peek() {
             stages.push(Stage::Limit(*limit));
             steps.next();
@@ -157,17 +160,8 @@ pub fn generate(
             }
             Flow::End(sink, stored) => {
                 let is_fruitless = generator.is_fruitless;
-                let file_predicates = operators::file_predicates(inputs, pipeline);
-                return Program {
-                    frame,
-                    feed,
-                    file_predicates,
-                    stages,
-                    kernels,
-                    sink,
-                    is_fruitless,
-                    stored,
-                };
+                let sift = generator.sift;
+                return Program { frame, feed, sift, stages, kernels, sink, is_fruitless, stored };
             }
             Flow::On(_) => unreachable!("a kernel goes on until it is cut or ends"),
         }

@@ -189,8 +189,10 @@ impl Pipeline {
 
     /// The columns of the source, if they are batches that go to the output as they are.
     pub fn forwarded(&self) -> Option<Vec<usize>> {
-        let has_filters =
-            self.source.sieved().is_some_and(|(scan, _)| !scan.join_filters.is_empty());
+        let has_filters = self
+            .source
+            .sieved()
+            .is_some_and(|(scan, _)| scan.filter.len() + scan.join_filters.len() > 0);
         let columns = self.source.batch_columns().filter(|_| !has_filters)?;
         let Sink::Output { columns: outputs, .. } = &self.sink else { return None };
         let mut positions: FxHashMap<ColumnId, usize> =

@@ -10,7 +10,7 @@ use shardlift_builtins::group::GroupSpec;
 use shardlift_builtins::join::{JoinSpec, LookupMode};
 use shardlift_builtins::memory::Address;
 use shardlift_builtins::row::Packing;
-use shardlift_builtins::scan::Predicate;
+use shardlift_builtins::scan::{Predicate, Sift};
 use shardlift_builtins::sort::SortSpec;
 use shardlift_builtins::window::WindowSpec;
 use shardlift_plan::Limit;
@@ -58,8 +58,8 @@ impl Frame {
 pub struct Program {
     pub frame: Frame,
     pub feed: Feed,
-    /// What a reader of files may test. The kernels do not rely on it.
-    pub file_predicates: Vec<Predicate>,
+    /// What a reader of files must deliver.
+    pub sift: Sift,
     pub stages: Vec<Stage>,
     pub kernels: Vec<KernelIr>,
     pub sink: SinkProgram,

@@ -167,9 +167,7 @@ impl Splitter {
             pipeline.filters = filters.collect();
             pipeline.needs.extend(pipeline.filters.iter().map(|filter| filter.1));
         }
-        // Only a table's scan is sure to drop the rows that fail.
-        let is_unfiltered =
-            !scan.filter.is_empty() && !matches!(pipeline.source, Source::Table { .. });
+        let is_unfiltered = !scan.filter.is_empty() && pipeline.source.sieved().is_none();
         is_unfiltered
             .then(|| Step::Filter(scan.filter.clone(), rows))
             .into_iter()

@@ -131,6 +131,7 @@ impl Finder<'_> {
                     .map(|it| ColumnFacts { bounds: it.bounds, nullable: it.nulls > 0 }),
                 None => self.shared.get(&scan.source).map(|known| known[position]),
             };
+            let known = known.or(scan.promised(position).map(|it| it.facts));
             self.facts.0.extend(known.map(|known| (column.id, known)));
         }
         Ok(())

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use shardlift_plan::{Distribution, Expr, Result, Settings, Source, Table, TableStats, Value};
+use shardlift_plan::{
+    Distribution, Expr, Result, Scan, Settings, Source, Table, TableStats, Value,
+};
 
 /// The cluster, the session and the snapshot that a statement is planned for.
 #[derive(Clone, Copy)]
@@ -20,6 +22,11 @@ pub struct Context<'a> {
 pub trait Statistics {
     /// Files and generated tables are [`Distribution::Random`].
     fn describe(&self, source: &Source) -> Result<(Distribution, Arc<TableStats>)>;
+
+    /// Looks more closely at the columns of a scan of files, and may set its promise.
+    fn examine(&self, scan: &mut Scan) -> Result<Arc<TableStats>> {
+        Ok(self.describe(&scan.source)?.1)
+    }
 }
 
 /// Computes expressions that mention no column.

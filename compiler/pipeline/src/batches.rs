@@ -14,12 +14,15 @@ use arrow_array::{
 };
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::DataType;
+use shardlift_builtins::arrow::arrow_type;
+use shardlift_builtins::arrow::import::is_read_in_place;
 use shardlift_builtins::call::TextView;
 use shardlift_builtins::column::BLOCK_ROWS;
 use shardlift_builtins::memory::Address;
+use shardlift_builtins::row::Domain;
 use shardlift_builtins::simd::Simd;
 use shardlift_codegen::Vector;
-use shardlift_plan::{Error, Result, SqlState, power_of_ten};
+use shardlift_plan::{Column, Error, Result, SqlState, power_of_ten};
 
 use crate::bits::spread;
 
@@ -47,7 +50,21 @@ impl<'a> BatchReader<'a> {
         Self { vectors, buffers, arrays: Vec::new(), unread: 0..0 }
     }
 
-    /// The arrays must have `rows` rows, and layouts in which the pipeline's columns can be read.
+    /// Whether the arrays have `rows` rows, and layouts in which the pipeline's columns can be read.
+    pub fn takes(&self, arrays: &[ArrayRef], rows: usize, columns: &[Column]) -> bool {
+        let fits = |((array, column), vector): ((&ArrayRef, &Column), &Option<Vector>)| {
+            let layout = array.data_type();
+            array.len() == rows
+                && match vector.as_ref().map(|vector| &vector.packing.domain) {
+                    None => true,
+                    Some(Domain::Coded(_)) => *layout == DataType::UInt16,
+                    _ => *layout == arrow_type(column.ty) || is_read_in_place(layout, column.ty),
+                }
+        };
+        arrays.len() == columns.len() && arrays.iter().zip(columns).zip(self.vectors).all(fits)
+    }
+
+    /// It must [take](Self::takes) the arrays.
     pub fn push(&mut self, arrays: impl Iterator<Item = ArrayRef>, rows: usize) {
         self.arrays.clear();
         self.arrays.extend(arrays.map(|array| {

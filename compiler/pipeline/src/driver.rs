@@ -6,14 +6,12 @@ use std::time::{Duration, Instant};
 
 use arrow_array::{ArrayRef, RecordBatch};
 use shardlift_builtins::account::with_workspace;
-use shardlift_builtins::arrow::arrow_type;
-use shardlift_builtins::arrow::import::is_read_in_place;
 use shardlift_builtins::call::{Context, TextArena};
 use shardlift_builtins::join::{Lookup, Pairs};
 use shardlift_builtins::memory::{Address, Arena, Memory};
 use shardlift_builtins::simd::prefetch;
 use shardlift_codegen::{Program, SlotContent, Stage};
-use shardlift_plan::{Column, Error, Limit, Result, Settings};
+use shardlift_plan::{Error, Limit, Result, Settings};
 
 use crate::feed::Reader;
 use crate::fragment::PipelineRun;
@@ -115,17 +113,13 @@ impl<'a> Driver<'a> {
         self.feed_columns(arrays, rows)
     }
 
-    /// As `feed`. The arrays have the engine's own layouts, or those that are [`is_read_in_place`].
+    /// As `feed`. The arrays have the engine's own layouts, or those that are read in place.
     pub fn feed_columns(&mut self, arrays: Vec<ArrayRef>, rows: usize) -> Result<()> {
         let columns = self.run.pipeline().source.batch_columns().unwrap_or(&[]);
-        let fits = |(array, column): (&ArrayRef, &Column)| {
-            let layout = array.data_type();
-            array.len() == rows
-                && (*layout == arrow_type(column.ty) || is_read_in_place(layout, column.ty))
-        };
-        let is_expected = arrays.len() == columns.len() && arrays.iter().zip(columns).all(fits);
         match &mut self.reader {
-            Reader::Batches(reader) if is_expected => reader.push(arrays.into_iter(), rows),
+            Reader::Batches(reader) if reader.takes(&arrays, rows, columns) => {
+                reader.push(arrays.into_iter(), rows);
+            }
             _ => {
                 return Err(Error::internal(
                     "a pipeline was given a batch of other types than its own",

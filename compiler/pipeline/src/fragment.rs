@@ -13,7 +13,7 @@ use shardlift_builtins::column::TableData;
 use shardlift_builtins::join::JoinTable;
 use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::memory::Memory;
-use shardlift_builtins::scan::Predicate;
+use shardlift_builtins::scan::Sift;
 use shardlift_builtins::workers::{Stop, Workers};
 use shardlift_codegen::{
     Code, Compiler, Inputs, Pipeline, PipelineId, Program, Sink, Source, generate, split,
@@ -393,9 +393,9 @@ impl PipelineRun {
         self.drivers
     }
 
-    /// Rows that fail these need not be fed.
-    pub fn predicates(&self) -> &[Predicate] {
-        &self.program().file_predicates
+    /// What it must be fed, if it scans files.
+    pub fn sift(&self) -> &Sift {
+        &self.program().sift
     }
 
     /// The scan of a table that it starts with, and the share of it that is done.

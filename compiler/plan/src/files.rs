@@ -1,6 +1,11 @@
 //! What a statement says about files. Only storage knows the formats and their options.
 
-use crate::ColumnDef;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ColumnDef, ColumnFacts};
 
 /// Files to be read as one relation.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,6 +29,22 @@ impl FileOption {
     pub fn new(name: &str, value: &str) -> Self {
         Self { name: name.to_owned(), values: vec![value.to_owned()] }
     }
+}
+
+/// What a scan's files say of themselves. Their reader checks every value against it, and fails
+/// rather than pass on one that breaks it. So to a kernel it is fact.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Promise {
+    pub rows: u64,
+    /// By their positions in the source.
+    pub columns: BTreeMap<usize, Promised>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Promised {
+    pub facts: ColumnFacts,
+    /// All values of a text column: at least one, and no more than 16 bits can number.
+    pub dictionary: Option<Arc<[Arc<str>]>>,
 }
 
 /// A path as plans and messages show it: a URL loses its user, password and parameters.

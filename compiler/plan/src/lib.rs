@@ -24,7 +24,7 @@ pub use definition::{
 };
 pub use error::{Error, Result, SqlState};
 pub use expr::{Arithmetic, Column, ColumnId, ColumnIds, Comparison, Expr, ExprKind, Function};
-pub use files::{FileOption, FileRequest, shown_path};
+pub use files::{FileOption, FileRequest, Promise, Promised, shown_path};
 pub use fragment::{ColumnFacts, Destination, Fragment, FragmentId, Placement, Site};
 pub use operator::{
     Aggregate, AggregateCall, AggregateFunction, AggregatePhase, Cte, CteId, Exchange, Join,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, ColumnId, Expr, FragmentId, Site, TableId, Value, Window};
+use crate::{Column, ColumnId, Expr, FragmentId, Promise, Promised, Site, TableId, Value, Window};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Operator {
@@ -83,12 +83,20 @@ pub struct Scan {
     /// Filters from joins above, the most selective first. The scan starts when they are built,
     /// and is free to ignore them.
     pub join_filters: Vec<JoinFilter>,
+    /// Only files make one.
+    pub promise: Option<Arc<Promise>>,
 }
 
 impl Scan {
     /// A scan without filters.
     pub fn new(source: Source, name: &str, columns: Vec<(Column, usize)>) -> Self {
-        Self { source, name: name.into(), columns, filter: Vec::new(), join_filters: Vec::new() }
+        let (filter, join_filters, promise) = Default::default();
+        Self { source, name: name.into(), columns, filter, join_filters, promise }
+    }
+
+    /// About the column at this position in the source.
+    pub fn promised(&self, position: usize) -> Option<&Promised> {
+        self.promise.as_ref()?.columns.get(&position)
     }
 }
 

@@ -161,7 +161,8 @@ impl Connection {
             }
             Action::Export(export, columns, run) => {
                 let rows = Rows::streamed(columns, metrics, run, deadline, database.clone(), None);
-                return explained(Response::Done(export::run(*export, rows)?));
+                let memory = engine.cluster.executor().memory(&self.settings);
+                return explained(Response::Done(export::run(*export, rows, memory)?));
             }
             Action::Change(work) => {
                 let has_rows = !work.loads.is_empty();

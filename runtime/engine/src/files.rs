@@ -1,9 +1,10 @@
 //! The files that one statement reads.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::sync::Arc;
 
-use shardlift_plan::{FileRequest, Source, TableStats};
+use shardlift_node::pool::Pool;
+use shardlift_plan::{FileRequest, Scan, Source, TableStats};
 use shardlift_sql::File;
 use shardlift_storage::{FileAccess, FileSet, Sampling, as_misfit, is_misfit};
 
@@ -13,21 +14,23 @@ use crate::{Error, Response, Result, SqlState};
 #[derive(Default)]
 pub(crate) struct Files {
     pub access: RefCell<FileAccess>,
+    /// The workers, one of which is planning the statement.
+    pub pool: OnceCell<Pool>,
     pub sampling: Cell<Sampling>,
+    has_promises: Cell<bool>,
     opened: RefCell<Vec<Opened>>,
 }
 
 struct Opened {
     request: FileRequest,
     set: FileSet,
-    stats: OnceCell<Arc<TableStats>>,
 }
 
 /// What planning has assumed about a statement's files.
 #[derive(Default)]
 pub(crate) struct Assumptions {
     notices: Vec<String>,
-    /// Whether a scan may meet a value that its column's type does not hold.
+    /// Whether a scan may meet a value that its column's type or statistics do not hold.
     pub are_guesses: bool,
 }
 
@@ -36,8 +39,11 @@ impl Files {
         let mut opened = self.opened.borrow_mut();
         let position = opened.iter().position(|it| it.request == *request).unwrap_or(opened.len());
         if position == opened.len() {
+            if FileSet::may_wait(request, self.sampling.get()) {
+                self.give_way();
+            }
             let set = FileSet::open(request, self.sampling.get(), &self.access.borrow())?;
-            opened.push(Opened { request: request.clone(), set, stats: OnceCell::new() });
+            opened.push(Opened { request: request.clone(), set });
         }
         let set = &opened[position].set;
         Ok(File { source: set.source().clone(), columns: set.columns() })
@@ -49,12 +55,27 @@ impl Files {
         self.sampling.set(sampling);
     }
 
+    /// Comes before the planner waits for anything.
+    pub fn give_way(&self) {
+        self.pool.get().into_iter().for_each(Pool::give_way);
+    }
+
     pub fn stats(&self, source: &Source) -> Result<Arc<TableStats>> {
-        let opened = self.opened.borrow();
-        let found = opened.iter().find(|it| it.set.source() == source);
-        let found =
-            found.ok_or_else(|| Error::internal("a plan reads files that were not opened"))?;
-        Ok(found.stats.get_or_init(|| Arc::new(found.set.stats())).clone())
+        self.set_of(source).map(|set| Arc::new(set.stats()))
+    }
+
+    pub fn examine(&self, scan: &mut Scan) -> Result<Arc<TableStats>> {
+        let (stats, promise) = self.set_of(&scan.source)?.examine(scan);
+        self.has_promises.update(|has| has || promise.is_some());
+        scan.promise = promise.map(Arc::new);
+        Ok(Arc::new(stats))
+    }
+
+    fn set_of(&self, source: &Source) -> Result<Ref<'_, FileSet>> {
+        let found = Ref::filter_map(self.opened.borrow(), |opened| {
+            opened.iter().map(|it| &it.set).find(|set| set.source() == source)
+        });
+        found.map_err(|_| Error::internal("a plan reads files that were not opened"))
     }
 
     /// The binder takes a column that is unreadable or seems empty for text, and may stumble over
@@ -78,7 +99,7 @@ impl Files {
         let opened = self.opened.borrow();
         Assumptions {
             notices: opened.iter().flat_map(|it| it.set.notices()).cloned().collect(),
-            are_guesses: opened.iter().any(|it| it.set.is_guessed()),
+            are_guesses: self.has_promises.get() || opened.iter().any(|it| it.set.is_guessed()),
         }
     }
 }

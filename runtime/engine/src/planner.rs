@@ -60,6 +60,7 @@ impl<'a> Planner<'a> {
         caller: Arc<Caller>,
     ) -> Self {
         let scope = Scope::new(engine, snapshot, settings.search_path.clone(), caller);
+        _ = scope.files.pool.set(engine.cluster.executor().pool().clone());
         scope.files.access.replace(engine.file_access.clone());
         Self { engine, settings, probe: RefCell::default(), scope, activity: None }
     }

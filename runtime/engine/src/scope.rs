@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use shardlift_optimizer::Statistics;
-use shardlift_plan::{Distribution, FileRequest, RelationName, Source, TableStats};
+use shardlift_plan::{Distribution, FileRequest, RelationName, Scan, Source, TableStats};
 use shardlift_sql::{Catalog, File, PreparedStatements, Relation, VirtualTable};
 use shardlift_storage::tpch::{self, TpchTable};
 use shardlift_storage::{self as storage, Snapshot};
@@ -74,5 +74,9 @@ impl Statistics for Scope<'_> {
             Source::Tpch { table, scale } => TpchTable::named(table)?.stats(tpch::scale(scale)?),
         };
         Ok((Distribution::Random, Arc::new(stats)))
+    }
+
+    fn examine(&self, scan: &mut Scan) -> Result<Arc<TableStats>> {
+        self.files.examine(scan)
     }
 }

@@ -57,6 +57,9 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
         }
         Statement::Export { query, path, options } => {
             let columns = query.output.iter().map(|(name, column)| (name.clone(), column.ty));
+            if Export::may_wait(&path) {
+                planner.files().give_way();
+            }
             let access = planner.files().access.borrow();
             let export = Export::create(&path, &options, columns.collect(), &access)?;
             Ok(Action::Export(Box::new(export), columns_of(&query), planner.read(query)?))

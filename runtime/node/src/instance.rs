@@ -7,13 +7,15 @@ use arrow_array::RecordBatch;
 use futures_util::future::{BoxFuture, Either, select};
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::key_set::KeySet;
-use shardlift_builtins::scan::Predicate;
+use shardlift_builtins::memory::Memory;
+use shardlift_builtins::scan::Sift;
 use shardlift_plan::{
     Destination, Error, Fragment, FragmentId, JoinFilterId, Operator, Result, Scan, Schedule,
     Source, TableId,
 };
 use shardlift_storage::{Feed, FeedReader, Share, Write};
 
+use crate::deal::FileScans;
 use crate::exchange::{Outbox, Receiver, Routing, Sender};
 use crate::execute::{BatchReader, BatchSource, BatchWriter, FragmentIo, Watch};
 use crate::message::{Purpose, Report};
@@ -26,6 +28,7 @@ pub(crate) struct Instance {
     query: Arc<Query>,
     id: FragmentId,
     share: Share,
+    file_scans: FileScans,
     spools: Arc<Spools>,
     output: Option<Output>,
     watch: Watch,
@@ -50,6 +53,7 @@ impl Instance {
             query: query.clone(),
             id,
             share,
+            file_scans: FileScans::of(&fragment),
             spools,
             output,
             watch: Watch::default(),
@@ -154,14 +158,24 @@ impl FragmentIo for Instance {
         self.query.tables()?.open(table)
     }
 
-    fn batches(&self, source: &Operator, predicates: &[Predicate]) -> Result<Arc<dyn BatchSource>> {
+    fn batches(&self, source: &Operator, sift: &Sift) -> Result<Arc<dyn BatchSource>> {
         match source {
             Operator::Scan(scan @ Scan { source: Source::Shared { id, .. }, .. }) => {
                 self.spools[id].open(self.id, scan)
             }
             Operator::Scan(scan) => {
-                let feed = Feed::open(scan, predicates, self.share)?;
-                Ok(Arc::new(Fed { feed, scan: scan.clone(), query: self.query.clone() }))
+                let memory: Memory = self.query.allowance.memory.clone();
+                let mut feed = Feed::open(scan, sift, self.share, &memory)?;
+                if let Source::Files(layout) = &scan.source
+                    && self.share.nodes > 1
+                {
+                    feed = feed.dealt_by(self.file_scans.dealer(layout, &self.query)?);
+                }
+                Ok(Arc::new(Fed {
+                    feed: feed.into(),
+                    scan: scan.clone(),
+                    query: self.query.clone(),
+                }))
             }
             Operator::Receive { from, columns, order } => {
                 let inbox = self.query.inbox(*from);
@@ -217,14 +231,14 @@ impl FragmentIo for Instance {
 
 /// A scan of anything but a table, which tells its query how far it is.
 struct Fed {
-    feed: Feed,
+    feed: Arc<Feed>,
     scan: Scan,
     query: Arc<Query>,
 }
 
 impl BatchSource for Fed {
     fn reader(self: Arc<Self>) -> Box<dyn BatchReader> {
-        Box::new((self.feed.reader(), self))
+        Box::new((self.feed.clone().reader(), self))
     }
 }
 
@@ -232,7 +246,7 @@ impl BatchReader for (FeedReader, Arc<Fed>) {
     fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
         let (reader, fed) = self;
         Box::pin(async move {
-            let batch = reader.next().transpose();
+            let batch = reader.read().await;
             fed.query.note_progress(Some((&fed.scan, reader.taken())));
             batch
         })

@@ -3,6 +3,7 @@
 //! This crate runs fragments. It must not know SQL text or how plans are chosen.
 
 mod cluster;
+mod deal;
 mod exchange;
 pub mod execute;
 mod filters;

@@ -10,6 +10,7 @@ use shardlift_net::{Frame, Lane};
 use shardlift_plan::{Actual, Fragment, FragmentId, Result, Settings};
 use shardlift_storage::{self as storage, PieceId, Unpinned, WritePlan, Written};
 
+use crate::deal::{Deal, ScanId};
 use crate::exchange::Signal;
 use crate::execute::{Listing, Usage};
 use crate::filters::FilterRoute;
@@ -37,6 +38,8 @@ pub(crate) enum Message {
     Progress(QueryId, f64),
     /// Between the two ends of the exchange that a fragment writes to.
     Signal(QueryId, FragmentId, Signal),
+    /// Between a node that scans files and the coordinator.
+    Deal(QueryId, ScanId, Deal),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -151,7 +154,9 @@ impl Message {
 
     pub fn query(&self) -> Option<QueryId> {
         match self {
-            Self::Report(query, _) | Self::Signal(query, ..) => Some(*query),
+            Self::Report(query, _) | Self::Signal(query, ..) | Self::Deal(query, ..) => {
+                Some(*query)
+            }
             Self::Request(Request::Hold(query, ..) | Request::Deploy(query, ..)) => Some(*query),
             Self::Request(_) | Self::Progress(..) => None,
         }

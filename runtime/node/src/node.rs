@@ -143,6 +143,11 @@ impl Node {
                     query.record(outcome);
                 }
             }
+            Message::Deal(id, scan, deal) => {
+                if let Some(query) = self.query(id) {
+                    query.deal(from, scan, deal);
+                }
+            }
             Message::Progress(id, share) => {
                 if let Some(gauge) = self.query(id).and_then(|it| it.scans.gauge.get().cloned()) {
                     gauge.set(from, share);

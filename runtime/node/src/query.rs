@@ -12,6 +12,7 @@ use shardlift_net::codec;
 use shardlift_plan::{Error, Fragment, FragmentId, JoinFilterId, Result, Scan};
 use shardlift_storage::{Share, Write};
 
+use crate::deal::Deals;
 use crate::exchange::{Inbox, Outbox, Post, Signal};
 use crate::execute::Allowance;
 use crate::filters::Filter;
@@ -32,6 +33,7 @@ pub(crate) struct Query {
     /// By sending fragment.
     exchanges: Vec<Ends>,
     pub filters: Vec<Filter>,
+    pub deals: Deals,
     /// Of join filters, to other processes.
     bytes_sent: AtomicU64,
     tables: Result<LocalTables>,
@@ -75,6 +77,7 @@ impl Query {
             allowance,
             exchanges,
             filters,
+            deals: Deals::default(),
             bytes_sent: 0.into(),
             tables,
             progress,

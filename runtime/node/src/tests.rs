@@ -98,6 +98,7 @@ async fn nothing_of_a_query_stays_however_it_ends() {
         columns: vec![(COLUMN, 0)],
         filter: Vec::new(),
         join_filters: Vec::new(),
+        promise: None,
     });
     let table = Arc::new(Table {
         id: TableId(0),

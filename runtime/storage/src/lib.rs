@@ -4,7 +4,8 @@
 //! A node's [`Store`] writes and maps segments, and learns from each statement which to read.
 //! A [`Feed`] reads rows that are not stored.
 //!
-//! This crate starts no threads. It must not know SQL syntax, kernels, drivers or the network.
+//! This crate starts threads only to wait for S3 and web servers. It must not know SQL syntax,
+//! kernels, drivers or the cluster's network.
 
 mod catalog;
 mod codec;
@@ -14,6 +15,7 @@ mod files;
 mod parquet;
 mod piece;
 mod row_set;
+mod sieve;
 mod statistics;
 mod store;
 #[cfg(test)]
@@ -25,9 +27,10 @@ pub use crate::catalog::{
     StoredTable, Turn, Unpinned,
 };
 pub use crate::disk::{FileSystem, RealFileSystem, replace_file_system};
-pub use crate::feed::{Feed, FeedReader, Share};
+pub use crate::feed::{Dealer, Feed, FeedReader, Share};
 pub use crate::files::{
-    Encoded, Export, FileAccess, FileSet, Sampling, allow_standard_input, as_misfit, is_misfit,
+    Encoded, Export, FileAccess, FileSet, Objects, Sampling, allow_standard_input, as_misfit,
+    is_misfit,
 };
 pub use crate::piece::{Bytes, Home, PieceId};
 pub use crate::store::{

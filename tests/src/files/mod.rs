@@ -2,8 +2,10 @@
 
 mod access;
 mod copy;
+mod scans;
 mod sets;
 mod text;
+mod web;
 
 use std::fs;
 

@@ -15,6 +15,7 @@ fn variants_give_the_rows_of_the_clean_file() {
         clean.trim_end().to_owned(),
         format!("\u{feff}{clean}"),
         format!("Prices\n{clean}"),
+        format!(",Sold,\n{clean}"),
         format!("Prices,,\nAs of:,today,\n,,\n{clean}"),
         "sep=;\nname;day;price\nAnn;31.01.2024;1.234,5\n\"Lee, \"\"B\"\"\";01.02.2024;NA".into(),
         "name\tday\tprice\nAnn\t1/31/2024\t1,234.50\nLee, \"B\"\t2/1/2024\t\n".into(),
@@ -155,4 +156,21 @@ fn a_late_misfit_widens_its_column() {
     folder.write("f.jsonl", format!("{rows}{{\"late\":1}}\n"));
     assert_eq!(folder.run("SELECT count(*) FROM '~/f.jsonl'"), "1501");
     assert_eq!(folder.run("SELECT max(late) FROM '~/f.jsonl'"), "1");
+}
+
+#[test]
+fn what_is_not_read_as_a_number_is_explained() {
+    let mut folder = Folder::new(1);
+    folder.write("f.csv", "price,weight,street\n$20.25,5 kg,5 Elm Street\n-$3,1.5 kg,7 Ash\n");
+    let (columns, notices) = folder.describe("'~/f.csv'");
+    assert_eq!(columns, "price text, weight text, street text");
+    assert!(
+        notices.concat().ends_with("compare as text, in columns \"price\", \"weight\""),
+        "{notices:?}"
+    );
+
+    folder.write("f.json", "{\"n\": \"10\"}\n{\"n\": \"9\"}\n");
+    assert_has(&folder.describe("'~/f.json'").1.concat(), &["in quotes", "column \"n\""]);
+    folder.write("f.json", "{\"n\": 1}\n{\"n\": NaN}\n");
+    assert_has(&folder.fail("SELECT * FROM '~/f.json'"), &["22P04", "line 2", "at \"NaN}\""]);
 }

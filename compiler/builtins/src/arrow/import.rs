@@ -13,7 +13,7 @@ use arrow_array::{Array, ArrayRef, LargeListArray, PrimitiveArray};
 use arrow_buffer::IntervalMonthDayNano;
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType as ArrowType, Field, TimeUnit};
-use shardlift_plan::{Bounds, DataType, Error, Interval, MAX_PRECISION, Result, SqlState};
+use shardlift_plan::{Bounds, DataType, Error, Interval, MAX_PRECISION, SqlState};
 
 use super::{NANOS_PER_MICRO, UUID, arrow_type, value_at};
 use crate::simd::Simd;

@@ -17,7 +17,7 @@ mod text;
 use shardlift_plan::Bounds;
 
 pub use decode::Decoder;
-pub use predicate::{Predicate, Test};
+pub use predicate::{Predicate, Sift, Test};
 pub use sample::passing_share;
 pub use text::TextTest;
 
@@ -143,6 +143,11 @@ impl Scanner {
             scratch: Box::default(),
             decoder: Decoder::default(),
         }
+    }
+
+    /// The positions of the predicates that it has not dropped.
+    pub fn kept(&self) -> impl Iterator<Item = usize> {
+        self.records.iter().map(|record| record.predicate)
     }
 
     /// The rows of a block that pass. `block` gives each column's part of it.

@@ -17,6 +17,17 @@ pub struct Predicate {
     pub test: Test,
 }
 
+/// What a reader of files is to deliver. By default that is every row and column, as they are.
+#[derive(Clone, Default)]
+pub struct Sift {
+    /// It leaves out the rows that fail any but an optional one.
+    pub predicates: Vec<Predicate>,
+    /// The columns that kernels do not read. They come as arrays of Arrow's null type.
+    pub unused: Vec<usize>,
+    /// Whether a column for which the scan promises a dictionary comes as 16-bit codes.
+    pub is_coded: bool,
+}
+
 /// The integer tests need offset codes, or take a dictionary's codes as the values.
 #[derive(Clone)]
 pub enum Test {

@@ -1,5 +1,6 @@
 //! Tests of text that is not coded by a dictionary.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
@@ -58,6 +59,27 @@ impl TextTest {
                 Kind::Compare(comparison, constant) => comparison.holds(text.cmp(constant)),
                 Kind::In(set) => set.has_text(text),
             }
+    }
+
+    /// The only texts that pass, if it lists them.
+    pub fn choices(&self) -> Option<Vec<&str>> {
+        match &*self.kind {
+            _ if self.negated => None,
+            Kind::Compare(Comparison::Equal, constant) => Some(vec![constant]),
+            Kind::In(set) => Some(set.texts().collect()),
+            _ => None,
+        }
+    }
+
+    /// Whether no text from `min` to `max` passes.
+    pub fn excludes(&self, min: &[u8], max: &[u8]) -> bool {
+        if let Some(choices) = self.choices() {
+            return !choices.iter().any(|text| (min..=max).contains(&text.as_bytes()));
+        }
+        let Kind::Compare(comparison, constant) = &*self.kind else { return false };
+        let orders = min.cmp(constant.as_bytes())..=max.cmp(constant.as_bytes());
+        let passes = |order| orders.contains(&order) && comparison.holds(order) != self.negated;
+        ![Ordering::Less, Ordering::Equal, Ordering::Greater].into_iter().any(passes)
     }
 
     /// The test of a dictionary's codes that gives the same answers, found by testing each entry.

@@ -10,8 +10,6 @@ mod scan;
 mod sort;
 mod window;
 
-pub(crate) use scan::file_predicates;
-
 use shardlift_builtins::row::{Domain, Field, Packing, RowLayout};
 use shardlift_plan::{Column, ColumnFacts, ColumnId, Expr, ExprKind};
 
@@ -64,6 +62,9 @@ pub(crate) fn source<'a>(
     match &pipeline.source {
         Source::Table { table, scan, rows } => {
             scan::source(g, frame, *table, scan, &pipeline.filters, *rows)
+        }
+        Source::External { .. } if let Some((scan, rows)) = pipeline.source.sieved() => {
+            scan::files(g, frame, scan, &pipeline.filters, rows)
         }
         Source::External { columns, rows, .. } => batches(g, frame, columns, unknown(*rows), facts),
         Source::Resumed { columns, rows } => {

@@ -1,14 +1,16 @@
-//! The start of a pipeline that reads a table.
+//! The start of a pipeline that reads a table or files.
 
-use shardlift_builtins::column::{Coding, Summary, TableData};
+use std::sync::Arc;
+
+use shardlift_builtins::column::{Coding, Dictionary, Summary, TableData};
 use shardlift_builtins::row::{Domain, Packing};
-use shardlift_builtins::scan::{Predicate, Test, passing_share};
-use shardlift_plan::{Bounds, ColumnId, DataType, Scan, TableId};
+use shardlift_builtins::scan::{Predicate, Sift, Test, TextTest, passing_share};
+use shardlift_plan::{Bounds, ColumnId, DataType, Promised, Scan, TableId};
 
 use super::predicates::{Facts, stage};
 use crate::emitter::Emitter;
-use crate::generate::{Generator, Inputs, Resume, Volume};
-use crate::pipeline::{Pipeline, PipelineId, Source};
+use crate::generate::{Generator, Inputs, Resume, UNBOUNDED_ROWS, Volume};
+use crate::pipeline::PipelineId;
 use crate::program::{Feed, Frame, ScanColumn, Vector};
 use crate::row::{Row, get_word, vector_loader};
 use crate::split::add_columns;
@@ -80,25 +82,61 @@ fn join_filters(
     predicates.collect()
 }
 
-/// What the reader of a pipeline's files may test, to decode fewer rows.
-pub fn file_predicates(inputs: &dyn Inputs, pipeline: &Pipeline) -> Vec<Predicate> {
-    let (Some((scan, _)), Source::External { columns, .. }) =
-        (pipeline.source.sieved(), &pipeline.source)
-    else {
-        return Vec::new();
-    };
-    let facts = columns.iter().map(|column| {
-        let packing = Packing::arrow(column.ty);
-        let is_offset_coded = column.ty.bounds().is_some() && (2..=8).contains(&packing.width);
-        (
-            column.id,
-            Facts { packing, nullable: true, is_offset_coded, base_varies: true, dictionary: None },
-        )
-    });
+/// The reader of the files tests the predicates, and delivers batches of the rows that pass.
+pub fn files<'a>(
+    g: &mut Generator<'a>,
+    frame: &mut Frame,
+    scan: &'a Scan,
+    filters: &[(ColumnId, PipelineId, usize)],
+    passing: f64,
+) -> (Feed, Resume<'a>) {
+    /// Picking out this share of the rows costs more than a kernel takes to drop the others.
+    const NEARLY_ALL: f64 = 0.9;
+    let rows = scan.promise.as_ref().map_or(UNBOUNDED_ROWS, |it| it.rows.min(UNBOUNDED_ROWS));
+    let facts = scan.columns.iter().map(|&(it, at)| (it.id, file_facts(it.ty, scan.promised(at))));
     let mut facts: Vec<_> = facts.collect();
-    let (mut predicates, _) = stage(&scan.filter, &mut facts);
-    predicates.extend(join_filters(inputs, scan, &pipeline.filters, &facts));
-    predicates
+    let reads_text = scan.filter.iter().any(|term| TextTest::of(term).is_some());
+    let (mut predicates, residual) = match passing >= NEARLY_ALL * rows as f64 && !reads_text {
+        true => (Vec::new(), scan.filter.clone()),
+        false => stage(&scan.filter, &mut facts),
+    };
+    let is_sifted = !predicates.is_empty() || rows == UNBOUNDED_ROWS;
+    g.volume = Volume { most: rows, expected: if is_sifted { passing } else { rows as f64 } };
+    predicates.extend(join_filters(g.inputs, scan, filters, &facts));
+
+    let mut used = g.live.clone();
+    add_columns(&mut used, &residual);
+    let (mut vectors, mut loaders) = (Vec::new(), Vec::new());
+    for (id, Facts { packing, nullable, .. }) in facts {
+        let vector = used
+            .contains(&id)
+            .then(|| Vector::new(frame, packing, nullable, |frame, _| frame.variable()));
+        loaders.extend(vector.clone().map(|vector| (id, vector_loader(vector))));
+        vectors.push(vector);
+    }
+    let unused = (0..vectors.len()).filter(|&column| vectors[column].is_none()).collect();
+    g.sift = Sift { predicates, unused, is_coded: true };
+    let start = move |g: &mut Generator<'a>, e: &mut Emitter, index| {
+        let mut row = Row::default();
+        row.attach(index, &loaders);
+        super::filter(g, e, row, &residual, passing)
+    };
+    (Feed::Batches(vectors), Box::new(start))
+}
+
+fn file_facts(ty: DataType, promised: Option<&Promised>) -> Facts {
+    let mut packing = Packing::arrow(ty);
+    let is_offset_coded = ty.bounds().is_some() && (2..=8).contains(&packing.width);
+    if let Some(bounds) = promised.and_then(|it| it.facts.bounds) {
+        packing.domain = Domain::Int(bounds);
+    }
+    let entries = promised.and_then(|it| it.dictionary.as_ref());
+    let dictionary = entries.map(|it| Arc::new(Dictionary::new(it.iter().map(|entry| &**entry))));
+    if let Some(dictionary) = &dictionary {
+        packing = Packing::plain(Domain::Coded(dictionary.clone()), size_of::<u16>());
+    }
+    let nullable = promised.is_none_or(|it| it.facts.nullable);
+    Facts { packing, nullable, is_offset_coded, base_varies: false, dictionary }
 }
 
 /// One layout into which every segment's column can be put, mostly by leaving it as it is.

@@ -203,7 +203,10 @@ impl Planner<'_, '_> {
     }
 
     fn scan(&mut self, mut scan: Scan) -> Result<Placed> {
-        let (distribution, stats) = self.statement.describe(&scan.source)?.clone();
+        let (distribution, mut stats) = self.statement.describe(&scan.source)?.clone();
+        if let Source::Files(_) = scan.source {
+            stats = self.statement.context.statistics.examine(&mut scan)?;
+        }
         let mut is_single = self.statement.context.coordinator_is_the_node
             || matches!(scan.source, Source::Arrow(_));
         let estimator = &mut self.statement.estimator;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use arrow_array::RecordBatch;
 use async_task::Task;
 use futures_util::future::{Either, select, try_join, try_join_all};
-use shardlift_builtins::scan::Predicate;
+use shardlift_builtins::scan::Sift;
 use shardlift_builtins::workers::{Done, Work, Workers};
 use shardlift_pipeline::{
     Driver, FragmentRun, Growth, Needed, Part, Partial, Pipeline, PipelineId, PipelineRun,
@@ -104,7 +104,7 @@ impl Job {
             let is_small = matches!(pipeline.source, Source::Values { .. });
             let drivers =
                 if pipeline.is_ordered || is_small { 1 } else { fragment.environment.drivers };
-            let ends = self.ends(&mut stretch, drivers, true, &[])?;
+            let ends = self.ends(&mut stretch, drivers, true, &Sift::default())?;
             let forward = |ends| forward(ends, columns.clone());
             return together(&self.pool, ends.into_iter().map(forward)).await.map(drop);
         }
@@ -119,7 +119,7 @@ impl Job {
             let space = self.io.space().counting(meter.map(|meter| meter.spilled.clone()));
             Overflow::new(&fragment, self.id, &self.pool, space)
         });
-        let ends = self.ends(&mut stretch, run.drivers(), !run.is_satisfied(), run.predicates())?;
+        let ends = self.ends(&mut stretch, run.drivers(), !run.is_satisfied(), run.sift())?;
         let drivers = ends.into_iter().map(|ends| drive(run.clone(), ends, overflow.clone()));
         let parts = together(&self.pool, drivers).await?;
         match overflow {
@@ -138,7 +138,7 @@ impl Job {
         stretch: &mut Stretch,
         drivers: usize,
         wants_input: bool,
-        predicates: &[Predicate],
+        sift: &Sift,
     ) -> Result<Vec<Ends>> {
         let pipeline = &self.fragment.pipelines()[self.id];
         let union = self.input.take().map(|reader| reader as Arc<dyn BatchSource>);
@@ -146,7 +146,7 @@ impl Job {
         let source = match &pipeline.source {
             _ if !wants_input => None,
             _ if resumed.is_some() => resumed,
-            Source::External { operator, .. } => Some(self.io.batches(operator, predicates)?),
+            Source::External { operator, .. } => Some(self.io.batches(operator, sift)?),
             Source::Values { columns, rows } => {
                 Some(listed(vec![values_batch(columns, rows)?], |batch| Ok(batch.clone())))
             }

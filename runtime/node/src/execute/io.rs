@@ -8,7 +8,7 @@ use arrow_array::RecordBatch;
 use futures_util::future::BoxFuture;
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::key_set::KeySet;
-use shardlift_builtins::scan::Predicate;
+use shardlift_builtins::scan::Sift;
 use shardlift_plan::{JoinFilterId, Operator, Result, Scan, TableId};
 use tokio::sync::Mutex;
 
@@ -20,13 +20,13 @@ pub(crate) trait FragmentIo: Send + Sync {
     /// This node's part of a table, at the statement's version.
     fn table(&self, table: TableId) -> Result<TableData>;
 
-    /// The rows of a `Receive`, or the unfiltered columns of a `Scan` of anything but a table.
+    /// The rows of a `Receive`, or the columns of a `Scan` of anything but a table.
     /// Called once for each, when its pipeline is about to run: from then on it is a running
     /// consumer. Dropping the source says that no more rows are wanted. A source that was never
     /// asked for is not wanted either, once the fragment has ended.
     ///
-    /// Rows that fail `predicates` may be left out.
-    fn batches(&self, source: &Operator, predicates: &[Predicate]) -> Result<Arc<dyn BatchSource>>;
+    /// Only a scan of files heeds `sift`.
+    fn batches(&self, source: &Operator, sift: &Sift) -> Result<Arc<dyn BatchSource>>;
 
     /// Where one driver puts the fragment's output.
     fn writer(&self) -> Box<dyn BatchWriter>;

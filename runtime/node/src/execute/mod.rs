@@ -94,6 +94,11 @@ impl Executor {
         (self.memory.budget.used(), self.disk.used())
     }
 
+    /// An account for a statement's work outside its fragments.
+    pub fn memory(&self, settings: &Settings) -> Memory {
+        self.allowance(settings).memory
+    }
+
     pub(crate) fn allowance(&self, settings: &Settings) -> Allowance {
         let memory = Arc::new(QueryMemory::new(self.memory.clone(), settings));
         Allowance { memory, space: Space::new(self.disk.clone()), stop: Stop::new() }

@@ -15,7 +15,7 @@ use shardlift_builtins::arrow::value_at;
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::memory::Memory;
-use shardlift_builtins::scan::Predicate;
+use shardlift_builtins::scan::Sift;
 use shardlift_pipeline::{Environment, FragmentRun};
 use shardlift_plan::{DataType, Error, JoinFilterId, Operator, Plan, Result, TableId, Value};
 
@@ -172,10 +172,10 @@ impl FragmentIo for RoundIo {
         self.outer.table(table)
     }
 
-    fn batches(&self, source: &Operator, predicates: &[Predicate]) -> Result<Arc<dyn BatchSource>> {
+    fn batches(&self, source: &Operator, sift: &Sift) -> Result<Arc<dyn BatchSource>> {
         match source {
             Operator::WorkingTable { .. } => Ok(listed(self.working.clone(), ShelvedBatch::get)),
-            _ => self.outer.batches(source, predicates),
+            _ => self.outer.batches(source, sift),
         }
     }
 

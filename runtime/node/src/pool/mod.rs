@@ -4,7 +4,7 @@
 
 mod schedule;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -31,6 +31,7 @@ const SPIN: Duration = Duration::from_micros(200);
 thread_local! {
     /// Of the task that this worker is running.
     static ACCOUNT: RefCell<Option<Arc<Account>>> = const { RefCell::new(None) };
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The threads end when the last clone is dropped.
@@ -61,15 +62,19 @@ impl Pool {
     pub fn new(threads: usize) -> std::io::Result<Self> {
         let owner = Owner { shared: Arc::default(), threads, overhead: Account::overhead() };
         for number in 0..threads {
-            let shared = owner.shared.clone();
-            let builder = std::thread::Builder::new().name(format!("worker-{number}"));
-            builder.stack_size(STACK_BYTES).spawn(move || shared.work())?;
+            owner.shared.hire(format!("worker-{number}"))?;
         }
         Ok(Self(Arc::new(owner)))
     }
 
     pub fn threads(&self) -> usize {
         self.0.threads
+    }
+
+    /// Lets the calling worker wait. A new thread takes its place, and it ends when its task parks.
+    pub fn give_way(&self) {
+        let name = std::thread::current().name().unwrap_or_default().to_owned();
+        IS_WORKER.set(IS_WORKER.get() && self.0.shared.hire(name).is_err());
     }
 
     /// The time of `work` is charged like that of the task which starts it.
@@ -103,6 +108,11 @@ impl Pool {
 }
 
 impl Shared {
+    fn hire(self: &Arc<Self>, name: String) -> std::io::Result<()> {
+        let (shared, builder) = (self.clone(), std::thread::Builder::new().name(name));
+        builder.stack_size(STACK_BYTES).spawn(move || shared.work()).map(drop)
+    }
+
     fn push(&self, runnable: Runnable, account: Arc<Account>) {
         let mut queue = self.queue.lock();
         if !queue.closed {
@@ -114,11 +124,16 @@ impl Shared {
     }
 
     fn work(&self) {
-        while let Some((runnable, turn)) = self.next() {
+        IS_WORKER.set(true);
+        while IS_WORKER.get()
+            && let Some((runnable, turn)) = self.next()
+        {
             ACCOUNT.set(Some(turn.account.clone()));
             let start = Instant::now();
             runnable.run();
-            self.queue.lock().ready.charge(&turn, start.elapsed());
+            // A wait is not work.
+            let worked = if IS_WORKER.get() { start.elapsed() } else { Duration::ZERO };
+            self.queue.lock().ready.charge(&turn, worked);
         }
     }
 

@@ -11,7 +11,7 @@ use futures_util::future::{BoxFuture, try_join_all};
 use shardlift_builtins::account::{Claim, LEAST_SPILLED};
 use shardlift_builtins::column::TableData;
 use shardlift_builtins::key_set::KeySet;
-use shardlift_builtins::scan::Predicate;
+use shardlift_builtins::scan::Sift;
 use shardlift_pipeline::{Environment, FragmentRun, key_columns};
 use shardlift_plan::{
     Aggregate, AggregatePhase, Column, Error, FragmentId, Join, JoinFilterId, Operator, Plan,
@@ -277,7 +277,7 @@ impl FragmentIo for RoundIo {
         Err(Error::internal("spilled rows are joined with a table"))
     }
 
-    fn batches(&self, source: &Operator, _: &[Predicate]) -> Result<Arc<dyn BatchSource>> {
+    fn batches(&self, source: &Operator, _: &Sift) -> Result<Arc<dyn BatchSource>> {
         match source {
             Operator::Receive { from, .. } => Ok(self.inputs[from.0 as usize].clone()),
             _ => Err(Error::internal("spilled rows are joined with others")),

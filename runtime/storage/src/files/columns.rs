@@ -99,7 +99,9 @@ impl<'a> Merger<'a> {
             };
             Column { name, ty, spelling }
         });
-        let mut layout = Layout { columns: columns.collect(), inputs: self.inputs };
+        let uses_statistics = options.statistics != Some(false);
+        let mut layout =
+            Layout { columns: columns.collect(), inputs: self.inputs, uses_statistics };
         notices.extend(evidence.notices());
         for input in &mut layout.inputs {
             input.origins.resize(layout.columns.len(), Origin::Constant(Value::Null));

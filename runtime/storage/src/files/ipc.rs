@@ -6,9 +6,12 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_schema::Field;
+use shardlift_builtins::account::Claim;
+use shardlift_builtins::memory::Memory;
 use shardlift_plan::Result;
 
 use super::columns::Found;
+use super::contents::Contents;
 use super::location::Location;
 use super::scan::Wanted;
 use super::{Description, Kind, types};
@@ -23,11 +26,11 @@ fn open(
     location: &Location,
     fields: Option<Vec<usize>>,
 ) -> Result<Box<dyn RecordBatchReader + Send>> {
-    Ok(if location.magic()?.starts_with(b"ARROW1") {
-        let file = location.open()?;
-        Box::new(location.decode(FORMAT, || FileReader::try_new_buffered(file, fields))?)
+    Ok(if location.start()?.starts_with(b"ARROW1") {
+        let file = Contents::open(location, std::iter::once(0..location.size()))?.cursor(0);
+        Box::new(location.decode(FORMAT, || FileReader::try_new(file, fields))?)
     } else {
-        let stream = BufReader::new(location.stream()?);
+        let stream = BufReader::new(location.stream()?.0);
         Box::new(location.decode(FORMAT, || StreamReader::try_new(stream, fields))?)
     })
 }
@@ -40,12 +43,13 @@ pub(super) fn describe(location: &Location) -> Result<Description> {
     };
     let fields: Vec<_> = schema.fields().iter().map(|it| (it.name().clone(), found(it))).collect();
     let rows = location.size() / (BYTES_PER_VALUE * fields.len().max(1) as u64);
-    Ok(Description { kind: Kind::Arrow, fields, rows, is_partial: false })
+    Ok(Description { kind: Kind::Arrow, fields, rows, is_partial: false, footer: None })
 }
 
 pub(super) struct IpcScan {
     pub location: Location,
     pub wanted: Vec<Wanted>,
+    pub memory: Memory,
 }
 
 impl Pieces for IpcScan {
@@ -57,11 +61,15 @@ impl Pieces for IpcScan {
         let mut reader =
             open(&self.location, Some(self.wanted.iter().map(|it| it.field).collect()))?;
         let (mut batch, mut done) = (RecordBatch::new_empty(reader.schema()), 0);
+        let mut claim = Claim::empty(&self.memory);
         let mut read = move || {
             while done == batch.num_rows() {
                 let Some(next) = self.location.decode(FORMAT, || reader.next().transpose())? else {
                     return self.location.check().map(|()| None);
                 };
+                // Its writer chose its size, and its columns may share one buffer.
+                let sizes = next.columns().iter().map(|it| it.to_data().get_slice_memory_size());
+                claim.grow_to(sizes.flatten().sum())?;
                 (batch, done) = (next, 0);
             }
             let part = batch.slice(done, BATCH_ROWS.min(batch.num_rows() - done));
@@ -71,7 +79,13 @@ impl Pieces for IpcScan {
             let arrays = arrays.map(|((array, field), wanted)| {
                 let (name, file) = (field.name(), &self.location.name);
                 let own = types::column_type(field, file)?;
-                types::widen(types::convert(array, own, name, file)?, own, wanted.ty, name, file)
+                types::widen(
+                    types::convert(array, own, name, file)?,
+                    own,
+                    wanted.scanned.ty,
+                    name,
+                    file,
+                )
             });
             Ok(Some((part.num_rows(), arrays.collect::<Result<_>>()?)))
         };

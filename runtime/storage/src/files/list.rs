@@ -1,26 +1,36 @@
 //! From paths, folders and patterns to files, and from a file's path to its partition.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use glob::MatchOptions;
+use glob::{MatchOptions, Pattern, PatternError};
 use percent_encoding::percent_decode_str;
 use rustc_hash::FxHashSet;
-use shardlift_plan::{Error, Result, SqlState};
+use shardlift_plan::{Error, Result, SqlState, shown_path};
 
 use super::access::{FileAccess, denied};
+use super::address::Address;
 use super::invalid_option;
 use super::location::{Location, is_pipe, unreadable};
+use super::remote::Object;
 
 /// What Hive puts in a folder's name for a NULL.
 pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+const MATCHING: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
 
 /// Each path's files, in the order of their names.
 pub fn list(paths: &[String], access: &FileAccess) -> Result<Vec<Location>> {
     let mut locations = Vec::new();
     for path in paths {
-        if access.admit(path)?.is_some() {
-            return Err(Error::unsupported("a file at a URL"));
+        if let Some(address) = access.admit(path)? {
+            locations.extend(list_remote(path, &address)?);
+            continue;
         }
         if access.is_limited() && is_pipe(path) {
             return Err(denied(path));
@@ -30,7 +40,7 @@ pub fn list(paths: &[String], access: &FileAccess) -> Result<Vec<Location>> {
             collect(found, &mut files, &mut folders, &|found| access.check(found, path))?;
         }
         if files.is_empty() {
-            return Err(Error::new(SqlState::UNDEFINED_FILE, format!("no files match \"{path}\"")));
+            return Err(no_match(path));
         }
         files.sort();
         files.dedup();
@@ -45,14 +55,60 @@ pub fn list(paths: &[String], access: &FileAccess) -> Result<Vec<Location>> {
     }
 }
 
+/// Whether listing these, or reading them for their columns, may wait for another program.
+pub fn may_wait(paths: &[String]) -> bool {
+    paths.iter().any(|path| is_pipe(path) || path.contains("://"))
+}
+
+fn no_match(path: &str) -> Error {
+    Error::new(SqlState::UNDEFINED_FILE, format!("no files match \"{path}\""))
+}
+
+fn invalid_pattern(path: &str, error: &PatternError) -> Error {
+    invalid_option(format!("invalid pattern \"{path}\": {}", error.msg))
+}
+
+/// A web server has only single files. In S3, folders and patterns mean what they do on a disk.
+fn list_remote(path: &str, address: &Address) -> Result<Vec<Location>> {
+    let name = shown_path(path);
+    let single =
+        || Ok::<_, io::Error>(vec![Location::remote(name.clone(), Object::find(address)?)]);
+    let failed = |error| unreadable(&name, &error);
+    let Address::S3 { bucket, key } = address else { return single().map_err(failed) };
+    let folder = match key.find(WILDCARDS) {
+        Some(wildcard) => key[..wildcard].rsplit_once('/').map_or("", |(folder, _)| folder),
+        None if key.is_empty() || path.ends_with('/') => key,
+        None => match single() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => key,
+            found => return found.map_err(failed),
+        },
+    };
+    let pattern = Pattern::new(key).map_err(|error| invalid_pattern(&name, &error))?;
+    let is_match = |found: &Path| {
+        pattern.matches_path_with(found, MATCHING) && !(key.ends_with('*') && is_hidden(found))
+    };
+    let is_wanted = |found: &str| {
+        // The object or one of its folders matches, and nothing hidden lies between.
+        let mut ancestors = Path::new(found).ancestors();
+        ancestors.find(|it| is_match(it) || is_hidden(it)).is_some_and(is_match)
+    };
+    let mut objects = Object::list(bucket, folder).map_err(failed)?;
+    // Some programs mark a folder with an empty object.
+    objects.retain(|(found, object)| object.size > 0 && is_wanted(found));
+    objects.sort_by(|a, b| a.0.cmp(&b.0));
+    if objects.is_empty() {
+        return Err(no_match(&name));
+    }
+    let located = |(key, object)| Location::remote(format!("s3://{bucket}/{key}"), object);
+    Ok(objects.into_iter().map(located).collect())
+}
+
 /// A name that exists is not a pattern, whatever characters it has.
 fn matches(path: &str) -> Result<Vec<PathBuf>> {
-    if !path.contains(['*', '?', '[']) || Path::new(path).exists() {
+    if !path.contains(WILDCARDS) || Path::new(path).exists() {
         return Ok(vec![path.into()]);
     }
-    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
-    let found = glob::glob_with(path, options)
-        .map_err(|error| invalid_option(format!("invalid pattern \"{path}\": {}", error.msg)))?;
+    let found = glob::glob_with(path, MATCHING).map_err(|error| invalid_pattern(path, &error))?;
     let found =
         found.filter(|found| !(path.ends_with('*') && found.as_deref().is_ok_and(is_hidden)));
     found.map(|it| it.map_err(|it| unreadable(&it.path().to_string_lossy(), it.error()))).collect()

@@ -3,46 +3,53 @@
 //! The coordinator opens a [`FileSet`]: it lists the files, finds their columns, and puts all that
 //! it has decided into the plan as a [`Layout`]. The nodes follow that, and decide nothing again.
 //!
-//! Nothing in a file is trusted: its statistics are only estimates, and its values are checked
-//! against their types before a kernel sees them.
+//! Nothing in a file is trusted: before a kernel sees a value, it is checked against its type and
+//! against all that the plan assumes from the file's statistics.
 
 mod access;
 mod address;
 mod columns;
+mod contents;
 mod ipc;
 mod list;
 mod location;
+mod objects;
 mod options;
+mod outlook;
 mod parquet;
+mod promise;
 mod prune;
+mod remote;
 mod scan;
 mod text;
 pub(crate) mod types;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::thread;
 
 use serde::{Deserialize, Serialize};
-use shardlift_plan::{
-    ColumnDef, ColumnStats, DataType, Error, FileRequest, Result, Source, SqlState, TableStats,
-    Value,
-};
+use shardlift_plan::{ColumnDef, DataType, Error, FileRequest, Result, Source, SqlState, Value};
 
 pub use self::access::FileAccess;
 use self::columns::Found;
-use self::location::Location;
+pub(crate) use self::contents::{Contents, Cursor};
+pub(crate) use self::location::Location;
 pub use self::location::allow_standard_input;
+pub use self::objects::Objects;
 use self::options::{Format, Options, Purpose};
+use self::outlook::Outlook;
+pub(crate) use self::promise::Warden;
+pub(crate) use self::remote::aside;
 pub(crate) use self::scan::FileScan;
 use self::text::{Spelling, TextFile};
 pub use self::text::{as_misfit, is_misfit};
 pub use self::write::{Encoded, Export};
 use crate::codec;
 use crate::parquet::ParquetFile;
-use crate::statistics::fixed_width;
 
-/// Estimates come from so many files of a set.
-const MAX_FOOTERS: usize = 32;
+/// A set keeps the footers of its first files, as long as they take no more memory than this.
+const FOOTER_BYTES: usize = 64 << 20;
 
 /// How much of a text file decides its columns' types.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,6 +57,7 @@ pub enum Sampling {
     /// Its start. A scan may then meet a value that [does not fit](is_misfit).
     #[default]
     Start,
+    /// All of it. And the statistics of a Parquet file are ignored.
     Whole,
 }
 
@@ -59,7 +67,9 @@ pub struct FileSet {
     source: Source,
     rows: u64,
     /// Of the first files, for statistics.
-    footers: Vec<ParquetFile>,
+    footers: Vec<Arc<ParquetFile>>,
+    /// For each column, once a scan has wanted it.
+    outlooks: Vec<OnceLock<Option<Outlook>>>,
     notices: Vec<String>,
     is_guessed: bool,
 }
@@ -68,6 +78,7 @@ pub struct FileSet {
 struct Layout {
     inputs: Vec<Input>,
     columns: Vec<Column>,
+    uses_statistics: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,8 +91,7 @@ struct Input {
 
 #[derive(Serialize, Deserialize)]
 enum Kind {
-    /// With the type of each field that has one.
-    Parquet(Vec<Option<DataType>>),
+    Parquet(parquet::Shape),
     Arrow,
     Text(Arc<TextFile>),
 }
@@ -110,6 +120,7 @@ struct Description {
     rows: u64,
     /// Whether the fields were found in only a part of the file.
     is_partial: bool,
+    footer: Option<Arc<ParquetFile>>,
 }
 
 impl FileSet {
@@ -120,32 +131,47 @@ impl FileSet {
         let listed = list::list(&request.paths, access)?;
         let sample_bytes = text::sample_bytes(sampling, listed.len());
 
-        let (mut merger, mut footers) = (columns::Merger::new(&options, declared), Vec::new());
-        let (mut rows, mut is_guessed, mut notices) = (0_u64, false, Vec::new());
-        for location in listed {
+        let survey = text::Survey { options: &options, declared, sample_bytes };
+        let describe = |location: &Location| {
+            let mut notices = Vec::new();
             let description = match location.format(&options, purpose)? {
                 Format::Parquet => {
                     options.refuse_those_of_text()?;
-                    let file = ParquetFile::open(&location.path)?;
-                    let description = parquet::describe(&file);
-                    footers.extend((footers.len() < MAX_FOOTERS).then_some(file));
-                    description
+                    parquet::describe(ParquetFile::open(location.clone())?)
                 }
                 Format::Arrow => {
-                    options.refuse_those_of_text().and_then(|()| ipc::describe(&location))?
+                    options.refuse_those_of_text().and_then(|()| ipc::describe(location))?
                 }
-                format => {
-                    let survey = text::Survey { options: &options, declared, sample_bytes };
-                    survey.describe(&location, format, &mut notices)?
-                }
+                format => survey.describe(location, format, &mut notices)?,
             };
-            rows = rows.saturating_add(description.rows);
-            is_guessed |= description.is_partial;
-            merger.add(location, description)?;
+            Ok((description, notices))
+        };
+
+        let (mut merger, mut footers) = (columns::Merger::new(&options, declared), Vec::new());
+        let (mut rows, mut is_guessed, mut notices, mut kept_bytes) = (0_u64, false, Vec::new(), 0);
+        for locations in listed.chunks(remote::REQUESTS) {
+            for (location, (mut description, own)) in
+                locations.iter().zip(each(locations, describe)?)
+            {
+                rows = rows.saturating_add(description.rows);
+                is_guessed |= description.is_partial;
+                notices.extend(own);
+                let footer = description.footer.take().inspect(|it| kept_bytes += it.footprint());
+                footers.extend(footer.filter(|_| footers.is_empty() || kept_bytes <= FOOTER_BYTES));
+                merger.add(location.clone(), description)?;
+            }
         }
-        let layout = merger.finish(&mut notices)?;
+        let mut layout = merger.finish(&mut notices)?;
+        layout.uses_statistics &= sampling == Sampling::Start;
         let source = Source::Files(codec::encode(&layout).into());
-        Ok(Self { layout, source, rows, footers, notices: abridged(notices), is_guessed })
+        let outlooks = layout.columns.iter().map(|_| OnceLock::new()).collect();
+        Ok(Self { layout, source, rows, footers, outlooks, notices: abridged(notices), is_guessed })
+    }
+
+    /// Whether opening may take long, or wait for the network or for another program.
+    pub fn may_wait(request: &FileRequest, sampling: Sampling) -> bool {
+        let is_sampled = request.options.iter().any(|option| option.name == "sample");
+        sampling == Sampling::Whole || is_sampled || list::may_wait(&request.paths)
     }
 
     pub fn source(&self) -> &Source {
@@ -187,30 +213,24 @@ impl FileSet {
             && (self.layout.inputs.iter().any(is_json)
                 || self.layout.columns.iter().any(is_unsettled))
     }
+}
 
-    pub fn stats(&self) -> TableStats {
-        let mut files: Vec<_> = self.footers.iter().map(ParquetFile::stats).collect();
-        let columns =
-            self.columns().into_iter().enumerate().map(|(position, ColumnDef { ty, .. })| {
-                let parts =
-                    files.iter_mut().zip(&self.layout.inputs).filter_map(|(file, input)| {
-                        match (&input.origins[position], &input.kind) {
-                            (&Origin::Field(field), Kind::Parquet(types))
-                                if types[field] == Some(ty) =>
-                            {
-                                Some((file.rows, std::mem::take(&mut file.columns[field])))
-                            }
-                            _ => None,
-                        }
-                    });
-                let unknown = ColumnStats {
-                    width: fixed_width(ty).unwrap_or(16.0),
-                    ..ColumnStats::default()
-                };
-                parquet::merged_stats(parts, self.rows).unwrap_or(unknown)
-            });
-        TableStats { rows: self.rows, exact: false, columns: columns.collect() }
+/// Looks at remote files side by side, since nearly all of that time is spent waiting.
+fn each<T: Send>(
+    locations: &[Location],
+    look: impl Fn(&Location) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    if locations.len() == 1 || !locations.iter().any(Location::is_remote) {
+        return locations.iter().map(look).collect();
     }
+    let look = &look;
+    thread::scope(|scope| {
+        let start = |location| thread::Builder::new().spawn_scoped(scope, move || look(location));
+        let threads =
+            locations.iter().map(start).collect::<Result<Vec<_>, _>>().map_err(Error::internal)?;
+        let ended = threads.into_iter().map(|thread| thread.join());
+        ended.map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
 }
 
 /// A thousand files with the same oddity must not bury the result.

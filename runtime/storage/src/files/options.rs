@@ -76,6 +76,7 @@ pub struct Options {
     pub spreadsheet_safe: bool,
     pub filename: bool,
     pub hive_partitioning: Option<bool>,
+    pub statistics: Option<bool>,
     pub compression: Option<Compression>,
     pub partition_by: Vec<String>,
     /// The first option given that only delimited files take, and that only text files take.
@@ -154,6 +155,7 @@ options! {
     "sample", READ, Text, sample_all = |it| choice(it, &[("start", false), ("all", true)]);
     "filename", READ, All, filename = flag;
     "hive_partitioning", IN, All, hive_partitioning = flag;
+    "statistics", IN, All, statistics = flag;
     "force_null", LOAD, Delimited, force_null = list;
     "force_not_null", LOAD, Delimited, force_not_null = list;
     "force_quote", OUT, Delimited, force_quote = list;

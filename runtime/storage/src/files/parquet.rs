@@ -2,95 +2,119 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use shardlift_builtins::memory::Memory;
 use shardlift_builtins::scan::Predicate;
-use shardlift_plan::{ColumnStats, DataType, Result};
+use shardlift_plan::{DataType, Result};
 
 use super::columns::Found;
 use super::location::Location;
 use super::scan::Wanted;
 use super::{Description, Kind, types};
-use crate::feed::{Batches, Pieces, Share};
-use crate::parquet::{ParquetFile, ParquetScan};
+use crate::feed::{Batch, Batches, Pieces};
+use crate::parquet::{ParquetFile, ParquetScan, ScanField};
 
-pub(super) fn describe(file: &ParquetFile) -> Description {
+/// What a node must know of a file before it opens it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Shape {
+    /// Of each field that has one.
+    pub types: Vec<Option<DataType>>,
+    groups: usize,
+}
+
+pub(super) fn describe(file: ParquetFile) -> Description {
     let fields = file.columns().iter().enumerate().map(|(position, column)| {
         let found =
             if file.is_untyped(position) { Found::Nothing } else { Found::Type(column.ty.clone()) };
         (column.name.clone(), found)
     });
-    let kind = Kind::Parquet(file.columns().iter().map(|column| column.ty.clone().ok()).collect());
-    Description { kind, fields: fields.collect(), rows: file.rows(), is_partial: false }
+    let types = file.columns().iter().map(|column| column.ty.clone().ok()).collect();
+    let kind = Kind::Parquet(Shape { types, groups: file.groups().len() });
+    let (fields, rows) = (fields.collect(), file.rows());
+    Description { kind, fields, rows, is_partial: false, footer: Some(Arc::new(file)) }
 }
 
-/// Estimates for a column of `rows`, from those of some of its files with their rows.
-pub(super) fn merged_stats(
-    parts: impl Iterator<Item = (u64, ColumnStats)>,
-    rows: u64,
-) -> Option<ColumnStats> {
-    let (seen, stats) = parts.reduce(|(rows, own), (other_rows, other)| {
-        let bounds = own.bounds.zip(other.bounds);
-        let are_apart = bounds.is_some_and(|(own, other)| own.intersection(other).is_none());
-        let merged = ColumnStats {
-            nulls: own.nulls.saturating_add(other.nulls),
-            bounds: bounds.map(|(own, other)| own.union(other)),
-            distinct: own
-                .distinct
-                .zip(other.distinct)
-                .map(|(a, b)| if are_apart { a + b } else { a.max(b) }),
-            width: own.width.max(other.width),
-            sample: Vec::new(),
-        };
-        (rows.saturating_add(other_rows), merged)
-    })?;
-    let nulls = (stats.nulls as f64 * (rows as f64 / seen.max(1) as f64)) as u64;
-    Some(ColumnStats { nulls, bounds: stats.bounds.filter(|_| seen == rows), ..stats })
-}
-
-/// One node's row groups of one file, in the types of the set.
+/// The row groups of one file, in the types of the set.
 pub(super) struct RowGroups {
-    scan: Arc<ParquetScan>,
-    file: String,
-    /// With the file's own types.
-    wanted: Vec<(Wanted, DataType)>,
-    share: Share,
+    location: Location,
+    groups: usize,
+    wanted: Vec<Wanted>,
+    /// For each that is wanted.
+    fields: Vec<ScanField>,
+    predicates: Vec<Predicate>,
+    uses_statistics: bool,
+    memory: Memory,
+    /// From the first row group that this node reads to the file's last.
+    scan: Mutex<Option<Arc<ParquetScan>>>,
 }
 
 impl RowGroups {
     pub fn new(
         location: Location,
-        types: &[Option<DataType>],
+        shape: &Shape,
         wanted: Vec<Wanted>,
-        predicates: &[Predicate],
-        share: Share,
-    ) -> Result<Self> {
-        let own = |wanted: &Wanted| types[wanted.field].unwrap_or(wanted.ty);
-        let wanted: Vec<_> =
-            wanted.into_iter().map(|it| (own(&it), it)).map(|(own, it)| (it, own)).collect();
+        uses_statistics: bool,
+        memory: Memory,
+    ) -> Self {
+        let field = |Wanted { field, scanned }: &Wanted| {
+            let ty = shape.types[*field].unwrap_or(scanned.ty);
+            let warden = scanned.warden.clone().filter(|_| ty == scanned.ty);
+            ScanField { position: *field, ty, is_used: scanned.is_used, warden }
+        };
+        let (fields, groups) = (wanted.iter().map(field).collect(), shape.groups);
+        let (predicates, scan) = Default::default();
+        Self { location, groups, wanted, fields, predicates, uses_statistics, memory, scan }
+    }
+
+    /// Says whether it will test `predicate`. If not, it delivers the fields for the caller to test.
+    /// `place` tells which of the wanted fields a column is.
+    pub fn adopt(&mut self, predicate: &Predicate, place: impl Fn(usize) -> Option<usize>) -> bool {
         // A predicate's constants are of the set's type.
-        let unconverted =
-            |column: usize| (wanted[column].0.ty == wanted[column].1).then_some(column);
-        let predicates: Vec<_> =
-            predicates.iter().filter_map(|it| it.renumbered(unconverted)).collect();
-        let columns = wanted.iter().map(|(it, own)| (it.field, *own)).collect();
-        let scan = ParquetScan::new(&location.path, columns, &predicates);
-        location.check()?;
-        Ok(Self { scan: Arc::new(scan?), file: location.name, wanted, share })
+        let unconverted = |at: &usize| self.fields[*at].ty == self.wanted[*at].scanned.ty;
+        let Some(own) = predicate.renumbered(|column| place(column).filter(unconverted)) else {
+            predicate.columns().filter_map(place).for_each(|at| self.fields[at].is_used = true);
+            return false;
+        };
+        self.predicates.push(own);
+        true
+    }
+
+    fn scan(&self, group: usize) -> Result<Arc<ParquetScan>> {
+        let mut kept = self.scan.lock();
+        let open = || {
+            let file = Arc::new(ParquetFile::open(self.location.clone())?);
+            if file.groups().len() != self.groups {
+                return Err(self.location.changed());
+            }
+            let (fields, memory) = (self.fields.clone(), self.memory.clone());
+            ParquetScan::new(file, fields, &self.predicates, self.uses_statistics, memory)
+                .map(Arc::new)
+        };
+        let scan = kept.take().map_or_else(open, Ok)?;
+        *kept = (group + 1 < self.groups).then(|| scan.clone());
+        Ok(scan)
+    }
+
+    fn widen(&self, (rows, arrays): Batch) -> Result<Batch> {
+        let arrays = arrays.into_iter().zip(&self.fields).zip(&self.wanted);
+        let arrays = arrays.map(|((array, own), Wanted { scanned, .. })| match own.is_used {
+            true => {
+                types::widen(array, own.ty, scanned.ty, &scanned.column.name, &self.location.name)
+            }
+            false => Ok(array),
+        });
+        Ok((rows, arrays.collect::<Result<_>>()?))
     }
 }
 
 impl Pieces for RowGroups {
     fn count(&self) -> usize {
-        self.scan.count().saturating_sub(self.share.node).div_ceil(self.share.nodes)
+        self.groups
     }
 
-    fn read(self: Arc<Self>, piece: usize) -> Result<Batches> {
-        let batches = self.scan.clone().read(self.share.node + piece * self.share.nodes)?;
-        Ok(Box::new(batches.map(move |batch| {
-            let (rows, arrays) = batch?;
-            let arrays = arrays.into_iter().zip(&self.wanted).map(|(array, (wanted, own))| {
-                types::widen(array, *own, wanted.ty, &wanted.column.name, &self.file)
-            });
-            Ok((rows, arrays.collect::<Result<_>>()?))
-        })))
+    fn read(self: Arc<Self>, group: usize) -> Result<Batches> {
+        let batches = self.scan(group)?.read(group)?;
+        Ok(Box::new(batches.map(move |batch| self.widen(batch?))))
     }
 }

@@ -1,9 +1,7 @@
 //! Parquet files as a source of rows.
-//!
-//! Nothing in a file is trusted: its statistics skip row groups but remove no check, and its values are checked
-//! against their types before a kernel sees them.
 
 mod pages;
+mod prune;
 mod scan;
 mod stats;
 #[cfg(test)]
@@ -11,20 +9,23 @@ mod tests;
 mod types;
 
 use std::fmt::Display;
-use std::fs::{self, File, Metadata};
-use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::SystemTime;
+use std::ops::Range;
 
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use shardlift_plan::{DataType, Error, Result, SqlState};
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use shardlift_plan::{DataType, Error, Result};
 
-pub(crate) use scan::ParquetScan;
+pub(crate) use self::scan::{ParquetScan, ScanField};
+pub(crate) use self::stats::Summary;
+use crate::files::{Contents, Location};
+
+const FORMAT: &str = "a Parquet file";
+/// Most footers are shorter, and so take one read.
+const TAIL_BYTES: u64 = 64 << 10;
 
 /// A file whose footer has been read.
 pub struct ParquetFile {
-    path: String,
-    stamp: Stamp,
+    location: Location,
     footer: ArrowReaderMetadata,
     rows: u64,
     columns: Vec<FileColumn>,
@@ -36,27 +37,19 @@ pub struct FileColumn {
     pub name: String,
     /// For a type that we lack, the error that using the column gives.
     pub ty: Result<DataType>,
-}
-
-/// What differs once a file has been written to or replaced.
-#[derive(PartialEq, Eq)]
-struct Stamp {
-    size: u64,
-    modified: Option<SystemTime>,
-}
-
-impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        Self { size: metadata.len(), modified: metadata.modified().ok() }
-    }
+    /// Its chunks among those of a row group.
+    leaves: Range<usize>,
 }
 
 impl ParquetFile {
-    pub fn open(path: &str) -> Result<Self> {
-        let (file, stamp) = open_file(path)?;
+    pub fn open(location: Location) -> Result<Self> {
+        let tail = location.size().saturating_sub(TAIL_BYTES)..location.size();
+        let contents = Contents::open(&location, std::iter::once(tail))?;
+        contents.prefetch()?;
         // Types come from Parquet's own schema, whichever program wrote the file.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let footer = decode(path, || ArrowReaderMetadata::load(&file, options))?;
+        let footer = location.decode(FORMAT, || ArrowReaderMetadata::load(&contents, options));
+        let footer = footer.map_err(|error| contents.cause(error))?;
 
         let metadata = footer.metadata();
         let rows = metadata
@@ -65,13 +58,19 @@ impl ParquetFile {
             .try_fold(0_u64, |rows, group| rows.checked_add(group.num_rows().try_into().ok()?));
         let rows = rows
             .filter(|&rows| i64::try_from(rows) == Ok(metadata.file_metadata().num_rows()))
-            .ok_or_else(|| damaged(path, "The row counts in its footer disagree"))?;
+            .ok_or_else(|| location.damaged(FORMAT, "The row counts in its footer disagree"))?;
 
-        let stored = footer.parquet_schema().root_schema().get_fields();
-        let columns = footer.schema().fields().iter().zip(stored).map(|(field, stored)| {
-            FileColumn { name: field.name().clone(), ty: types::sql_type(field, stored, path) }
+        let schema = footer.parquet_schema();
+        let roots: Vec<_> =
+            (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
+        let first_leaf = |position| roots.partition_point(|&root| root < position);
+        let fields = footer.schema().fields().iter().zip(schema.root_schema().get_fields());
+        let columns = fields.enumerate().map(|(position, (field, stored))| FileColumn {
+            name: field.name().clone(),
+            ty: types::sql_type(field, stored, &location.name),
+            leaves: first_leaf(position)..first_leaf(position + 1),
         });
-        Ok(Self { path: path.into(), stamp, rows, columns: columns.collect(), footer })
+        Ok(Self { rows, columns: columns.collect(), location, footer })
     }
 
     pub fn columns(&self) -> &[FileColumn] {
@@ -82,52 +81,43 @@ impl ParquetFile {
         self.rows
     }
 
+    pub fn groups(&self) -> &[RowGroupMetaData] {
+        self.footer.metadata().row_groups()
+    }
+
+    pub fn is_local(&self) -> bool {
+        !self.location.is_remote()
+    }
+
+    /// About how many bytes the footer takes in memory.
+    pub fn footprint(&self) -> usize {
+        self.groups().len()
+            * self.footer.parquet_schema().num_columns()
+            * size_of::<ColumnChunkMetaData>()
+    }
+
     /// Whether the column has no type, since its writer saw only NULLs.
     pub fn is_untyped(&self, position: usize) -> bool {
         self.footer.schema().field(position).data_type().is_null()
     }
 
-    /// A handle with a position of its own, if the file is still the one whose footer was read.
-    fn reopen(&self) -> Result<File> {
-        let (file, stamp) = open_file(&self.path)?;
-        if stamp == self.stamp { Ok(file) } else { Err(changed(&self.path)) }
+    fn chunks(&self, group: usize, position: usize) -> &[ColumnChunkMetaData] {
+        self.groups()[group].columns().get(self.columns[position].leaves.clone()).unwrap_or(&[])
     }
-}
 
-fn open_file(path: &str) -> Result<(File, Stamp)> {
-    let open = || {
-        // Opening a pipe would wait for a writer.
-        if !fs::metadata(path)?.is_file() {
-            return Err(io::Error::other("not a regular file"));
-        }
-        let file = File::open(path)?;
-        let stamp = Stamp::of(&file.metadata()?);
-        Ok((file, stamp))
-    };
-    open().map_err(|error| {
-        if error.kind() == io::ErrorKind::NotFound {
-            Error::new(SqlState::UNDEFINED_FILE, format!("file \"{path}\" does not exist"))
-        } else {
-            let cause = error.to_string().to_lowercase();
-            Error::new(SqlState::IO_ERROR, format!("could not open file \"{path}\": {cause}"))
-        }
-    })
-}
-
-/// Runs a step of the Parquet library, which panics on some damage that it does not expect.
-fn decode<T, E: Display>(path: &str, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(step)) {
-        Ok(result) => result.map_err(|error| damaged(path, error)),
-        Err(_) => Err(damaged(path, "Its contents could not be decoded")),
+    /// The one chunk of a column that is not nested.
+    fn flat_leaf(&self, position: usize) -> Option<usize> {
+        let leaves = &self.columns[position].leaves;
+        let is_flat =
+            leaves.len() == 1 && !self.footer.schema().field(position).data_type().is_nested();
+        is_flat.then_some(leaves.start)
     }
-}
 
-fn damaged(path: &str, cause: impl Display) -> Error {
-    Error::new(SqlState::DATA_CORRUPTED, format!("could not read \"{path}\" as a Parquet file"))
-        .with_detail(format!("{cause}."))
-}
+    fn decode<T, E: Display>(&self, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
+        self.location.decode(FORMAT, step)
+    }
 
-fn changed(path: &str) -> Error {
-    Error::new(SqlState::IO_ERROR, format!("file \"{path}\" changed while it was being read"))
-        .with_hint("Run the statement again when the file is complete.")
+    fn damaged(&self, cause: impl Display) -> Error {
+        self.location.damaged(FORMAT, cause)
+    }
 }

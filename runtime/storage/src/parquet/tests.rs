@@ -1,4 +1,6 @@
+use std::fs;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow_array::{
     ArrayRef, BinaryArray, Decimal128Array, Int8Array, Int64Array, IntervalYearMonthArray,
@@ -8,8 +10,10 @@ use arrow_array::{
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use shardlift_builtins::arrow::value_at;
-use shardlift_plan::Bounds;
+use shardlift_builtins::memory::Heap;
+use shardlift_builtins::scan::Predicate;
 use shardlift_plan::Value::{self, Int, Null};
+use shardlift_plan::{Bounds, SqlState};
 use tempfile::NamedTempFile;
 
 use super::*;
@@ -33,18 +37,38 @@ fn path(file: &NamedTempFile) -> &str {
     file.path().to_str().unwrap()
 }
 
+fn open(path: &str) -> Result<ParquetFile> {
+    ParquetFile::open(Location::of(path)?)
+}
+
+pub(super) fn scan(
+    path: &str,
+    columns: &[(usize, DataType)],
+    predicates: &[Predicate],
+) -> Result<ParquetScan> {
+    let field = |&(position, ty)| ScanField { position, ty, is_used: true, warden: None };
+    let fields = columns.iter().map(field).collect();
+    ParquetScan::new(Arc::new(open(path)?), fields, predicates, true, Arc::new(Heap))
+}
+
 fn feed(path: &str, columns: Vec<(usize, DataType)>, share: Share) -> Result<Feed> {
-    Ok(Feed::of(ParquetScan::new(path, columns.clone(), &[])?, &columns, share))
+    Ok(Feed::of(scan(path, &columns, &[])?, &columns, share))
 }
 
 fn read(file: &NamedTempFile, positions: &[usize], share: Share) -> Result<Vec<Vec<Value>>> {
-    let opened = ParquetFile::open(path(file))?;
-    opened.stats();
+    let opened = Arc::new(open(path(file))?);
+    for (at, column) in opened.columns().iter().enumerate() {
+        let Ok(ty) = column.ty else { continue };
+        opened.summaries(at, ty);
+        opened.distinct_in_first_group(at);
+        opened.visit_dictionaries(at, &mut |_| true);
+        (0..opened.groups().len()).for_each(|group| _ = opened.sample(group, &[(at, ty)], 3));
+    }
     let ty = |at: usize| opened.columns().get(at).and_then(|column| column.ty.clone().ok());
     let columns: Vec<_> =
         positions.iter().map(|&at| (at, ty(at).unwrap_or(DataType::Text))).collect();
     let mut rows = Vec::new();
-    for batch in feed(path(file), columns.clone(), share)?.reader() {
+    for batch in feed(path(file), columns.clone(), share)?.batches() {
         let batch = batch?;
         rows.extend((0..batch.num_rows()).map(|row| {
             let arrays = batch.columns().iter().zip(&columns);
@@ -78,10 +102,13 @@ fn values_arrive_unchanged() {
     assert_eq!(all, [first, vec![Null; 9]]);
     assert_eq!(read(&file, &[6, 0, 6], ALONE).unwrap()[0], [7, -128, 7].map(Int));
 
-    let stats = ParquetFile::open(path(&file)).unwrap().stats();
-    assert_eq!((stats.rows, stats.exact), (2, false));
-    for (column, number) in stats.columns.iter().zip(numbers) {
-        assert_eq!((column.nulls, column.bounds), (1, Some(Bounds::point(number))));
+    let opened = open(path(&file)).unwrap();
+    for (at, (column, number)) in opened.columns().iter().zip(numbers).enumerate() {
+        let group = &opened.summaries(at, column.ty.clone().unwrap()).unwrap()[0];
+        assert_eq!(
+            (group.rows, group.nulls, group.bounds),
+            (2, Some(1), Some(Bounds::point(number)))
+        );
     }
 }
 
@@ -138,16 +165,16 @@ fn nodes_divide_the_row_groups() {
 #[test]
 fn a_missing_or_changed_file_is_an_error() {
     let file = file_of(vec![Arc::new(Int64Array::from_iter_values(0..45))]);
-    let changed = Some(changed(path(&file)));
+    let changed = Some(Location::of(path(&file)).unwrap().changed());
     assert_eq!(feed(path(&file), vec![(0, DataType::Date)], ALONE).err(), changed);
 
-    let mut reader = feed(path(&file), vec![(0, DataType::BigInt)], ALONE).unwrap().reader();
+    let mut reader = feed(path(&file), vec![(0, DataType::BigInt)], ALONE).unwrap().batches();
     reader.next().unwrap().unwrap();
     file.as_file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     assert_eq!(reader.next().unwrap().err(), changed);
 
     let missing = format!("{}.gone", path(&file));
-    assert_eq!(ParquetFile::open(&missing).err().unwrap().code(), SqlState::UNDEFINED_FILE);
+    assert_eq!(open(&missing).err().unwrap().code(), SqlState::UNDEFINED_FILE);
 }
 
 #[test]

@@ -9,7 +9,7 @@ fn rows(table: TpchTable, scale: f64, share: Share) -> impl Iterator<Item = Vec<
     let mut columns: Projection = table.columns().iter().map(|it| it.ty).enumerate().collect();
     columns.pop();
     let scan = TpchScan::new(table.name(), &Value::Float(scale), columns.clone()).unwrap();
-    Feed::of(scan, &columns, share).reader().flat_map(move |batch| {
+    Feed::of(scan, &columns, share).batches().flat_map(move |batch| {
         let (batch, columns) = (batch.unwrap(), columns.clone());
         (0..batch.num_rows()).map(move |row| {
             columns.iter().map(|&(at, ty)| value_at(batch.column(at), row, ty)).collect()

@@ -38,6 +38,21 @@ impl Spelling {
         let decimal_comma = options.decimal_comma == Some(true);
         Self { decimal_comma, order: options.date_order, ..Self::default() }
     }
+
+    #[inline(always)]
+    fn number(self, text: &str) -> Option<Number> {
+        // A declared type takes no separators of thousands unasked: "1,234" might be a fraction.
+        if !self.is_inferred && !self.decimal_comma && text.as_bytes().contains(&b',') {
+            return None;
+        }
+        Number::read(text, self.decimal_comma)
+    }
+
+    #[inline(always)]
+    fn moment(self, text: &str) -> Option<Moment> {
+        let moment = Moment::read(text, self.order.unwrap_or_default());
+        moment.filter(|moment| !moment.needs_order || self.order.is_some())
+    }
 }
 
 /// Whether this is what programs write for a missing number or date.
@@ -57,49 +72,39 @@ pub(super) fn of(
     spelling: Spelling,
 ) -> Result<ArrayRef, Misfit> {
     let column = Column { table, cells, ty, spelling };
-    // A declared type takes no separators of thousands unasked, since "1,234" might be a fraction.
-    let is_strict = !spelling.is_inferred && !spelling.decimal_comma;
-    let number = |text: &str| {
-        Number::read(text, spelling.decimal_comma)
-            .filter(|_| !is_strict || !text.as_bytes().contains(&b','))
-    };
-    let moment = |text: &str| {
-        let moment = Moment::read(text, spelling.order.unwrap_or_default());
-        moment.filter(|moment| !moment.needs_order || spelling.order.is_some())
-    };
     let int = |value: Value| value.as_int().unwrap_or(0);
     match ty {
         DataType::SmallInt => column.primitive::<Int16Type>(
-            |it| number(it)?.integer()?.try_into().ok(),
+            |it| spelling.number(it)?.integer()?.try_into().ok(),
             |it| int(it) as i16,
         ),
         DataType::Integer => column.primitive::<Int32Type>(
-            |it| number(it)?.integer()?.try_into().ok(),
+            |it| spelling.number(it)?.integer()?.try_into().ok(),
             |it| int(it) as i32,
         ),
         DataType::BigInt => {
-            column.primitive::<Int64Type>(|it| number(it)?.integer(), |it| int(it) as i64)
+            column.primitive::<Int64Type>(|it| spelling.number(it)?.integer(), |it| int(it) as i64)
         }
         DataType::Decimal { precision: precision @ ..=18, scale } => column
             .primitive::<Decimal64Type>(
-                |it| Some(number(it)?.decimal(precision, scale)? as i64),
+                |it| Some(spelling.number(it)?.decimal(precision, scale)? as i64),
                 |it| int(it) as i64,
             ),
-        DataType::Decimal { precision, scale } => {
-            column.primitive::<Decimal128Type>(|it| number(it)?.decimal(precision, scale), int)
-        }
+        DataType::Decimal { precision, scale } => column
+            .primitive::<Decimal128Type>(|it| spelling.number(it)?.decimal(precision, scale), int),
         DataType::Double => column.primitive::<Float64Type>(
-            |it| number(it).map_or_else(|| special_float(it), Number::float),
+            |it| spelling.number(it).map_or_else(|| special_float(it), Number::float),
             |it| if let Value::Float(value) = it { value } else { 0.0 },
         ),
         DataType::Date => column.primitive::<Date32Type>(
-            |it| moment(it).filter(|it| it.time.is_none()).map(|it| it.days),
+            |it| spelling.moment(it).filter(|it| it.time.is_none()).map(|it| it.days),
             |it| int(it) as i32,
         ),
         DataType::Timestamp | DataType::TimestampTz => column
             .primitive::<TimestampMicrosecondType>(
                 |it| {
-                    moment(it)
+                    spelling
+                        .moment(it)
                         .filter(|it| it.has_zone == (ty == DataType::TimestampTz))
                         .map(Moment::micros)
                 },

@@ -17,7 +17,7 @@ pub const MAX_RECORD_BYTES: usize = 64 << 20;
 
 /// Whole records. A delimited one ends with a line break.
 pub struct Chunk {
-    pub number: usize,
+    pub is_first: bool,
     pub bytes: Vec<u8>,
     pub lines_before: u64,
 }
@@ -40,16 +40,17 @@ pub struct Chunks {
     /// `None` after its end.
     input: Option<Box<dyn Read + Send>>,
     rest: Vec<u8>,
-    count: usize,
+    /// The bytes of all chunks so far.
+    pub offset: u64,
     lines: u64,
 }
 
 /// A file's text in UTF-8, which is yet to be checked if the file claims to be in it.
-pub fn decoded(location: &Location, encoding: Option<&str>) -> Result<Box<dyn Read + Send>> {
+pub fn decoded(stored: Box<dyn Read + Send>, encoding: Option<&str>) -> Box<dyn Read + Send> {
     let encoding = encoding.and_then(|label| Encoding::for_label(label.as_bytes()));
     let mut decoder = DecodeReaderBytesBuilder::new();
     decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
-    Ok(Box::new(decoder.build(location.stream()?)))
+    Box::new(decoder.build(stored))
 }
 
 /// Appends up to `bytes`, and says whether there may be more.
@@ -90,7 +91,7 @@ impl Chunk {
 impl Chunks {
     pub fn open(location: &Location, file: Arc<TextFile>) -> Result<Self> {
         let (mut input, (bytes, lines)) =
-            (decoded(location, file.encoding.as_deref())?, file.skipped);
+            (decoded(location.stream()?.0, file.encoding.as_deref()), file.skipped);
         io::copy(&mut input.by_ref().take(bytes), &mut io::sink())
             .map_err(|it| location.failed(&it))?;
         Ok(Self {
@@ -98,7 +99,7 @@ impl Chunks {
             file,
             input: Some(input),
             rest: Vec::new(),
-            count: 0,
+            offset: 0,
             lines,
         })
     }
@@ -146,8 +147,9 @@ impl Chunks {
         };
         self.rest = bytes.split_off(end);
         self.lines += line_breaks(&bytes);
-        self.count += 1;
-        Ok(Some(Chunk { number: self.count - 1, bytes, lines_before }))
+        let is_first = self.offset == 0;
+        self.offset += bytes.len() as u64;
+        Ok(Some(Chunk { is_first, bytes, lines_before }))
     }
 
     fn unclosed(&self, place: String) -> Error {

@@ -1,11 +1,11 @@
 //! Records of fields between delimiters: CSV, and PostgreSQL's text format.
 
-use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use memchr::{memchr, memchr2};
 use serde::{Deserialize, Serialize};
 use shardlift_plan::{Error, Result, SqlState};
 
 use super::chunks::{Chunk, Cut, last_line_end};
+use super::records::{Field, Records};
 use super::{Cell, CellKind, Table, at_line, malformed};
 use crate::files::invalid_option;
 use crate::files::location::Location;
@@ -40,24 +40,6 @@ pub struct Shape {
     pub force_not_null: Vec<usize>,
 }
 
-/// A part of [`Records::output`].
-#[derive(Clone, Copy)]
-pub struct Field {
-    start: usize,
-    end: usize,
-    is_quoted: bool,
-}
-
-/// Reads text that ends with a line break.
-pub struct Records<'a> {
-    dialect: &'a Dialect,
-    reader: Reader,
-    input: &'a [u8],
-    pub read: usize,
-    output: Vec<u8>,
-    written: usize,
-}
-
 impl Dialect {
     /// What the options and the format say.
     pub fn new(options: &Options, format: Format, path: &str) -> Result<Self> {
@@ -90,11 +72,12 @@ impl Dialect {
     }
 
     #[inline]
-    fn is_blank(&self, byte: u8) -> bool {
+    pub(super) fn is_blank(&self, byte: u8) -> bool {
         self.trim && (byte == b' ' || byte == b'\t') && byte != self.delimiter
     }
 
-    fn ends_field(&self, byte: u8) -> bool {
+    #[inline]
+    pub(super) fn ends_field(&self, byte: u8) -> bool {
         byte == self.delimiter || byte == b'\n' || byte == b'\r'
     }
 
@@ -141,124 +124,6 @@ impl Dialect {
     }
 }
 
-impl<'a> Records<'a> {
-    pub fn new(dialect: &'a Dialect, input: &'a [u8]) -> Self {
-        let mut builder = ReaderBuilder::new();
-        builder.delimiter(dialect.delimiter).escape(dialect.escape);
-        builder.quoting(dialect.quote.is_some()).quote(dialect.quote.unwrap_or(b'"'));
-        let mut reader = builder.build();
-        // The library would take a first U+FEFF for a byte order mark, here in mid-file.
-        reader.read_field(b"\n", &mut [0]);
-        Self { dialect, reader, input, read: 0, output: vec![0; input.len() + 1], written: 0 }
-    }
-
-    /// Reads the next record, if there is one. An empty line is one empty field.
-    #[inline]
-    pub fn next(&mut self, fields: &mut Vec<Field>) -> bool {
-        fields.clear();
-        if self.read == self.input.len() {
-            return false;
-        }
-        self.skip_blanks();
-        if let Some(b'\n' | b'\r') = self.input.get(self.read) {
-            fields.push(Field { start: self.written, end: self.written, is_quoted: false });
-            self.read += 1;
-        } else {
-            while self.field(fields) {}
-        }
-        if self.input[self.read - 1..].starts_with(b"\r\n") {
-            self.read += 1;
-        }
-        true
-    }
-
-    #[inline]
-    fn skip_blanks(&mut self) {
-        while self.input.get(self.read).is_some_and(|&byte| self.dialect.is_blank(byte)) {
-            self.read += 1;
-        }
-    }
-
-    /// Says whether the record has more.
-    #[inline]
-    fn field(&mut self, fields: &mut Vec<Field>) -> bool {
-        self.skip_blanks();
-        let (dialect, start) = (self.dialect, self.written);
-        let is_quoted = self.input.get(self.read).is_some_and(|&it| Some(it) == dialect.quote);
-        let (first, mut has_more) = (self.read, self.advance());
-        while dialect.backslashes
-            && has_more
-            && ends_in_backslash(&self.output[start..self.written])
-        {
-            self.output[self.written] = dialect.delimiter;
-            self.written += 1;
-            has_more = self.advance();
-        }
-        let written = self.input[first..self.read.max(first + 1) - 1].iter().rev();
-        let blanks = written.take_while(|&&byte| dialect.is_blank(byte)).count();
-        fields.push(Field {
-            start,
-            end: self.written - blanks.min(self.written - start),
-            is_quoted,
-        });
-        has_more
-    }
-
-    #[inline]
-    fn advance(&mut self) -> bool {
-        let (result, read, written) =
-            self.reader.read_field(&self.input[self.read..], &mut self.output[self.written..]);
-        self.read += read;
-        self.written += written;
-        result == ReadFieldResult::Field { record_end: false }
-    }
-
-    pub fn bytes(&self, field: Field) -> &[u8] {
-        &self.output[field.start..field.end]
-    }
-
-    #[inline]
-    fn is_null(&self, field: Field) -> bool {
-        let length = field.end - field.start;
-        self.dialect.nulls.iter().any(|it| it.len() == length && it.as_bytes() == self.bytes(field))
-    }
-
-    /// Replaces the sequences that start with a backslash.
-    fn unescape(&mut self, field: &mut Field) {
-        let (mut from, mut to) = (field.start, field.start);
-        while from < field.end {
-            let (byte, length) = unescaped(&self.output[from..field.end]);
-            self.output[to] = byte;
-            (from, to) = (from + length, to + 1);
-        }
-        self.output[to..field.end].fill(b' ');
-        field.end = to;
-    }
-}
-
-fn ends_in_backslash(bytes: &[u8]) -> bool {
-    bytes.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1
-}
-
-/// The first byte that `text` stands for, and how many bytes stand for it.
-fn unescaped(text: &[u8]) -> (u8, usize) {
-    let number = |from: usize, most: usize, radix: u32| {
-        let digits = text[from..].iter().take(most).map_while(|&it| char::from(it).to_digit(radix));
-        digits.fold((0_u8, from), |(value, length), digit| {
-            ((u32::from(value) * radix + digit) as u8, length + 1)
-        })
-    };
-    match *text {
-        [b'\\', b'0'..=b'7', ..] => number(1, 3, 8),
-        [b'\\', b'x', digit, ..] if digit.is_ascii_hexdigit() => number(2, 2, 16),
-        [b'\\', other, ..] => {
-            let control = b"btnvfr".iter().position(|&letter| letter == other);
-            (control.map_or(other, |index| 8 + index as u8), 2)
-        }
-        _ => (text[0], 1),
-    }
-}
-
 impl Shape {
     pub(super) fn table(
         &self,
@@ -288,8 +153,7 @@ impl Shape {
                 cells.push(fields.get(position).map(cell).unwrap_or_default());
             }
         }
-        records.output.truncate(records.written);
-        table.text = String::from_utf8(records.output).map_err(|_| {
+        table.text = String::from_utf8(records.into_output()).map_err(|_| {
             let place = at_line(location, chunk.line_at(0));
             Error::new(
                 SqlState::INVALID_ENCODING,
@@ -334,11 +198,5 @@ impl Shape {
             .with_hint(format!(
                 "{advice}. The options delimiter and skip say how the file is laid out."
             ))
-    }
-}
-
-impl Field {
-    fn is_empty(&self) -> bool {
-        self.start == self.end
     }
 }

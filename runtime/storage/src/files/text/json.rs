@@ -159,7 +159,10 @@ impl Shape {
             table.starts.push(start as u32);
             for (&at, cells) in wanted.iter().zip(&mut table.columns) {
                 let value = if values[at].0 == start { values[at].1 } else { "null" };
-                cells.push(cell(value, &mut table.text).map_err(|error| invalid(&error, place()))?);
+                cells.push(
+                    cell(value, &mut table.text)
+                        .map_err(|error| invalid(&error, value, place()))?,
+                );
             }
             Ok(())
         })?;
@@ -174,7 +177,7 @@ impl Shape {
     ) -> Result<()> {
         let text = chunk.text(location)?;
         let mut rest = text.trim_ascii_start();
-        if self.is_array && chunk.number == 0 {
+        if self.is_array && chunk.is_first {
             rest = rest.strip_prefix('[').unwrap_or(rest).trim_ascii_start();
         }
         while !(rest.is_empty() || self.is_array && rest.trim_ascii_end() == "]") {
@@ -182,7 +185,7 @@ impl Shape {
             let place = || at_line(location, chunk.line_at(start));
             let mut objects = serde_json::Deserializer::from_str(rest).into_iter::<Members>();
             let Some(object) = objects.next() else { break };
-            visit(start, &object.map_err(|error| invalid(&error, place()))?.0)?;
+            visit(start, &object.map_err(|error| invalid(&error, rest, place()))?.0)?;
             rest = rest[objects.byte_offset()..].trim_ascii_start();
             rest = rest.strip_prefix(',').unwrap_or(rest).trim_ascii_start();
         }
@@ -208,9 +211,12 @@ fn cell(value: &str, text: &mut String) -> serde_json::Result<Cell> {
     Ok(Cell { start, end: text.len() as u32, kind })
 }
 
-fn invalid(error: &serde_json::Error, place: String) -> Error {
+/// `text` is what the library was given.
+fn invalid(error: &serde_json::Error, text: &str, place: String) -> Error {
     // The library counts lines from the object's start.
     let cause = error.to_string();
     let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-    malformed(format!("invalid JSON in the object at {place}: {cause:.200}"))
+    let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or("");
+    let found = shown(&line[line.floor_char_boundary(error.column().saturating_sub(1))..]);
+    malformed(format!("invalid JSON in the object at {place}: {cause:.200}, at {found}"))
 }

@@ -21,7 +21,7 @@ pub struct Moment {
 }
 
 impl Moment {
-    #[inline]
+    #[inline(always)]
     pub fn read(text: &str, order: DateOrder) -> Option<Self> {
         let mut rest = text.as_bytes();
         let mut moment = iso_date(&mut rest).or_else(|| any_date(&mut rest, order))?;
@@ -82,6 +82,7 @@ fn iso_date(text: &mut &[u8]) -> Option<Moment> {
     Some(moment)
 }
 
+#[inline(never)]
 fn any_date(text: &mut &[u8], order: DateOrder) -> Option<Moment> {
     fn part<'a>(text: &mut &'a [u8]) -> &'a [u8] {
         match take_while(text, u8::is_ascii_digit) {

@@ -22,14 +22,16 @@ pub struct Number {
 
 impl Number {
     /// Codes that merely consist of digits, such as `007`, are not numbers.
-    #[inline]
+    #[inline(always)]
     pub fn read(text: &str, decimal_comma: bool) -> Option<Self> {
-        Self::read_plain(text.as_bytes(), decimal_comma)
-            .or_else(|| Self::read_any(text, decimal_comma))
+        match Self::read_plain(text.as_bytes(), decimal_comma) {
+            None => Self::read_any(text, decimal_comma),
+            plain => plain,
+        }
     }
 
     /// The usual case: a sign, at most 18 digits, and a separator.
-    #[inline]
+    #[inline(always)]
     fn read_plain(text: &[u8], decimal_comma: bool) -> Option<Self> {
         let digits = text.strip_prefix(b"-").unwrap_or(text);
         if digits.len() > 18 {
@@ -55,6 +57,7 @@ impl Number {
         })
     }
 
+    #[inline(never)]
     fn read_any(text: &str, decimal_comma: bool) -> Option<Self> {
         let (separator, grouping) = if decimal_comma { (',', '.') } else { ('.', ',') };
         let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
@@ -123,7 +126,7 @@ impl Number {
     }
 
     /// The float that gives these digits when it is printed.
-    #[inline]
+    #[inline(always)]
     pub fn float(self) -> Option<f64> {
         let magnitude =
             if self.exponent.is_none() && self.whole.saturating_add(self.scale) <= FLOAT_DIGITS {
@@ -135,6 +138,7 @@ impl Number {
         Some(if self.is_negative { -magnitude } else { magnitude })
     }
 
+    #[inline(never)]
     fn long_float(self) -> Option<f64> {
         let exponent = i32::from(self.exponent.unwrap_or(0)) - i32::from(self.scale);
         let written = format!("{}e{exponent}", self.units);

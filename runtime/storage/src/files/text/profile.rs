@@ -28,6 +28,8 @@ pub struct Profile {
     /// How many values are numbers or dates, and the first that is neither.
     typed_values: u64,
     spoiler: Option<String>,
+    /// How many of the others are numbers with a unit, or in a JSON string.
+    near_numbers: u64,
     missing_mark: Option<String>,
     is_partial: bool,
 }
@@ -60,6 +62,7 @@ impl Default for Profile {
             disputed: None,
             typed_values: 0,
             spoiler: None,
+            near_numbers: 0,
             missing_mark: None,
             is_partial: false,
         }
@@ -193,12 +196,14 @@ impl Profile {
             self.spoiler = Some(text.to_owned());
         }
         self.typed_values += u64::from(is_typed);
+        self.near_numbers += u64::from(!is_typed && is_near_number(text));
         self.values += 1;
     }
 
     pub fn merge(&mut self, other: Self) {
         self.values += other.values;
         self.typed_values += other.typed_values;
+        self.near_numbers += other.near_numbers;
         self.is_boolean &= other.is_boolean;
         self.is_time &= other.is_time;
         self.is_partial |= other.is_partial;
@@ -276,6 +281,12 @@ impl Evidence {
                     None => "a mix of spellings".to_owned(),
                 };
                 self.remark(format!("{cause} makes text of"), column);
+            }
+            (Ok(DataType::Text), ..)
+                if profile.typed_values + profile.near_numbers == profile.values =>
+            {
+                let remark = "numbers with a unit or in quotes are text, and compare as text, in";
+                self.remark(remark.to_owned(), column);
             }
             (Ok(DataType::Text) | Err(_), ..) | (_, None, _) => {}
             (_, Some(mark), _) => {
@@ -360,6 +371,13 @@ impl Evidence {
             format!("{remark} {noun} {}", columns.join(", "))
         })
     }
+}
+
+fn is_near_number(text: &str) -> bool {
+    let is_unit = |word: &str| word.chars().count() <= 3 && word.chars().all(char::is_alphabetic);
+    let amount = text.rsplit_once(' ').filter(|(_, word)| is_unit(word)).map_or(text, |it| it.0);
+    let amount = amount.trim_matches(['$', '€', '£', '¥', '%', '-', '(', ')', ' ', '\u{a0}']);
+    [false, true].iter().any(|&comma| Number::read(amount, comma).is_some())
 }
 
 fn ambiguous(column: &str, value: &str, doubt: &str) -> Error {

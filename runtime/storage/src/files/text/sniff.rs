@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::CellKind;
-use super::delimited::{Dialect, Records};
+use super::delimited::Dialect;
 use super::profile::Profile;
+use super::records::Records;
 
 /// Where several fit as well, the first wins: a comma is the most likely to be a part of values.
 const DELIMITERS: [u8; 4] = [b'\t', b';', b'|', b','];
@@ -23,6 +24,10 @@ impl Row {
     /// The number of fields up to the last that is not empty.
     pub fn used(&self) -> usize {
         self.fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1)
+    }
+
+    fn filled(&self) -> usize {
+        self.fields.iter().filter(|field| !field.is_empty()).count()
     }
 
     /// Whether no field is a number, a date or a truth value.
@@ -68,14 +73,14 @@ pub fn delimiter(dialect: &Dialect, text: &[u8], is_whole: bool) -> Option<u8> {
     scores.max_by_key(|(score, _)| *score).map(|(_, delimiter)| delimiter)
 }
 
-/// How many rows stand above the header. They are narrower than it, or set off by a blank row.
+/// How many rows stand above the header. They have few fields, or are set off by a blank row.
 pub fn title_rows(rows: &[Row]) -> usize {
     let (usual, _) = mode(rows.iter().map(Row::used));
     let is_header = |at: usize| {
         let row = &rows[at];
         let is_title = |above: &Row| match row.follows_blank {
             true => above.used() < row.used() || above.fields.len() != row.fields.len(),
-            false => above.used() == 1 || 2 * above.used() <= row.used(),
+            false => above.used() == 1 || 2 * above.filled() <= row.used(),
         };
         row.used() >= usual.max(2)
             && row.has_only_names()

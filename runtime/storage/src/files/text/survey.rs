@@ -38,6 +38,7 @@ pub struct Survey<'a> {
 struct Head {
     bytes: Vec<u8>,
     is_whole: bool,
+    is_compressed: bool,
 }
 
 impl Survey<'_> {
@@ -60,11 +61,19 @@ impl Survey<'_> {
             (Syntax::Delimited(shape), names, start)
         };
         let skipped = (start as u64, line_breaks(&head.bytes[..start]));
-        let file = TextFile { encoding: self.options.encoding.clone(), skipped, syntax };
+        let (encoding, is_compressed) = (self.options.encoding.clone(), head.is_compressed);
+        let file = TextFile { encoding, is_compressed, skipped, syntax };
         let Some(declared) = declared else { return self.sample(location, file, names, notices) };
-        let rows = estimate(location, line_breaks(&head.bytes), head.bytes.len(), head.is_whole)?;
+        let rows =
+            estimate(location, &file, line_breaks(&head.bytes), head.bytes.len(), head.is_whole);
         let fields = declared.iter().map(|it| (it.name.clone(), Found::Type(Ok(it.ty)))).collect();
-        Ok(Description { kind: Kind::Text(Arc::new(file)), fields, rows, is_partial: false })
+        Ok(Description {
+            kind: Kind::Text(Arc::new(file)),
+            fields,
+            rows,
+            is_partial: false,
+            footer: None,
+        })
     }
 
     /// Those of the loaded columns that are in the file, not in its path.
@@ -75,8 +84,9 @@ impl Survey<'_> {
     }
 
     fn head(&self, location: &Location) -> Result<Head> {
+        let (stored, compression) = location.stream()?;
         let (mut input, mut bytes) =
-            (chunks::decoded(location, self.options.encoding.as_deref())?, Vec::new());
+            (chunks::decoded(stored, self.options.encoding.as_deref()), Vec::new());
         let lines = sniff::ROWS.saturating_add(self.options.skip.unwrap_or(0)) as u64;
         let mut has_more = true;
         while has_more && line_breaks(&bytes) <= lines && bytes.len() <= MAX_RECORD_BYTES {
@@ -87,7 +97,7 @@ impl Survey<'_> {
         if !has_more && bytes.last().is_some_and(|last| !b"\r\n".contains(last)) {
             bytes.push(b'\n');
         }
-        Ok(Head { bytes, is_whole: !has_more })
+        Ok(Head { bytes, is_whole: !has_more, is_compressed: compression != Compression::None })
     }
 
     /// Gives the names of the columns, and where the first row starts.
@@ -105,7 +115,8 @@ impl Survey<'_> {
             _ if head.is_whole => head.bytes.len(),
             end => end.ok_or_else(|| chunks::too_long(&at_line(location, 1)))?,
         };
-        let chunk = chunks::Chunk { number: 0, bytes: head.bytes[..end].to_vec(), lines_before: 0 };
+        let chunk =
+            chunks::Chunk { is_first: true, bytes: head.bytes[..end].to_vec(), lines_before: 0 };
         if guesses && chunk.bytes.iter().take(4).any(|&byte| byte == 0)
             || chunk.bytes.starts_with(b"PK\x03\x04")
         {
@@ -242,17 +253,19 @@ impl Survey<'_> {
         profiles.resize_with(names.len(), Profile::default);
         let is_partial = !chunks.has_ended();
         let found = profiles.into_iter().map(|it| Found::Text(Box::new(it.of_part(is_partial))));
-        let (fields, rows) =
-            (names.into_iter().zip(found).collect(), estimate(location, rows, bytes, !is_partial)?);
-        Ok(Description { kind: Kind::Text(Arc::new(file)), fields, rows, is_partial })
+        let (fields, rows) = (
+            names.into_iter().zip(found).collect(),
+            estimate(location, &file, rows, bytes, !is_partial),
+        );
+        Ok(Description { kind: Kind::Text(Arc::new(file)), fields, rows, is_partial, footer: None })
     }
 }
 
 /// The rows of a file whose first `bytes` have `rows`.
-fn estimate(location: &Location, rows: u64, bytes: usize, is_whole: bool) -> Result<u64> {
-    let ratio = if location.compression()? == Compression::None { 1 } else { COMPRESSION_RATIO };
-    let all = (location.size() * ratio) as f64 / bytes.max(1) as f64 * rows as f64;
-    Ok(if is_whole { rows } else { rows.max(all as u64) })
+fn estimate(location: &Location, file: &TextFile, rows: u64, bytes: usize, is_whole: bool) -> u64 {
+    let ratio = if file.is_compressed { COMPRESSION_RATIO } else { 1 };
+    let all = location.size().saturating_mul(ratio) as f64 / bytes.max(1) as f64 * rows as f64;
+    if is_whole { rows } else { rows.max(all as u64) }
 }
 
 /// Where the text goes on after so many lines.

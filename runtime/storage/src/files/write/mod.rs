@@ -12,17 +12,17 @@ use std::io::Write;
 use ::parquet::arrow::arrow_writer::ArrowColumnChunk;
 use arrow_array::RecordBatch;
 use parking_lot::Mutex;
-use shardlift_plan::{DataType, Error, FileOption, Result};
+use shardlift_plan::{DataType, Error, FileOption, Result, shown_path};
 
 use self::parquet::{ParquetEncoder, ParquetWriter};
 use self::partition::Partitioning;
+pub(super) use self::target::unwritable;
 use self::target::{Output, Target};
 use self::text::TextEncoder;
+use super::address::Address;
 use super::options::{Compression, Format, Options, Purpose};
 use super::{FileAccess, invalid_option};
 
-/// A run of rows ends at this size, however few they are.
-const MAX_RUN_BYTES: usize = 64 << 20;
 const TEXT_RUN_ROWS: usize = 8192;
 const ROW_GROUP_ROWS: usize = 120_000;
 /// Each run gives every partition a row group.
@@ -65,15 +65,14 @@ impl Export {
         columns: Vec<Column>,
         access: &FileAccess,
     ) -> Result<Self> {
-        if access.admit(path)?.is_some() {
-            return Err(Error::unsupported("a file at a URL"));
-        }
+        let address = access.admit(path)?;
+        let name = &*shown_path(path);
         let options = Options::parse(options, Purpose::Write)?;
         let partitioning = Partitioning::new(&options.partition_by, &columns)?;
         let columns = partitioning.stored(columns);
         let usual = if partitioning.is_empty() { Format::Text } else { Format::Parquet };
-        let format = options.format.or(Format::of_name(path)).unwrap_or(usual);
-        let compression = options.compression.or(match path.rsplit_once('.') {
+        let format = options.format.or(Format::of_name(name)).unwrap_or(usual);
+        let compression = options.compression.or(match name.rsplit_once('.') {
             Some((_, "gz")) => Some(Compression::Gzip),
             Some((_, "zst")) => Some(Compression::Zstd),
             _ => None,
@@ -87,21 +86,28 @@ impl Export {
             (_, Some(Compression::Snappy)) => {
                 return Err(invalid_option("only Parquet files can be compressed with snappy"));
             }
-            _ => Encoder::Text(TextEncoder::new(columns, &options, format, path, compression)?),
+            _ => Encoder::Text(TextEncoder::new(columns, &options, format, name, compression)?),
         };
         let file_name = (!partitioning.is_empty()).then(|| file_name(format, compression));
-        let target = Target::new(path, file_name)?;
+        let target = match address {
+            Some(address) => Target::remote(path, address, file_name, access)?,
+            None => Target::local(path, file_name)?,
+        };
         Ok(Self { encoder, partitioning, files: Mutex::default(), target })
     }
 
-    /// Whether so many rows, of this size in memory, are enough for one call of `encode`.
-    pub fn is_enough(&self, rows: usize, bytes: usize) -> bool {
-        let wanted = match self.encoder {
+    /// Whether [`create`](Self::create) may wait for the network.
+    pub fn may_wait(path: &str) -> bool {
+        matches!(Address::parse(path), Ok(Some(_)))
+    }
+
+    /// How many rows one call of `encode` should get, if memory allows.
+    pub fn run_rows(&self) -> usize {
+        match self.encoder {
             _ if !self.partitioning.is_empty() => PARTITIONED_RUN_ROWS,
             Encoder::Parquet(_) => ROW_GROUP_ROWS,
             Encoder::Text(_) => TEXT_RUN_ROWS,
-        };
-        rows >= wanted || rows > 0 && bytes >= MAX_RUN_BYTES
+        }
     }
 
     /// Does most of the work, and may run on many threads at once.

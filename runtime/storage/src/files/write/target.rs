@@ -1,18 +1,29 @@
-//! The place of an export, and the hidden folder beside it in which it is built.
+//! The place of an export, and the hidden folder in which it is built: beside a local target, and
+//! among the temporary files for a remote one.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use shardlift_plan::{Error, Result, SqlState};
+use shardlift_plan::{Error, Result, SqlState, shown_path};
 use tempfile::TempDir;
+
+use crate::files::address::Address;
+use crate::files::location::failure;
+use crate::files::{FileAccess, Objects, remote};
 
 pub struct Target {
     name: String,
-    path: PathBuf,
+    place: Place,
     /// Of each partition's file, if the target is a folder.
     file_name: Option<String>,
     staging: TempDir,
+}
+
+enum Place {
+    Local(PathBuf),
+    Object(Address),
+    Partitions(Objects),
 }
 
 /// A file that is open only while it is written to, since there may be thousands.
@@ -22,27 +33,47 @@ pub struct Output {
 }
 
 impl Target {
-    pub fn new(name: &str, file_name: Option<String>) -> Result<Self> {
+    pub fn local(name: &str, file_name: Option<String>) -> Result<Self> {
         // Through a link, it is the file behind it that gets replaced.
         let path = fs::canonicalize(name).or_else(|_| std::path::absolute(name));
-        let path = path.map_err(|error| failed(name, &error))?;
+        let path = path.map_err(|error| unwritable(name, &error))?;
         let is_empty_folder = || path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
         match &file_name {
-            Some(_) if path.exists() && !is_empty_folder() => {
-                let message = format!("\"{name}\" already exists, and is not an empty folder");
-                return Err(Error::new(SqlState::DUPLICATE_FILE, message).with_hint(
-                    "Partitions are written to a new folder. Remove it, or name another.",
-                ));
-            }
+            Some(_) if path.exists() && !is_empty_folder() => return Err(occupied(name)),
             None if path.exists() && !path.is_file() => {
-                return Err(failed(name, &io::Error::other("not a regular file")));
+                return Err(unwritable(name, &io::Error::other("not a regular file")));
             }
             _ => {}
         }
         let folder = path.parent().unwrap_or(Path::new("/"));
         let staging = tempfile::Builder::new().prefix(".shardlift-").tempdir_in(folder);
-        let staging = staging.map_err(|error| failed(name, &error.kind().into()))?;
-        Ok(Self { name: name.to_owned(), path, file_name, staging })
+        let staging = staging.map_err(|error| unwritable(name, &error.kind().into()))?;
+        Ok(Self { name: name.to_owned(), place: Place::Local(path), file_name, staging })
+    }
+
+    /// Waits for the network.
+    pub fn remote(
+        url: &str,
+        address: Address,
+        file_name: Option<String>,
+        access: &FileAccess,
+    ) -> Result<Self> {
+        let name = shown_path(url);
+        let place = if file_name.is_some() {
+            let objects = Objects::at(url, access)?;
+            if objects.list()?.iter().any(|(_, size)| *size > 0) {
+                return Err(occupied(&name));
+            }
+            Place::Partitions(objects)
+        } else if url.ends_with('/')
+            || matches!(&address, Address::S3 { key, .. } if key.is_empty())
+        {
+            return Err(unwritable(&name, &io::Error::other("it names a folder")));
+        } else {
+            Place::Object(address)
+        };
+        let staging = tempfile::tempdir().map_err(|error| unwritable(&name, &error))?;
+        Ok(Self { name, place, file_name, staging })
     }
 
     fn staged(&self) -> PathBuf {
@@ -53,7 +84,9 @@ impl Target {
         let create = || {
             let Some(name) = &self.file_name else {
                 let file = File::create_new(self.staged())?;
-                if let Ok(old) = self.path.metadata() {
+                if let Place::Local(path) = &self.place
+                    && let Ok(old) = path.metadata()
+                {
                     file.set_permissions(old.permissions())?;
                 }
                 return Ok(Output { path: self.staged(), kept_open: Some(file) });
@@ -67,27 +100,47 @@ impl Target {
     }
 
     pub fn publish(self) -> Result<()> {
-        let publish = || {
-            if self.file_name.is_some() {
-                fs::create_dir_all(self.staged())?;
-            }
-            fs::rename(self.staged(), &self.path)
+        let staged = self.staged();
+        if self.file_name.is_some() {
+            fs::create_dir_all(&staged).map_err(|error| self.failed(&error))?;
+        }
+        let published = match &self.place {
+            Place::Local(path) => fs::rename(staged, path),
+            Place::Object(address) => File::open(&staged)
+                .and_then(|mut file| remote::upload(address, &mut file, staged.metadata()?.len())),
+            Place::Partitions(objects) => return upload_all(&staged, objects),
         };
-        publish().map_err(|error| self.failed(&error))
+        published.map_err(|error| self.failed(&error))
     }
 
     pub fn failed(&self, error: &io::Error) -> Error {
-        failed(&self.name, error)
+        unwritable(&self.name, error)
     }
 }
 
-fn failed(name: &str, error: &io::Error) -> Error {
+/// S3 cannot make several objects appear at once, so a failure takes back those that have.
+fn upload_all(staged: &Path, target: &Objects) -> Result<()> {
+    let source = Objects::at(&staged.to_string_lossy(), &FileAccess::default())?;
+    let files = source.list()?;
+    files.iter().enumerate().try_for_each(|(done, (name, size))| {
+        let stored = source.get(name).and_then(|mut file| target.put(name, &mut file, *size));
+        // The first failure is the one to report.
+        stored
+            .inspect_err(|_| _ = files[..done].iter().try_for_each(|(name, _)| target.delete(name)))
+    })
+}
+
+fn occupied(name: &str) -> Error {
+    let message = format!("\"{name}\" already exists, and is not an empty folder");
+    Error::new(SqlState::DUPLICATE_FILE, message)
+        .with_hint("Partitions are written to a new folder. Remove it, or name another.")
+}
+
+pub fn unwritable(name: &str, error: &io::Error) -> Error {
     let (code, cause) = match error.kind() {
-        io::ErrorKind::NotFound => {
-            (SqlState::UNDEFINED_FILE, "its folder does not exist".to_owned())
-        }
-        io::ErrorKind::StorageFull => (SqlState::DISK_FULL, "the disk is full".to_owned()),
-        _ => (SqlState::IO_ERROR, error.to_string().to_lowercase()),
+        io::ErrorKind::NotFound => (SqlState::UNDEFINED_FILE, "its folder does not exist"),
+        io::ErrorKind::StorageFull => (SqlState::DISK_FULL, "the disk is full"),
+        _ => return failure("write", name, error),
     };
     Error::new(code, format!("could not write \"{name}\": {cause}"))
 }

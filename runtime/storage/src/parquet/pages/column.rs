@@ -2,35 +2,32 @@
 //! is not decompressed.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, UInt32Array, new_null_array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_select::concat::concat;
-use arrow_select::take::take;
-use bytes::Bytes;
 use parquet::basic::Encoding;
-use parquet::column::page::{Page, PageReader};
-use shardlift_builtins::simd::Simd;
-use shardlift_plan::{DataType, Error, Result};
+use parquet::column::page::PageReader;
+use shardlift_plan::{Error, Result};
 
 use super::plain::Plain;
 use super::runs::Runs;
+use super::source::Pages;
 use crate::parquet::scan::BATCH_ROWS;
-use crate::parquet::types::convert;
-use crate::parquet::{damaged, decode};
+use crate::parquet::{ParquetFile, ScanField};
+use crate::sieve::{Portion, extremes};
 
 pub struct ColumnReader {
-    pub pages: Box<dyn PageReader>,
-    pub plain: Plain,
-    pub is_optional: bool,
-    pub ty: DataType,
-    pub name: String,
-    pub path: String,
-    pub state: State,
+    file: Arc<ParquetFile>,
+    field: ScanField,
+    pages: Pages,
+    plain: Plain,
+    state: State,
 }
 
 #[derive(Default)]
-pub struct State {
+struct State {
     dictionary: Option<ArrayRef>,
     page: Option<DataPage>,
     /// The rows of the current page that have not been read.
@@ -46,48 +43,27 @@ struct DataPage {
     next: usize,
 }
 
-/// Some rows of one page.
-pub enum Piece {
-    Values(ArrayRef),
-    /// The place of each row's value in a pool. A NULL has place 0.
-    Places {
-        pool: ArrayRef,
-        places: UInt32Array,
-        is_dictionary: bool,
-    },
-}
-
-impl Piece {
-    /// The values of the `wanted` rows, or of all.
-    pub fn values(&self, wanted: Option<&UInt32Array>) -> Result<ArrayRef> {
-        let pick = |array: &dyn Array, rows: &UInt32Array| {
-            take(array, rows, None).map_err(Error::internal)
-        };
-        match (self, wanted) {
-            (Self::Values(values), None) => Ok(values.clone()),
-            (Self::Values(values), Some(wanted)) => pick(values, wanted),
-            (Self::Places { pool, places, .. }, None) => pick(pool, places),
-            (Self::Places { pool, places, .. }, Some(wanted)) => {
-                take(pool, &pick(places, wanted)?, None).map_err(Error::internal)
-            }
-        }
-    }
-}
-
 impl ColumnReader {
+    pub fn new(file: Arc<ParquetFile>, field: ScanField, pages: Pages, plain: Plain) -> Self {
+        Self { file, field, pages, plain, state: State::default() }
+    }
+
     fn damaged(&self) -> Error {
-        damaged(&self.path, format_args!("A page of column \"{}\" is malformed", self.name))
+        let name = &self.file.columns[self.field.position].name;
+        self.file.damaged(format_args!("A page of column \"{name}\" is malformed"))
     }
 
     /// Moves to `row`, which is no earlier than any before. Says where its page ends.
     pub fn seek(&mut self, row: usize) -> Result<usize> {
         while self.state.rows.end <= row {
             let start = self.state.rows.end;
-            let next = decode(&self.path, || self.pages.peek_next_page())?
+            let next = self
+                .file
+                .decode(|| self.pages.reader.peek_next_page())?
                 .ok_or_else(|| self.damaged())?;
             match next.num_levels.filter(|&rows| !next.is_dict && start + rows <= row) {
                 Some(rows) => {
-                    decode(&self.path, || self.pages.skip_next_page())?;
+                    self.file.decode(|| self.pages.reader.skip_next_page())?;
                     self.state.rows = start + rows..start + rows;
                 }
                 None => self.load_page(start)?,
@@ -100,13 +76,15 @@ impl ColumnReader {
     }
 
     fn load_page(&mut self, start: usize) -> Result<()> {
-        let page =
-            decode(&self.path, || self.pages.get_next_page())?.ok_or_else(|| self.damaged())?;
+        let page = self
+            .file
+            .decode(|| self.pages.reader.get_next_page())?
+            .ok_or_else(|| self.damaged())?;
         let (count, encoding) = (page.num_values() as usize, page.encoding());
-        let (levels, values) = self.split(&page).ok_or_else(|| self.damaged())?;
+        let (levels, values) = self.pages.unpack(&page).ok_or_else(|| self.damaged())?;
         let pool = |bytes| {
             let array = self.plain.array(bytes, count).ok_or_else(|| self.damaged())?;
-            convert(&array, self.ty, &self.name, &self.path)
+            self.field.finish(&array, &self.file)
         };
         let (pool, indexes) = match encoding {
             _ if page.is_dictionary_page() => {
@@ -132,27 +110,8 @@ impl ColumnReader {
         Ok(())
     }
 
-    /// A page's definition levels, if it has any, and its values.
-    fn split(&self, page: &Page) -> Option<(Option<Bytes>, Bytes)> {
-        let bytes = page.buffer();
-        let levels = match *page {
-            Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } => {
-                rep_levels_byte_len as usize
-                    ..rep_levels_byte_len as usize + def_levels_byte_len as usize
-            }
-            Page::DataPage { def_level_encoding, .. } if self.is_optional => {
-                let len = bytes.first_chunk().filter(|_| def_level_encoding == Encoding::RLE)?;
-                4..4 + u32::from_le_bytes(*len) as usize
-            }
-            _ => return Some((None, bytes.clone())),
-        };
-        (levels.end <= bytes.len()).then(|| {
-            (self.is_optional.then(|| bytes.slice(levels.clone())), bytes.slice(levels.end..))
-        })
-    }
-
     /// The next `rows` rows, which lie in the current page.
-    pub fn read(&mut self, rows: usize) -> Result<Piece> {
+    pub fn read(&mut self, rows: usize) -> Result<Portion> {
         self.state.rows.start += rows;
         self.state.page.as_mut().and_then(|page| page.read(rows)).ok_or_else(|| self.damaged())
     }
@@ -179,7 +138,7 @@ impl ColumnReader {
 
 impl DataPage {
     /// `None` if the page is damaged.
-    fn read(&mut self, rows: usize) -> Option<Piece> {
+    fn read(&mut self, rows: usize) -> Option<Portion> {
         let mut nulls = None;
         if let Some(levels) = &mut self.levels
             && !levels.skip_run_of(1, rows)
@@ -193,22 +152,18 @@ impl DataPage {
         let first = self.next;
         let mut places = match &mut self.indexes {
             _ if count == 0 => {
-                return Some(Piece::Values(new_null_array(self.pool.data_type(), rows)));
+                return Some(Portion::Values(new_null_array(self.pool.data_type(), rows)));
             }
             Some(indexes) => {
                 let mut places = vec![0; count];
                 indexes.read(&mut places)?;
                 let last = u32::try_from(self.pool.len().checked_sub(1)?).ok()?;
-                let greatest = Simd::detect().run(
-                    #[inline(always)]
-                    || places.iter().copied().fold(0, u32::max),
-                );
-                (greatest <= last).then_some(places)?
+                (extremes(&places).1 <= last).then_some(places)?
             }
             None => {
                 self.next = Some(first + count).filter(|&next| next <= self.pool.len())?;
                 if count == rows {
-                    return Some(Piece::Values(self.pool.slice(first, rows)));
+                    return Some(Portion::Values(self.pool.slice(first, rows)));
                 }
                 (first as u32..self.next as u32).collect()
             }
@@ -218,7 +173,7 @@ impl DataPage {
             nulls.valid_indices().zip(present).for_each(|(row, place)| places[row] = place);
         }
         let places = UInt32Array::new(places.into(), nulls.filter(|_| count < rows));
-        Some(Piece::Places {
+        Some(Portion::Places {
             pool: self.pool.clone(),
             places,
             is_dictionary: self.indexes.is_some(),

@@ -1,6 +1,7 @@
 //! Parquet's hybrid of repeated and bit-packed runs, which holds levels and dictionary indexes.
 
 use bytes::Bytes;
+use shardlift_builtins::simd::Simd;
 
 pub struct Runs {
     bytes: Bytes,
@@ -103,11 +104,13 @@ impl Runs {
         if self.width > 0 && rest.len() <= (groups.len() - 1) * self.width {
             return None;
         }
+        let done = unpack_wide(rest, self.width, groups, Simd::detect());
+        let (rest, last) = (&rest[done * self.width..], &mut groups[done..]);
         macro_rules! by_width {
             ($($width:literal)*) => {
                 match self.width {
-                    $($width => unpack::<$width>(rest, groups),)*
-                    _ => groups.fill([0; 8]),
+                    $($width => unpack::<$width>(rest, last),)*
+                    _ => last.fill([0; 8]),
                 }
             };
         }
@@ -116,6 +119,43 @@ impl Runs {
         self.left -= 8 * groups.len();
         Some(())
     }
+}
+
+/// Unpacks the first groups with vector instructions, if it can, and says how many.
+fn unpack_wide(bytes: &[u8], width: usize, groups: &mut [[u32; 8]], simd: Simd) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    // A value must lie within four bytes, at whichever bit it starts.
+    if simd.has_avx2() && (1..=25).contains(&width) {
+        use std::arch::x86_64::*;
+        // Each half of a register has four values, and is loaded from the byte of its first.
+        let second = width / 2;
+        let count = groups.len().min(bytes.len().saturating_sub(second + 16) / width);
+        // SAFETY: `simd` proves AVX2, and `count` keeps both loads within `bytes`.
+        simd.run(
+            #[inline(always)]
+            || unsafe {
+                let starts = _mm256_mullo_epi32(
+                    _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+                    _mm256_set1_epi32(width as i32),
+                );
+                let skipped = _mm256_set_m128i(_mm_set1_epi32(second as i32), _mm_setzero_si128());
+                let first_bytes = _mm256_sub_epi32(_mm256_srli_epi32::<3>(starts), skipped);
+                let spread = _mm256_mullo_epi32(first_bytes, _mm256_set1_epi32(0x0101_0101));
+                let picks = _mm256_add_epi32(spread, _mm256_set1_epi32(0x0302_0100));
+                let shifts = _mm256_and_si256(starts, _mm256_set1_epi32(7));
+                let mask = _mm256_set1_epi32((1 << width) - 1);
+                for (number, group) in groups[..count].iter_mut().enumerate() {
+                    let start = bytes.as_ptr().add(number * width);
+                    let halves = _mm256_loadu2_m128i(start.add(second).cast(), start.cast());
+                    let values = _mm256_srlv_epi32(_mm256_shuffle_epi8(halves, picks), shifts);
+                    *group = bytemuck::cast(_mm256_and_si256(values, mask));
+                }
+            },
+        );
+        return count;
+    }
+    let _ = (bytes, width, groups, simd);
+    0
 }
 
 fn unpack<const WIDTH: usize>(bytes: &[u8], groups: &mut [[u32; 8]]) {

@@ -9,6 +9,7 @@ use arrow_array::{
     StringArray,
 };
 use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -16,8 +17,9 @@ use shardlift_builtins::arrow::value_at;
 use shardlift_builtins::scan::{Predicate, Test, TextTest};
 use shardlift_plan::{Bounds, Comparison, DataType, Expr, Value};
 
-use super::PagedGroup;
-use crate::parquet::ParquetScan;
+use super::{PagedGroup, snappy};
+use crate::feed::Pieces;
+use crate::parquet::tests::scan;
 
 const TYPES: [DataType; 7] = [
     DataType::Integer,
@@ -76,6 +78,7 @@ fn pages_give_the_rows_that_were_written() {
             .set_encoding(parquet::basic::Encoding::PLAIN)
             .set_dictionary_enabled(random.random_bool(0.8))
             .set_dictionary_page_size_limit(random.random_range(100..40_000))
+            .set_compression([Compression::UNCOMPRESSED, Compression::SNAPPY][seed as usize / 12])
             .set_write_batch_size(50)
             .set_data_page_size_limit(random.random_range(200..30_000));
         let written = batch(&keys);
@@ -100,14 +103,15 @@ fn pages_give_the_rows_that_were_written() {
         for (predicate, passes) in cases {
             let predicates =
                 Vec::from_iter(predicate.map(|(column, test)| Predicate { column, test }));
-            let scan =
-                ParquetScan::new(path.to_str().unwrap(), (0..).zip(TYPES).collect(), &predicates)
-                    .unwrap();
+            let scan = scan(path.to_str().unwrap(), &Vec::from_iter((0..).zip(TYPES)), &predicates)
+                .unwrap();
+            let (contents, batch_rows) = (scan.contents(0).unwrap(), random.random_range(1..9000));
             let mut group =
-                PagedGroup::open(&scan, 0, random.random_range(1..9000)).unwrap().unwrap();
+                PagedGroup::open(&scan, &contents, 0, Vec::new(), batch_rows).unwrap().unwrap();
             let mut found = Vec::new();
-            while let Some((rows, arrays)) = group.read().unwrap() {
-                let numbers = arrays[0].as_primitive::<Int32Type>().values();
+            while let Some((_, arrays)) = group.read().unwrap() {
+                let Some(numbers) = arrays.first() else { continue };
+                let numbers = numbers.as_primitive::<Int32Type>().values();
                 for (row, &number) in numbers.iter().enumerate().step_by(7) {
                     let expected = batch(&keys[number as usize..][..1]);
                     for (column, &ty) in TYPES.iter().enumerate().skip(1) {
@@ -121,13 +125,7 @@ fn pages_give_the_rows_that_were_written() {
                         );
                     }
                 }
-                // A batch in which nearly all rows pass is left whole.
-                let passing = numbers
-                    .iter()
-                    .map(|&number| number as usize)
-                    .filter(|&number| passes(keys[number]));
-                assert!(16 * passing.clone().count() >= 15 * rows, "seed {seed}");
-                found.extend(passing);
+                found.extend(numbers.iter().map(|&number| number as usize));
             }
             assert_eq!(
                 found,
@@ -135,5 +133,91 @@ fn pages_give_the_rows_that_were_written() {
                 "seed {seed}"
             );
         }
+    }
+}
+
+#[test]
+fn indexes_spare_the_pages_that_have_no_wanted_row() {
+    let keys: Vec<_> = (0..1000).map(|row| Some(2 * row)).collect();
+    let (written, file) = (batch(&keys), tempfile::NamedTempFile::new().unwrap());
+    let properties = WriterProperties::builder()
+        .set_bloom_filter_enabled(true)
+        .set_bloom_filter_fpp(0.0001)
+        .set_write_batch_size(100)
+        .set_data_page_row_count_limit(100);
+    let mut writer =
+        ArrowWriter::try_new(&file, written.schema(), Some(properties.build())).unwrap();
+    writer.write(&written).unwrap();
+    writer.close().unwrap();
+
+    // A page that is read gives a batch, even if no row of it passes.
+    let batches = |column, test| {
+        let columns = Vec::from_iter((0..).zip(TYPES));
+        let scan = scan(file.path().to_str().unwrap(), &columns, &[Predicate { column, test }]);
+        Vec::from_iter(Arc::new(scan.unwrap()).read(0).unwrap().map(|batch| batch.unwrap().0))
+    };
+    let within = |min, max| Test::Within { bounds: Bounds::new(min, max), negated: false };
+    let is = |text: &str| {
+        let text = Expr::literal(Value::Text(text.into()), DataType::Text);
+        let (_, test) =
+            TextTest::of(&Expr::compare(Comparison::Equal, text.clone(), text)).unwrap();
+        Test::Text { test, by_code: None }
+    };
+    let among =
+        |first: i64| Test::one_of((0..20).map(|key| first + 2 * key).collect(), false).unwrap();
+    assert_eq!(batches(1, within(590, 603)), [5, 2]);
+    assert_eq!(batches(1, within(600, 600)), [1]);
+    assert_eq!(batches(1, within(601, 601)), [0; 0]);
+    assert_eq!(batches(5, within(-600, -600)), [1]);
+    assert_eq!(batches(1, among(1200)), [20]);
+    assert_eq!(batches(1, among(1201)), [0; 0]);
+    assert_eq!(batches(2, is("é600")).iter().sum::<usize>(), 1);
+    assert_eq!(batches(2, is("é601")), [0; 0]);
+}
+
+#[test]
+fn snappy_gives_what_its_elements_say_and_survives_damage() {
+    for seed in 0..200 {
+        let random = &mut SmallRng::seed_from_u64(seed);
+        let (mut packed, mut plain, longest) =
+            (Vec::new(), Vec::new(), [4, 11, 64, 256][seed as usize % 4]);
+        for _ in 0..random.random_range(0..1000) {
+            let length: usize = random.random_range(1..=longest);
+            if plain.is_empty() || random.random() {
+                let tag = if length > 60 {
+                    vec![60 << 2, (length - 1) as u8]
+                } else {
+                    vec![(length as u8 - 1) << 2]
+                };
+                let bytes = Vec::from_iter((0..length).map(|_| random.random::<u8>()));
+                packed.extend(tag.iter().chain(&bytes));
+                plain.extend(bytes);
+                continue;
+            }
+            let farthest = plain.len().min([40, 3000][random.random_range(0..2_usize)]);
+            let (offset, length) = (random.random_range(1..=farthest), length.min(64));
+            let (bytes, last) = (offset.to_le_bytes(), length as u8 - 1);
+            match random.random_range(0..5) {
+                0..2 if (4..12).contains(&length) && offset < 2048 => {
+                    packed.extend([bytes[1] << 5 | (last - 3) << 2 | 1, bytes[0]]);
+                }
+                4 => packed.extend([last << 2 | 3].iter().chain(&bytes[..4])),
+                _ => packed.extend([last << 2 | 2, bytes[0], bytes[1]]),
+            }
+            (0..length).for_each(|_| plain.push(plain[plain.len() - offset]));
+        }
+        let header = [plain.len() | 0x80, plain.len() >> 7 | 0x80, plain.len() >> 14];
+        let mut packed = [&header.map(|byte| byte as u8)[..], &packed].concat();
+        assert_eq!(
+            snappy::decompress(&packed.clone().into()).as_deref(),
+            Some(&plain[..]),
+            "seed {seed}"
+        );
+        assert_eq!(snappy::decompress(&packed[..packed.len() - 1].to_vec().into()), None);
+
+        let at = random.random_range(0..packed.len());
+        packed[at] = random.random();
+        let damaged = snappy::decompress(&packed.into());
+        assert!(at < 3 || damaged.is_none_or(|bytes| bytes.len() == plain.len()), "seed {seed}");
     }
 }

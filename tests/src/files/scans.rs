@@ -1,0 +1,63 @@
+//! Scans of large files: what their readers filter, what statistics promise, and how nodes share them.
+
+use std::fs;
+
+use super::{Folder, assert_has};
+
+/// Two row groups as Parquet, and several stretches as CSV.
+const ROWS: &str = "SELECT n, n % 7 - 3 AS small, 'kind ' || n % 5 + n / 100000 * 5 AS kind,
+        CASE WHEN n % 3 > 0 THEN n % 1000 END AS gaps, CASE WHEN n % 4 > 0 THEN 'a' || chr(10) END AS note
+    FROM generate_series(1, 130000) AS s (n)";
+
+#[test]
+fn files_give_the_answers_of_a_table() {
+    let queries = [
+        "SELECT kind, count(*), sum(small * gaps), min(note) FROM ? GROUP BY 1 ORDER BY 1",
+        "SELECT count(*), sum(n) FROM ? WHERE kind IN ('kind 7', 'none') AND gaps < small + 500",
+        "SELECT note, count(*) FROM ? WHERE kind LIKE '%3' AND gaps IS NULL GROUP BY 1 ORDER BY 1",
+        "SELECT n, kind, gaps FROM ? WHERE n BETWEEN 119999 AND 120002 ORDER BY 1",
+        "SELECT count(*), max(kind) FROM ? WHERE n > 10 AND small < gaps",
+        "SELECT count(*) FROM (SELECT n FROM ? WHERE n > 125000 LIMIT 5) AS few",
+        "SELECT a.kind, b.kind FROM ? AS a JOIN ? AS b ON a.n = b.n + 100000 WHERE b.n < 3 ORDER BY 1",
+        "SELECT count(*) FROM ? UNION ALL SELECT count(*) FROM ?",
+    ];
+    let mut folder = Folder::new(3);
+    folder.run(&format!("CREATE TABLE t AS {ROWS}"));
+    let expected = queries.map(|sql| folder.run(&sql.replace('?', "t")));
+    assert_eq!(expected[7], "130000; 130000");
+    for (file, options) in
+        [("'~/t.parquet'", ""), ("'~/t.csv'", ""), ("'~/parts'", "(PARTITION_BY (kind))")]
+    {
+        folder.run(&format!("COPY (SELECT * FROM t ORDER BY n) TO {file} {options}"));
+        for (sql, expected) in queries.iter().zip(&expected) {
+            assert_eq!(&folder.run(&sql.replace('?', file)), expected, "{sql} on {file}");
+        }
+    }
+}
+
+#[test]
+fn wrong_statistics_give_no_wrong_answer() {
+    let mut folder = Folder::new(1);
+    let greatest = 1_i64 << 40;
+    folder.run(&format!(
+        "COPY (SELECT CASE n WHEN 100000 THEN {greatest} ELSE n % 2 END AS n
+            FROM generate_series(1, 100000) AS s (n) ORDER BY 1) TO '~/t.parquet'"
+    ));
+    let mut bytes = fs::read(folder.expand("~/t.parquet")).unwrap();
+    let footer = bytes.len()
+        - 8
+        - u32::from_le_bytes(bytes[bytes.len() - 8..][..4].try_into().unwrap()) as usize;
+    while let Some(at) = bytes[footer..].windows(8).position(|it| it == greatest.to_le_bytes()) {
+        bytes[footer + at..][..8].copy_from_slice(&1_i64.to_le_bytes());
+    }
+    folder.write("t.parquet", bytes);
+
+    let groups = folder.run("SELECT n, count(*) FROM '~/t.parquet' GROUP BY 1 ORDER BY 1");
+    assert_eq!(groups, format!("0|49999; 1|50000; {greatest}|1"));
+    // Rows have been sent by the time that the value is met.
+    folder.run("SET exchange_buffer = '1kB'");
+    let error = folder.fail("SELECT n FROM '~/t.parquet'");
+    assert_has(&error, &["XX001", "statistics of column \"n\"", "statistics => false"]);
+    let sql = "SELECT n FROM read_parquet('~/t.parquet', statistics => false) WHERE n > 1";
+    assert_eq!(folder.run(sql), greatest.to_string());
+}
