@@ -76,7 +76,8 @@ class DuckDb(Peer):
         self.connection.execute(f"CREATE TABLE {table} AS SELECT * FROM read_parquet({file})")
 
     def run(self, sql: str) -> object:
-        return self.connection.sql(sql).to_arrow_table()
+        result = self.connection.sql(sql)
+        return None if result is None else result.to_arrow_table()
 
     def fetch(self, sql: str) -> Reply:
         result = self.connection.sql(sql)

@@ -14,6 +14,7 @@ pub mod concurrent;
 pub mod engines;
 pub mod measure;
 pub mod report;
+pub mod scan_memory;
 pub mod suites;
 pub mod workload;
 

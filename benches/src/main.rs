@@ -12,8 +12,8 @@ use shardlift_bench::concurrent::Concurrent;
 use shardlift_bench::engines::{PeerKind, Setup, build_shardlift};
 use shardlift_bench::measure::measure;
 use shardlift_bench::report::{self, Machine, Report};
-use shardlift_bench::say;
-use shardlift_bench::suites::Suite;
+use shardlift_bench::suites::{Suite, tpch};
+use shardlift_bench::{say, scan_memory};
 
 /// As in the executable, for the benchmark that runs shardlift in this process.
 #[global_allocator]
@@ -83,6 +83,8 @@ enum Benchmark {
     Commits(Commits),
     /// Many clients on TPC-H at once, with point queries and cancels among them
     Concurrent(Concurrent),
+    /// The memory that a scan takes, of a file and of one ten times its size
+    ScanMemory(tpch::Args),
 }
 
 fn main() -> ExitCode {
@@ -129,6 +131,10 @@ fn run(args: Args) -> Result<Option<Report>> {
     };
     let mut workload = match args.benchmark {
         Benchmark::Suite(suite) => suite.prepare(&cache)?,
+        Benchmark::ScanMemory(args) => {
+            say_lines(&scan_memory::measure(&args, &setup, &cache)?.to_string())?;
+            return Ok(None);
+        }
         Benchmark::Commits(commits) => {
             say(commits.measure(&setup)?)?;
             return Ok(None);

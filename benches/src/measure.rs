@@ -58,12 +58,16 @@ fn measure_query(query: &Query, engines: &mut [Box<dyn Engine>], repeat: usize) 
 /// Names what shardlift's answer was found to agree with.
 fn check(query: &Query, engines: &mut [Box<dyn Engine>]) -> Result<Vec<String>> {
     let (shardlift, peers) = engines.split_first_mut().context("no engine")?;
-    let answer = shardlift.fetch(&query.sql)?;
+    let fetch = |engine: &mut Box<dyn Engine>| match &query.check {
+        Some(check) => engine.time(&query.sql).and_then(|_| engine.fetch(check)),
+        None => engine.fetch(&query.sql),
+    };
+    let answer = fetch(shardlift)?;
     let mut verdicts = Vec::new();
     verdicts.extend(query.published.map(|table| ("published".into(), table.difference(&answer))));
     for peer in peers.iter_mut().filter(|peer| peer.is_reference()) {
         // A reference that cannot run the query says so when it is timed.
-        if let Ok(expected) = peer.fetch(&query.sql) {
+        if let Ok(expected) = fetch(peer) {
             verdicts.push((peer.facts().name.clone(), answer.difference(&expected, &query.sql)));
         }
     }

@@ -33,6 +33,8 @@ pub struct Query {
     /// One statement, with no `;` at its end.
     pub sql: String,
     pub published: Option<Published>,
+    /// If the statement writes a file: a query of that file, whose answer is checked in its place.
+    pub check: Option<String>,
 }
 
 impl Workload {

@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 
 pub use self::peer::PeerKind;
 pub use self::resident::{Footprint, Resident};
+pub(crate) use self::shardlift::quoted;
 pub use self::shardlift::{Shardlift, build_shardlift};
 use crate::answer::Answer;
 use crate::cache::Cache;

@@ -174,6 +174,6 @@ fn create_table(table: &Table) -> String {
     format!("CREATE TABLE {name} AS SELECT * FROM {file} DISTRIBUTED {distribution}")
 }
 
-pub(super) fn quoted(text: &str, quote: &str) -> String {
+pub fn quoted(text: &str, quote: &str) -> String {
     format!("{quote}{}{quote}", text.replace(quote, &quote.repeat(2)))
 }

@@ -43,7 +43,7 @@ pub fn workload(args: &Args) -> Result<Workload> {
     }
     let queries = files(&args.queries, "sql")?.into_iter().map(|(name, file)| {
         let sql = read_query(&file).with_context(|| format!("could not use {file:?}"))?;
-        Ok(Query { name, sql, published: None })
+        Ok(Query { name, sql, published: None, check: None })
     });
     let name = format!("folder-{}", stem(&args.queries.canonicalize()?));
     Ok(Workload { name, tables, queries: queries.collect::<Result<_>>()? })

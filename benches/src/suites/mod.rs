@@ -1,5 +1,6 @@
 //! The suites. To add one, give it a module that makes a [`Workload`], and a variant of [`Suite`].
 
+pub mod files;
 pub mod folder;
 pub mod skewed;
 pub mod tpch;
@@ -17,6 +18,8 @@ pub enum Suite {
     TpchScrambled(tpch::Args),
     /// Joins and groups with half of all rows on one key, or on NULL
     Skewed(tpch::Args),
+    /// Reading CSV, and writing CSV and Parquet
+    Files(tpch::Args),
     /// Your own queries and Parquet files
     Folder(folder::Args),
 }
@@ -28,6 +31,7 @@ impl Suite {
             Self::Tpch(args) => tpch::standard(args.scale, cache),
             Self::TpchScrambled(args) => tpch::scrambled(args.scale, cache),
             Self::Skewed(args) => skewed::workload(args.scale, cache),
+            Self::Files(args) => files::workload(args.scale, cache),
             Self::Folder(args) => folder::workload(args),
         }
     }

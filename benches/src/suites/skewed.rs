@@ -68,6 +68,7 @@ pub fn workload(scale: f64, cache: &Cache) -> Result<Workload> {
         name: name.to_owned(),
         sql: sql.to_owned(),
         published: None,
+        check: None,
     });
     Ok(Workload { name, tables: tables.into(), queries: queries.into() })
 }

@@ -52,6 +52,7 @@ pub fn queries(parameters: Parameters, scale: f64) -> Vec<Query> {
         name: format!("q{number:02}"),
         sql: sql(number, values[parameters as usize], scale),
         published: has_answers.then(|| published(number)),
+        check: None,
     });
     queries.collect()
 }
