@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use shardlift_plan::{Column, FragmentId, Result};
 
 use crate::exchange::Receiver;
-use crate::execute::{BatchReader, BatchSource};
+use crate::execute::BatchReader;
 use crate::message::{Figures, Report, Request};
 use crate::pool::Task;
 use crate::query::Query;
