@@ -14,6 +14,7 @@ mod feed;
 mod files;
 mod parquet;
 mod piece;
+mod recycled;
 mod row_set;
 mod sieve;
 mod statistics;

@@ -14,6 +14,7 @@ use shardlift_plan::{Error, Result};
 
 use super::location::Location;
 use super::remote::Object;
+use crate::recycled::Recycled;
 
 /// A local span up to this size is read at once, and a longer one a [`LOCAL_STEP`] at a time.
 const WHOLE_SPAN: u64 = 1 << 20;
@@ -131,8 +132,8 @@ impl Contents {
     fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
         let bytes = match &self.0.medium {
             Medium::File(file) => {
-                let mut bytes = vec![0; (range.end - range.start) as usize];
-                file.read_exact_at(&mut bytes, range.start).map(|()| bytes.into())
+                let mut bytes = Recycled::new((range.end - range.start) as usize);
+                file.read_exact_at(bytes.bytes(), range.start).map(|()| bytes.freeze())
             }
             Medium::Object(object) => object.ranges(&[range]).map(|mut all| all.remove(0)),
         };

@@ -8,6 +8,8 @@
 use bytes::Bytes;
 use shardlift_builtins::simd::Simd;
 
+use crate::recycled::Recycled;
+
 /// The input whose steps are measured at once.
 const WINDOW: usize = 512;
 /// How far beyond its position a step may read or write.
@@ -43,12 +45,12 @@ pub fn decompress(input: &Bytes) -> Option<Bytes> {
     if length / GREATEST_RATIO > input.len() {
         return None;
     }
-    let mut output = vec![0; length + SLACK];
+    let mut output = Recycled::new(length + SLACK);
     let written = Simd::detect().run(
         #[inline(always)]
-        || fill(&input[header..], &mut output),
+        || fill(&input[header..], output.bytes()),
     );
-    (written? == length).then(|| Bytes::from(output).slice(..length))
+    (written? == length).then(|| output.freeze().slice(..length))
 }
 
 /// Gives the bytes written, which leave the last [`SLACK`] of `output` alone if the input is sound.
