@@ -158,10 +158,19 @@ fn consecutive<O: OffsetSizeTrait>(
 ) {
     let (first, offsets) = (texts.value_data().as_ptr(), texts.value_offsets());
     let spans = offsets[rows.clone()].iter().zip(&offsets[rows.start + 1..=rows.end]);
-    views.extend(spans.map(|(&start, &end)| TextView {
-        bytes: first.wrapping_add(start.as_usize()),
-        len: (end - start).as_usize(),
-    }));
+    views.reserve(rows.len());
+    let places = views.spare_capacity_mut();
+    Simd::detect().run(
+        #[inline(always)]
+        || {
+            for (place, (&start, &end)) in places.iter_mut().zip(spans) {
+                let (bytes, len) = (first.wrapping_add(start.as_usize()), (end - start).as_usize());
+                place.write(TextView { bytes, len });
+            }
+        },
+    );
+    // SAFETY: `views` was empty, and a view has been written for each row.
+    unsafe { views.set_len(rows.len()) };
 }
 
 /// Short texts lie in their view and long ones in a buffer, in no order that could be foreseen.

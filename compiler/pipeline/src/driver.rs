@@ -137,7 +137,10 @@ impl<'a> Driver<'a> {
         }
         while !matches!(self.run()?, Progress::Drained) {}
         Ok(match &mut self.sink {
-            SinkState::Output(output) => output.take_arrays(),
+            SinkState::Output(output) => {
+                self.flushed += output.bytes();
+                output.take_arrays()
+            }
             _ => (Vec::new(), 0),
         })
     }

@@ -156,6 +156,9 @@ impl Column {
         }
         self.values.reserve(bytes);
         if self.text_ends.is_empty() {
+            // The other rows that are expected are probably like these, if these are short.
+            let per_row = (bytes / views.len().max(1) + 1).min(64);
+            self.values.reserve(per_row * self.text_ends.capacity());
             self.text_ends.push(0);
         }
         let first = self.values.as_mut_ptr();

@@ -193,6 +193,11 @@ impl Emitter<'_> {
         Flag(self.builder.ins().icmp(int, a.0, b.0))
     }
 
+    /// Whether a float is not NaN.
+    pub fn is_number(&mut self, float: Word) -> Flag {
+        Flag(self.builder.ins().fcmp(FloatCC::Ordered, float.0, float.0))
+    }
+
     /// `a < b`, without sign.
     pub fn below(&mut self, a: Word, b: Word) -> Flag {
         Flag(self.builder.ins().icmp(IntCC::UnsignedLessThan, a.0, b.0))

@@ -46,7 +46,12 @@ pub struct Emitter<'a> {
     preamble_end: Inst,
     hoisted: Vec<(Slot, Word)>,
     next_row: Block,
+    /// The first row of the batch, the current one, and the end.
+    rows: [Word; 3],
     output: Total,
+    may_skip: bool,
+    /// Whether every row is put out, so that they need no count of their own.
+    is_in_step: bool,
     masks: Vec<Flag>,
     /// The block for each way to fail: an error, or `None` for the one in the context.
     failures: Vec<(Option<Error>, Block)>,
@@ -93,7 +98,10 @@ pub fn kernel<R>(
         preamble_end,
         hoisted: Vec::new(),
         next_row,
+        rows: [start, row, end].map(Word),
         output,
+        may_skip: false,
+        is_in_step: false,
         masks: Vec::new(),
         failures: Vec::new(),
         call_slots: None,
@@ -120,7 +128,8 @@ impl Emitter<'_> {
 
     fn finish(&mut self) -> Vec<Error> {
         std::mem::take(&mut self.after_loop).into_iter().for_each(|action| action(self));
-        let count = self.output_row();
+        let [start, _, end] = self.rows;
+        let count = if self.is_in_step { self.sub(end, start) } else { self.output_row() };
         self.builder.ins().return_(&[count.0]);
         let mut errors = Vec::new();
         for (error, block) in std::mem::take(&mut self.failures) {
@@ -139,6 +148,7 @@ impl Emitter<'_> {
 
     /// Goes on to the next row unless `wanted`.
     pub fn skip_unless(&mut self, wanted: Flag) {
+        self.may_skip = true;
         let rest = self.builder.create_block();
         self.builder.ins().brif(wanted.0, rest, &[], self.next_row, &[]);
         self.enter(rest);
@@ -202,6 +212,18 @@ impl Emitter<'_> {
         self.leave_if(condition, Some(error));
     }
 
+    /// As `fail_if`, for a condition that is rare under any mask. The loop need not compute that.
+    pub fn fail_if_rarely(&mut self, condition: Flag, error: Error) {
+        if self.masks.is_empty() {
+            return self.fail_if(condition, error);
+        }
+        let usual = self.not(condition);
+        self.rarely_unless(usual, |e| {
+            let always = e.flag(true);
+            e.fail_if(always, error);
+        });
+    }
+
     /// Ends the kernel with the error that a call has left in the context, if it `failed`.
     pub fn fail_as_called(&mut self, failed: Flag) {
         self.leave_if(failed, None);
@@ -235,8 +257,29 @@ impl Emitter<'_> {
         self.total(self.output)
     }
 
+    /// Says that the kernel does nothing more with its row than to write it and put it out.
+    pub fn will_put_out(&mut self) {
+        // Only an optimized kernel gains by it.
+        self.is_in_step = !self.may_skip && self.expected_rows >= 100_000.0;
+    }
+
+    /// The place of the row being put out, in an array of items of `stride` bytes.
+    pub fn output_place(&mut self, first: Word, stride: usize) -> Word {
+        if !self.is_in_step {
+            let index = self.output_row();
+            return self.item(first, index, stride);
+        }
+        let [start, row, _] = self.rows;
+        let before = self.mul_int(start, stride as i64);
+        let of_row_zero = self.sub(first, before);
+        self.item(of_row_zero, row, stride)
+    }
+
     /// Counts the row just written as put out, if `wanted` is true or absent.
     pub fn put_out(&mut self, wanted: Option<Flag>) {
+        if self.is_in_step {
+            return;
+        }
         let step = match wanted {
             Some(wanted) => self.flag_to_int(wanted),
             None => self.int(1),

@@ -38,7 +38,7 @@ pub fn constrain(e: &mut Emitter, word: Word, bounds: Bounds, ty: DataType) -> V
             Some(allowed) => e.outside(word, allowed),
             None => e.flag(true),
         };
-        e.fail_if(outside, out_of_range(ty));
+        e.fail_if_rarely(outside, out_of_range(ty));
     }
     Val::int(e, word, allowed.unwrap_or(Bounds::point(0)))
 }
@@ -70,7 +70,7 @@ pub fn exact(e: &mut Emitter, operation: Arithmetic, a: &Val, b: &Val, ty: DataT
             return constrain(e, word, bounds, ty);
         } else if ty.bounds().is_some_and(|limit| limit.within(NARROW)) {
             let (word, overflow) = e.overflowing(operation, a.word, b.word);
-            e.fail_if(overflow, out_of_range(ty));
+            e.fail_if_rarely(overflow, out_of_range(ty));
             return constrain(e, word, bounds.intersection(NARROW).unwrap_or(NARROW), ty);
         }
     }

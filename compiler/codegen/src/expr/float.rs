@@ -25,7 +25,9 @@ impl Row {
     pub(super) fn float_arithmetic(&mut self, e: &mut Emitter, expr: &Expr) -> Val {
         let mut steps = Vec::new();
         let value = self.unchecked(e, expr, &mut steps);
-        let mut is_fine = is_finite(e, value.word);
+        // Unlike a comparison with infinity, this needs no constants.
+        let zero_if_finite = e.float_arithmetic(Arithmetic::Subtract, value.word, value.word);
+        let mut is_fine = e.is_number(zero_if_finite);
         // Divisors under a NULL or a guard are often zero, which would make the rare way common.
         if steps.iter().any(|step| step.divides) {
             let nulls: Option<Vec<Flag>> = steps.iter().map(|step| step.null).collect();
@@ -64,7 +66,7 @@ impl Step {
     fn check(&self, e: &mut Emitter) {
         if self.divides {
             let ([a, b], zero) = (self.operands, e.float(0.0));
-            let (by_zero, is_number) = (e.compare(Comparison::Equal, b, zero), is_number(e, a));
+            let (by_zero, is_number) = (e.compare(Comparison::Equal, b, zero), e.is_number(a));
             e.masked(Some(is_number), |e| e.fail_if(by_zero, division_by_zero()));
         }
         fail_on_overflow(e, self.result, &self.operands, self.ty);
@@ -91,10 +93,6 @@ fn fail_on_overflow(e: &mut Emitter, result: Word, operands: &[Word], ty: DataTy
 fn is_finite(e: &mut Emitter, float: Word) -> Flag {
     let (magnitude, infinity) = (e.magnitude(float), e.float(f64::INFINITY));
     e.compare(Comparison::Less, magnitude, infinity)
-}
-
-fn is_number(e: &mut Emitter, float: Word) -> Flag {
-    e.compare(Comparison::Equal, float, float)
 }
 
 /// As SQL compares floats: NaN equals itself, and is greater than all numbers.

@@ -203,6 +203,7 @@ pub(crate) fn sink<'a>(
             sort::sink(g, e, row, keys, *limit, &ids(columns).collect(), window.as_ref())
         }
         Sink::Output { columns, .. } => {
+            e.will_put_out();
             let vectors = columns
                 .iter()
                 .map(|column| row.get(e, column.id).put_item(e, Packing::arrow(column.ty)));
