@@ -6,6 +6,7 @@ mod cluster;
 mod command_line;
 mod distribution;
 mod durability;
+mod embedding;
 mod files;
 mod generated;
 mod governance;

@@ -100,7 +100,7 @@ fn spill_files_have_no_name() {
         glob::glob(&pattern).unwrap().map(Result::unwrap).collect()
     }
     let folder = tempfile::tempdir().unwrap();
-    let mut connection = Database::open(folder.path(), &limited(1, None)).unwrap().connect();
+    let mut connection = Database::open_with(folder.path(), &limited(1, None)).unwrap().connect();
     let before = files(folder.path());
     let sql = "SELECT lpad(n::text, 80, '.') FROM generate_series(1, 300000) AS g (n) ORDER BY 1";
     let mut sorted = connection.query(sql).unwrap();

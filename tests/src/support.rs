@@ -13,6 +13,7 @@ pub fn open(nodes: usize) -> Database {
 
 pub fn options(nodes: usize) -> Options {
     Options {
+        held_types: true,
         nodes: (nodes > 1).then_some(nodes),
         threads: Some(2),
         node_executable: Some(EXECUTABLE.into()),

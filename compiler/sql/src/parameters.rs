@@ -11,7 +11,7 @@ use crate::typing::{self, Operand};
 use crate::{Catalog, CreateTable, Statement};
 
 /// The value of a parameter.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Argument {
     /// In PostgreSQL's text form. `None` stands for NULL.
     pub text: Option<String>,
@@ -42,6 +42,31 @@ const CHECKED_EARLY: &[&str] = &[
     "values",
     "with",
 ];
+
+macro_rules! arguments_from {
+    ($($rust:ty: $ty:expr),*) => {$(
+        impl From<$rust> for Argument {
+            fn from(value: $rust) -> Self {
+                Self { text: Some(value.to_string()), ty: $ty }
+            }
+        }
+    )*};
+}
+
+arguments_from! {
+    bool: Some(DataType::Boolean),
+    i32: Some(DataType::Integer),
+    i64: Some(DataType::BigInt),
+    f64: Some(DataType::Double),
+    &str: None,
+    String: None
+}
+
+impl<T: Into<Self>> From<Option<T>> for Argument {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self { text: None, ty: None }, T::into)
+    }
+}
 
 impl Argument {
     fn operand(&self) -> Result<Operand> {

@@ -54,6 +54,8 @@ pub fn main() -> ExitCode {
 
 fn open(options: &Options) -> shardlift::Result<Database> {
     let engine = shardlift::Options {
+        held_types: true,
+        node_arguments: Vec::new(),
         allow_files: Some(options.allow_files.clone()).filter(|it| !it.is_empty()),
         nodes: options.nodes.map(usize::from),
         threads: options.threads.map(usize::from),
@@ -62,7 +64,7 @@ fn open(options: &Options) -> shardlift::Result<Database> {
         node_executable: std::env::current_exe().ok(),
     };
     match &options.db {
-        Some(directory) => Database::open(directory, &engine),
+        Some(directory) => Database::open_with(directory, &engine),
         None => Database::temporary(&engine),
     }
 }

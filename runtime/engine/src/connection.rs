@@ -1,5 +1,6 @@
 //! A session, which runs statements.
 
+mod arrow;
 mod parameters;
 mod watch;
 
@@ -80,7 +81,8 @@ impl Connection {
     /// Runs one statement. An error's position is a byte offset in `sql`.
     pub fn execute(&mut self, sql: &str) -> Result<Response> {
         let outcome = self.watched(sql, false, |this, deadline| this.run(sql, deadline));
-        outcome.inspect_err(|_| self.fail_block())
+        let response = outcome.inspect_err(|_| self.fail_block())?;
+        Ok(if self.database.has_held_types() { response } else { response.standard() })
     }
 
     fn run(&mut self, sql: &str, deadline: &Deadline) -> Result<Response> {
@@ -258,10 +260,7 @@ impl Connection {
 
     /// Runs one statement for its rows. One that returns none gives a result without columns.
     pub fn query(&mut self, sql: &str) -> Result<Rows> {
-        Ok(match self.execute(sql)? {
-            Response::Rows(rows) => rows,
-            Response::Done(done) => Rows::of_text(Vec::new(), done.metrics),
-        })
+        self.execute(sql).map(Response::into_rows)
     }
 
     /// Prints one statement at `stage`, without running it.

@@ -22,6 +22,7 @@ pub struct Database(Arc<Open>);
 struct Open {
     engine: Arc<Engine>,
     threads: Vec<JoinHandle<()>>,
+    held_types: bool,
 }
 
 pub(crate) struct Engine {
@@ -43,8 +44,13 @@ impl Database {
     }
 
     /// The database in `directory`, which is created if that is missing or empty. Only one process
-    /// can have it open. With another number of nodes than last time, this redistributes its rows.
-    pub fn open(directory: impl AsRef<Path>, options: &Options) -> Result<Self> {
+    /// can have it open.
+    pub fn open(directory: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(directory, &Options::default())
+    }
+
+    /// With another number of nodes than last time, this redistributes the database's rows.
+    pub fn open_with(directory: impl AsRef<Path>, options: &Options) -> Result<Self> {
         // A new database must not remember a number of nodes that cannot be started.
         options.resources(options.nodes)?;
         let file_access = options.file_access(Some(directory.as_ref()))?;
@@ -57,7 +63,8 @@ impl Database {
         let (local_nodes, node) = match (nodes, &options.node_executable) {
             (None, _) => (None, Node::alone(resources.executor(home)?, home.clone())),
             (Some(count), Some(program)) => {
-                let (local_nodes, node) = LocalNodes::start(count, program, resources, home)?;
+                let (local_nodes, node) =
+                    LocalNodes::start(count, (program, &options.node_arguments), resources, home)?;
                 (Some(local_nodes), node)
             }
             (Some(_), None) => {
@@ -76,7 +83,8 @@ impl Database {
             has_written: false.into(),
             local_nodes,
         });
-        let mut open = Open { threads: vec![upkeep::start(&engine)?], engine };
+        let mut open =
+            Open { held_types: options.held_types, threads: vec![upkeep::start(&engine)?], engine };
         open.threads.push(open.engine.registry.start_timer()?);
         let database = Self(Arc::new(open));
         reshard::all(database.engine())?;
@@ -97,6 +105,10 @@ impl Database {
     /// The names and process ids of the nodes that run as child processes.
     pub fn node_processes(&self) -> Vec<(String, u32)> {
         self.engine().local_nodes.as_ref().map(LocalNodes::processes).unwrap_or_default()
+    }
+
+    pub(crate) fn has_held_types(&self) -> bool {
+        self.0.held_types
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {

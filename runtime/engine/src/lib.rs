@@ -60,3 +60,10 @@ pub use shardlift_sql::{Argument, split, without_password};
 pub use shardlift_storage::allow_standard_input;
 pub use units::parse_size;
 pub use users::{Login, Verifier, password_verifier};
+#[doc(hidden)]
+pub use wait::cancel_waiting_when;
+pub use {arrow_array, arrow_schema};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct Manual;

@@ -5,6 +5,7 @@
 //! parent sends all members'. Then both pipes stay open and silent, so each side sees the other end.
 
 use std::convert::Infallible;
+use std::ffi::OsString;
 use std::io::{self, Read};
 use std::net::Ipv4Addr;
 use std::path::Path;
@@ -21,7 +22,7 @@ use shardlift_storage::Home;
 use crate::options::Resources;
 use crate::{Error, Result, SqlState};
 
-/// The only argument of a child.
+/// The last argument of a child.
 const ARGUMENT: &str = "--shardlift-local-node";
 
 /// How long a child may take to answer.
@@ -40,7 +41,7 @@ impl LocalNodes {
     /// Also gives the coordinator's own node, connected to them.
     pub fn start(
         count: usize,
-        program: &Path,
+        (program, arguments): (&Path, &[OsString]),
         resources: Resources,
         home: &Home,
     ) -> Result<(Self, Node)> {
@@ -50,7 +51,8 @@ impl LocalNodes {
                 return Err(io::Error::other("its main does not call serve_if_local_node"));
             }
             let applicant = applicant("coordinator")?;
-            let mut children = Children::spawn(count, program, resources, home)?;
+            let mut children =
+                Children::spawn(count, Command::new(program).args(arguments), resources, home)?;
             let (mut members, outputs) = children.introductions()?;
             members.insert(0, applicant.member().clone());
             children.0.iter_mut().try_for_each(|(_, child)| tell(child, &members))?;
@@ -78,9 +80,13 @@ impl LocalNodes {
 }
 
 impl Children {
-    fn spawn(count: usize, program: &Path, resources: Resources, home: &Home) -> io::Result<Self> {
+    fn spawn(
+        count: usize,
+        command: &mut Command,
+        resources: Resources,
+        home: &Home,
+    ) -> io::Result<Self> {
         let mut children = Self::default();
-        let mut command = Command::new(program);
         command.arg(ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::piped());
         for number in 1..=count {
             children.0.push((format!("w{number}"), command.spawn()?));
@@ -154,7 +160,7 @@ fn serve() -> io::Result<Infallible> {
 }
 
 fn is_child() -> bool {
-    std::env::args_os().nth(1).is_some_and(|argument| argument == ARGUMENT)
+    std::env::args_os().next_back().is_some_and(|argument| argument == ARGUMENT)
 }
 
 fn applicant(name: &str) -> io::Result<Applicant> {

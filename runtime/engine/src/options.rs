@@ -1,5 +1,6 @@
 //! How a database is opened, and each node's share of the machine.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, thread};
 
@@ -30,6 +31,12 @@ pub struct Options {
     /// The program that child processes run, needed with `nodes`. Its `main` must begin with
     /// [`serve_if_local_node`](crate::serve_if_local_node).
     pub node_executable: Option<PathBuf>,
+    /// Its first arguments, if it is an interpreter.
+    pub node_arguments: Vec<OsString>,
+    /// Results keep the Arrow types in which the engine holds them, which the command line and the
+    /// server print as they are.
+    #[doc(hidden)]
+    pub held_types: bool,
     /// The folders and URLs below which statements may read and write files, though never in the
     /// database's own folder. By default they may use all that the process can.
     pub allow_files: Option<Vec<String>>,

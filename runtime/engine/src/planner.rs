@@ -172,7 +172,8 @@ impl<'a> Planner<'a> {
         purpose: Purpose,
         written: Option<Arc<StoredTable>>,
     ) -> Result<Run> {
-        let tables = Tables { read: self.snapshot().clone(), written };
+        let tables =
+            Tables { read: self.snapshot().clone(), written, arrow: self.caller().arrow.clone() };
         let (mut probe, started) = (self.probe.borrow_mut(), Instant::now());
         probe.iter_mut().for_each(|probe| probe.see_fragments(&fragments));
         let Engine { cluster, admission, .. } = self.engine;

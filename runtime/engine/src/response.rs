@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
 use arrow_schema::{Field, Schema, SchemaRef};
-use shardlift_builtins::arrow::{arrow_type, value_at};
+use shardlift_builtins::arrow::{arrow_type, export, value_at};
 use shardlift_builtins::text_form;
 use shardlift_node::{Report, Run};
 
@@ -16,6 +16,26 @@ use crate::{DataType, Database, Error, Result};
 pub enum Response {
     Rows(Rows),
     Done(Done),
+}
+
+impl Response {
+    pub(crate) fn into_rows(self) -> Rows {
+        match self {
+            Self::Rows(rows) => rows,
+            Self::Done(done) => {
+                Rows { notices: done.notices, ..Rows::of_text(Vec::new(), done.metrics) }
+            }
+        }
+    }
+
+    /// With the Arrow types that other programs expect.
+    pub(crate) fn standard(mut self) -> Self {
+        if let Self::Rows(rows) = &mut self {
+            let fields = rows.columns.iter().map(|column| export::field(&column.name, column.ty));
+            rows.standard = Some(Arc::new(Schema::new(fields.collect::<Vec<_>>())));
+        }
+        self
+    }
 }
 
 /// The outcome of a statement that returns no rows.
@@ -75,7 +95,8 @@ pub struct Column {
 
 impl Column {
     /// Appends PostgreSQL's text form of a cell of this column to `text`. A NULL has none, and
-    /// gives `false`.
+    /// gives `false`. It needs [`Options::held_types`](crate::Options::held_types).
+    #[doc(hidden)]
     pub fn write_text(&self, array: &dyn Array, row: usize, text: &mut String) -> bool {
         let valid = array.is_valid(row);
         if valid {
@@ -87,11 +108,11 @@ impl Column {
 
 /// The rows of a running query. It runs no faster than they are read, and dropping them cancels
 /// it. Nothing follows an error.
-///
-/// An INTERVAL's third part counts microseconds, where Arrow's type says nanoseconds.
 pub struct Rows {
     columns: Vec<Column>,
     schema: SchemaRef,
+    /// The schema to which batches are converted on their way out, if they are.
+    standard: Option<SchemaRef>,
     metrics: Metrics,
     rest: Option<Rest>,
     /// Fetched before it was asked for.
@@ -122,6 +143,7 @@ impl Rows {
         Self {
             columns,
             schema,
+            standard: None,
             metrics,
             rest,
             first: None,
@@ -163,7 +185,7 @@ impl Rows {
 
     /// The schema of every batch.
     pub fn schema(&self) -> &SchemaRef {
-        &self.schema
+        self.standard.as_ref().unwrap_or(&self.schema)
     }
 
     /// Complete once the iterator has ended.
@@ -204,6 +226,12 @@ impl Rows {
         })
     }
 
+    fn exported(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        let Some(schema) = &self.standard else { return Ok(batch) };
+        let (_, arrays, rows) = batch.into_parts();
+        export::batch(schema, arrays, rows, self.columns.iter().map(|column| column.ty))
+    }
+
     fn batch(&self, rows: usize, arrays: Vec<ArrayRef>) -> Result<RecordBatch> {
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)
@@ -216,6 +244,8 @@ impl Iterator for Rows {
 
     fn next(&mut self) -> Option<Self::Item> {
         let next = self.first.take().unwrap_or_else(|| self.fetch());
+        let next = next.and_then(|batch| batch.map(|batch| self.exported(batch)).transpose());
+        self.rest.take_if(|_| next.is_err());
         if let Some(statement) = self.statement.take_if(|_| !matches!(next, Ok(Some(_)))) {
             statement.deadline.activity().inspect(|it| it.conclude(next.as_ref().err()));
         }

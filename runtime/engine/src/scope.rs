@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use shardlift_optimizer::Statistics;
-use shardlift_plan::{Distribution, FileRequest, RelationName, Scan, Source, TableStats};
+use shardlift_plan::{
+    ColumnStats, Distribution, FileRequest, RelationName, Scan, Source, TableStats,
+};
 use shardlift_sql::{Catalog, File, PreparedStatements, Relation, VirtualTable};
 use shardlift_storage::tpch::{self, TpchTable};
 use shardlift_storage::{self as storage, Snapshot};
@@ -49,11 +51,18 @@ impl Catalog for Scope<'_> {
     }
 
     fn relation_names(&self) -> Vec<String> {
-        self.snapshot.relations().map(|(name, _)| name.name.clone()).collect()
+        let registered = self.caller.arrow.iter().map(|table| table.layout.name().to_owned());
+        self.snapshot.relations().map(|(name, _)| name.name.clone()).chain(registered).collect()
     }
 
     fn virtual_table(&self, schema: Option<&str>, name: &str) -> Result<Option<VirtualTable>> {
         system::find(self, schema, name)
+    }
+
+    fn arrow_table(&self, name: &str) -> Option<File> {
+        let position = self.caller.arrow_position(name)?;
+        let columns = self.caller.arrow[position].layout.columns();
+        Some(File { source: Source::Arrow(position as u32), columns })
     }
 
     fn file(&self, request: &FileRequest) -> Result<File> {
@@ -70,7 +79,11 @@ impl Statistics for Scope<'_> {
             }
             Source::Files(_) => return Ok((Distribution::Random, self.files.stats(source)?)),
             Source::Shared { .. } => return Err(Error::internal("a WITH query is not stored")),
-            Source::Arrow(_) => return Err(Error::internal("no Arrow data is registered")),
+            Source::Arrow(position) => {
+                let table = &self.caller.arrow[*position as usize];
+                let columns = vec![ColumnStats::default(); table.layout.schema().fields().len()];
+                TableStats { rows: table.rows(), exact: false, columns }
+            }
             Source::Tpch { table, scale } => TpchTable::named(table)?.stats(tpch::scale(scale)?),
         };
         Ok((Distribution::Random, Arc::new(stats)))

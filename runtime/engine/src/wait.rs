@@ -1,5 +1,6 @@
 //! Lets the caller's thread wait for the workers, until its statement is cancelled or times out.
 
+use std::cell::Cell;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,6 +19,19 @@ const SPIN: Duration = Duration::from_micros(100);
 
 /// How often a statement that waits to commit looks whether it still should.
 const PATIENCE: Duration = Duration::from_millis(20);
+
+/// How often a waiting thread asks its program whether to cancel.
+const ASKING_INTERVAL: Duration = Duration::from_millis(100);
+
+thread_local! {
+    static SHOULD_CANCEL: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
+}
+
+/// Has this thread ask `should_cancel` now and then while it waits for a statement. Python runs its
+/// signal handlers only on the main thread, and only when asked to.
+pub fn cancel_waiting_when(should_cancel: fn() -> bool) {
+    SHOULD_CANCEL.set(Some(should_cancel));
+}
 
 /// What ends a statement's waiting. The statement counts as running until the last clone is gone.
 #[derive(Clone)]
@@ -63,6 +77,8 @@ impl Deadline {
         let sleeper = Arc::new(Sleeper { thread: thread::current(), woken: false.into() });
         let (waker, mut future) = (Waker::from(sleeper.clone()), pin!(future));
         let start = Instant::now();
+        let mut asking =
+            SHOULD_CANCEL.get().zip(self.activity()).map(|it| (it, start + ASKING_INTERVAL));
         loop {
             if let Poll::Ready(outcome) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 return outcome;
@@ -73,9 +89,16 @@ impl Deadline {
                     thread::yield_now();
                     continue;
                 }
+                if let Some(((should_cancel, activity), due)) =
+                    asking.as_mut().filter(|it| it.1 <= now)
+                {
+                    *due = now + ASKING_INTERVAL;
+                    should_cancel().then(|| activity.cancel());
+                }
                 self.check(now)?;
-                match self.activity().and_then(|activity| activity.expires) {
-                    Some(expires) => thread::park_timeout(expires - now),
+                let expires = self.activity().and_then(|activity| activity.expires);
+                match expires.into_iter().chain(asking.map(|(_, due)| due)).min() {
+                    Some(due) => thread::park_timeout(due - now),
                     None => thread::park(),
                 }
             }

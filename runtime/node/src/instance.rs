@@ -163,6 +163,12 @@ impl FragmentIo for Instance {
             Operator::Scan(scan @ Scan { source: Source::Shared { id, .. }, .. }) => {
                 self.spools[id].open(self.id, scan)
             }
+            Operator::Scan(scan @ Scan { source: Source::Arrow(number), .. }) => {
+                let table = self.query.tables()?.arrow.get(*number as usize);
+                table
+                    .ok_or_else(|| Error::internal("registered data is on another node"))?
+                    .open(scan)
+            }
             Operator::Scan(scan) => {
                 let memory: Memory = self.query.allowance.memory.clone();
                 let mut feed = Feed::open(scan, sift, self.share, &memory)?;

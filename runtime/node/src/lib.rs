@@ -2,6 +2,7 @@
 //!
 //! This crate runs fragments. It must not know SQL text or how plans are chosen.
 
+mod arrow_table;
 mod cluster;
 mod deal;
 mod exchange;
@@ -24,6 +25,7 @@ mod write;
 #[cfg(test)]
 mod tests;
 
+pub use arrow_table::ArrowTable;
 pub use cluster::{Cluster, Launch, NodeStatus};
 pub use message::{Figures, PROTOCOL_VERSION, Purpose, Report};
 pub use monitor::Monitor;

@@ -11,6 +11,7 @@ use shardlift_storage::{
     LocalPart, Part, Piece, Shipment, Snapshot, Store, StoredTable, Write, WritePlan,
 };
 
+use crate::ArrowTable;
 use crate::message::{Purpose, Route};
 
 /// The tables as the statement sees them. A run keeps their pieces for as long as it lasts.
@@ -19,6 +20,8 @@ pub struct Tables {
     pub read: Arc<Snapshot>,
     /// For [`Purpose::Write`]. The snapshot lacks it if the statement creates it.
     pub written: Option<Arc<StoredTable>>,
+    /// What [`Source::Arrow`] counts in.
+    pub arrow: Vec<Arc<ArrowTable>>,
 }
 
 /// One member's parts of them.
@@ -26,6 +29,8 @@ pub struct Tables {
 pub(crate) struct Parts {
     read: Vec<(TableId, Part)>,
     written: Option<Part>,
+    #[serde(skip)]
+    arrow: Vec<Arc<ArrowTable>>,
 }
 
 /// The parts, found in the member's store.
@@ -33,6 +38,7 @@ pub(crate) struct Parts {
 pub(crate) struct LocalTables {
     read: Vec<(TableId, LocalPart)>,
     pub write: Option<Arc<Write>>,
+    pub arrow: Vec<Arc<ArrowTable>>,
 }
 
 impl Tables {
@@ -62,7 +68,8 @@ impl Tables {
             }
             node => Ok(node.unwrap_or(0)),
         };
-        let (mut parts, mut pieces) = (Parts::default(), Vec::new());
+        let (mut parts, mut pieces) =
+            (Parts { arrow: self.arrow.clone(), ..Parts::default() }, Vec::new());
         let mut unpack = |Shipment { part, carried }| {
             pieces.extend(carried);
             part
@@ -93,7 +100,7 @@ impl LocalTables {
             (Purpose::Write(plan), Some(part)) => Some(start(plan, part)?),
             _ => None,
         };
-        Ok(Self { read: read.collect::<Result<_>>()?, write })
+        Ok(Self { read: read.collect::<Result<_>>()?, write, arrow: parts.arrow })
     }
 
     pub fn open(&self, table: TableId) -> Result<TableData> {

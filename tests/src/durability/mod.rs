@@ -21,9 +21,15 @@ const NUMBERS: &str = "
 /// With one node, as the database was created.
 fn open(path: &Path, nodes: usize) -> Result<Database> {
     let (nodes, node_executable) = ((nodes > 1).then_some(nodes), Some(EXECUTABLE.into()));
-    Database::open(
+    Database::open_with(
         path,
-        &Options { nodes, threads: Some(2), node_executable, ..Options::default() },
+        &Options {
+            nodes,
+            threads: Some(2),
+            node_executable,
+            held_types: true,
+            ..Options::default()
+        },
     )
 }
 

@@ -19,7 +19,7 @@ fn only_allowed_files_are_read_or_written() {
     symlink(path("closed/new.csv"), path("open/links/dangling")).unwrap();
     let prefixes = [folder.expand("~/open"), "http://127.0.0.1:1/open".to_owned()];
     let options = Options { allow_files: Some(prefixes.into()), ..Options::default() };
-    folder.connection = Database::open(path("open/db"), &options).unwrap().connect();
+    folder.connection = Database::open_with(path("open/db"), &options).unwrap().connect();
 
     assert_eq!(folder.run("SELECT sum(n) FROM read_csv(['~/open/*.csv', '~/open/deep'])"), "2");
     folder.run("COPY (SELECT 2 AS n) TO '~/open/deep/new.csv'");

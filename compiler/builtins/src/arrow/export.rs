@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal64Type, Decimal128Type, IntervalMonthDayNanoType};
-use arrow_array::{Array, ArrayRef, BinaryArray, FixedSizeBinaryArray, ListArray};
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, FixedSizeBinaryArray, ListArray, RecordBatch, RecordBatchOptions,
+};
 use arrow_buffer::{IntervalMonthDayNano, OffsetBuffer};
-use arrow_schema::{DataType as ArrowType, Field};
+use arrow_schema::{DataType as ArrowType, Field, SchemaRef};
 use shardlift_plan::{DataType, Error, Result, SqlState};
 
 use super::{NANOS_PER_MICRO, UUID, array_of, arrow_type};
@@ -63,6 +65,19 @@ pub fn standard(column: ArrayRef, ty: DataType) -> Result<ArrayRef> {
         }
         _ => column,
     })
+}
+
+/// Converts `rows` rows of these types. `schema` has their [fields](field).
+pub fn batch(
+    schema: &SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+    types: impl Iterator<Item = DataType>,
+) -> Result<RecordBatch> {
+    let columns = columns.into_iter().zip(types).map(|(column, ty)| standard(column, ty));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)
+        .map_err(Error::internal)
 }
 
 fn in_nanoseconds(held: IntervalMonthDayNano) -> Result<IntervalMonthDayNano> {

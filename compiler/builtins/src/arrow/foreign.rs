@@ -22,6 +22,10 @@ impl Foreign {
         Self { name: name.to_owned(), schema: Arc::new(schema.clone()), types }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
     }
@@ -64,9 +68,9 @@ impl Foreign {
     }
 
     /// A column of a batch that has been [checked](Self::check), in the engine's own layout.
-    pub fn normalized(&self, batch: &RecordBatch, position: usize) -> Result<ArrayRef> {
+    pub fn normalized(&self, array: &ArrayRef, position: usize) -> Result<ArrayRef> {
         let ty = self.ty(position)?;
-        normalize(batch.column(position), ty)
+        normalize(array, ty)
             .ok_or_else(|| misfit(ty, self.schema.field(position).name(), &self.name))
     }
 
@@ -81,7 +85,7 @@ impl Foreign {
             let array = batch.column(position);
             arrays.push(match is_read_in_place(array.data_type(), self.ty(position)?) {
                 true => array.clone(),
-                false => self.normalized(batch, position)?,
+                false => self.normalized(array, position)?,
             });
         }
         Ok(arrays)

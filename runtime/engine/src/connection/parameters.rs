@@ -7,7 +7,7 @@ use shardlift_sql::{Argument, Described};
 use super::Connection;
 use crate::block::{Block, Permit};
 use crate::planner::Planner;
-use crate::{Column, DataType, Response, Result, statement};
+use crate::{Column, DataType, Response, Result, Rows, statement};
 
 /// What a statement takes and gives.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,12 +43,12 @@ impl Connection {
     /// Runs one statement with values for `$1`, `$2` and so on.
     ///
     /// ```
-    /// use shardlift::{Argument, DataType, Database, Options};
+    /// use shardlift::{DataType, Database, Options};
     ///
     /// let mut connection = Database::temporary(&Options::default())?.connect();
     /// let sql = "SELECT 1 + $1";
     /// assert_eq!(connection.describe(sql, &[])?.parameters, [DataType::Integer]);
-    /// connection.execute_with(sql, vec![Argument { text: Some("41".into()), ty: None }])?;
+    /// connection.execute_with(sql, vec![41.into()])?;
     /// # Ok::<(), shardlift::Error>(())
     /// ```
     pub fn execute_with(&mut self, sql: &str, arguments: Vec<Argument>) -> Result<Response> {
@@ -56,5 +56,10 @@ impl Connection {
         let response = self.execute(sql);
         Arc::make_mut(&mut self.caller).arguments = Vec::new();
         response
+    }
+
+    /// As [`query`](Self::query), with values for the parameters.
+    pub fn query_with(&mut self, sql: &str, arguments: Vec<Argument>) -> Result<Rows> {
+        self.execute_with(sql, arguments).map(Response::into_rows)
     }
 }
