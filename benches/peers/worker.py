@@ -18,7 +18,7 @@ from abc import ABC, abstractmethod
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import ClassVar
+from typing import Any, ClassVar
 
 Reply = dict[str, object]
 
@@ -29,6 +29,7 @@ class Setup:
     threads: int
     database: str
     tables: dict[str, str]
+    shardlift: dict[str, Any]
 
 
 def quoted(text: str, quote: str) -> str:
@@ -51,6 +52,9 @@ class Peer(ABC):
 
     def fetch(self, sql: str) -> Reply:
         raise ValueError(f"{self.package} is not a reference for answers")
+
+    def version(self) -> str:
+        return version(self.package)
 
     @abstractmethod
     def close(self) -> None: ...
@@ -140,7 +144,36 @@ class DataFusion(Peer):
         del self.context
 
 
-PEERS: dict[str, type[Peer]] = {"duckdb": DuckDb, "hyper": Hyper, "datafusion": DataFusion}
+class Shardlift(Peer):
+    package = "shardlift"
+
+    def __init__(self, setup: Setup, loading: bool) -> None:
+        sys.path.append(setup.shardlift["package"])
+        import shardlift
+
+        self.database = shardlift.connect(**setup.shardlift["options"])
+        for statement in [] if loading else setup.shardlift["statements"]:
+            self.database.sql(statement)
+
+    def load(self, table: str, file: str) -> None:
+        """Its tables are in memory, as the command line's are, and are loaded at each start."""
+
+    def run(self, sql: str) -> object:
+        return self.database.sql(sql).to_arrow()
+
+    def version(self) -> str:
+        return str(sys.modules[self.package].__version__)
+
+    def close(self) -> None:
+        self.database.close()
+
+
+PEERS: dict[str, type[Peer]] = {
+    "duckdb": DuckDb,
+    "hyper": Hyper,
+    "datafusion": DataFusion,
+    "python": Shardlift,
+}
 
 
 def answer(peer: Peer, request: dict[str, str]) -> Reply:
@@ -153,7 +186,7 @@ def answer(peer: Peer, request: dict[str, str]) -> Reply:
 
 
 def serve(peer: Peer) -> None:
-    print(json.dumps({"version": version(peer.package)}), flush=True)
+    print(json.dumps({"version": peer.version()}), flush=True)
     for line in sys.stdin:
         try:
             reply = answer(peer, json.loads(line))

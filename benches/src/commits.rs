@@ -32,7 +32,7 @@ fn row(id: u32) -> String {
     format!("({id}, DATE '2024-01-01' + {day}, 'kind {kind}', {cents} * 0.01, 'note {id}')")
 }
 
-fn median(times: &mut [f64]) -> f64 {
+pub(crate) fn median(times: &mut [f64]) -> f64 {
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
 }

@@ -88,7 +88,7 @@ impl<'a> Load<'a> {
         };
         setup.clear_database()?;
         let database = match &setup.database {
-            Some(folder) => Database::open(folder, &options)?,
+            Some(folder) => Database::open_with(folder, &options)?,
             None => Database::temporary(&options)?,
         };
         let mut load = Self { database, setup, queries: Vec::new() };

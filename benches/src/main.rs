@@ -9,7 +9,8 @@ use clap::Parser;
 use shardlift_bench::cache::Cache;
 use shardlift_bench::commits::Commits;
 use shardlift_bench::concurrent::Concurrent;
-use shardlift_bench::engines::{PeerKind, Setup, build_shardlift};
+use shardlift_bench::engines::{PeerKind, Setup, build_package, build_shardlift};
+use shardlift_bench::kernels::Kernels;
 use shardlift_bench::measure::measure;
 use shardlift_bench::report::{self, Machine, Report};
 use shardlift_bench::suites::{Suite, tpch};
@@ -42,7 +43,7 @@ struct Args {
     /// [default: the cores, shared among the nodes]
     #[arg(long, global = true, value_name = "T,...", value_delimiter = ',')]
     threads: Vec<NonZeroUsize>,
-    /// Any of duckdb, hyper and datafusion, or none
+    /// Any of duckdb, hyper, datafusion and python (shardlift's own package), or none
     #[arg(long, global = true, value_name = "PEER,...", default_value = "duckdb,hyper,datafusion")]
     #[arg(value_parser = PeerKind::parse_list)]
     peers: std::vec::Vec<PeerKind>,
@@ -64,6 +65,9 @@ struct Args {
     /// The executable to measure [default: a release build of this checkout, made first]
     #[arg(long, global = true, value_name = "FILE")]
     binary: Option<PathBuf>,
+    /// The folder that holds the Python package to measure [default: a release build, made first]
+    #[arg(long, global = true, value_name = "DIR")]
+    package: Option<PathBuf>,
     /// The JSON of an earlier run to compare with
     #[arg(long, global = true, value_name = "FILE")]
     compare: Option<PathBuf>,
@@ -81,6 +85,8 @@ enum Benchmark {
     Suite(Suite),
     /// Single-row commits to a database on disk, and a scan of their rows
     Commits(Commits),
+    /// Embedded kernels beside arrow-rs and, unless the peers are none, pyarrow and Polars
+    Kernels(Kernels),
     /// Many clients on TPC-H at once, with point queries and cancels among them
     Concurrent(Concurrent),
     /// The memory that a scan takes, of a file and of one ten times its size
@@ -112,6 +118,16 @@ fn run(args: Args) -> Result<Option<Report>> {
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no checkout")?;
     let earlier = args.compare.as_deref().map(Report::read).transpose()?;
     let cache = Cache::new(&args.cache.unwrap_or_else(|| checkout.join("target/bench")))?;
+    let package = || match &args.package {
+        Some(folder) => Ok(std::path::absolute(folder)?),
+        None => build_package(checkout, &cache),
+    };
+    if let Benchmark::Kernels(kernels) = &args.benchmark {
+        let package = (!args.peers.is_empty()).then(package).transpose()?;
+        say(kernels.measure(package.as_deref(), &cache)?)?;
+        return Ok(None);
+    }
+    let package = args.peers.contains(&PeerKind::PYTHON).then(package).transpose()?;
     let binary = args.binary.map_or_else(|| build_shardlift(checkout), Ok)?;
 
     let (machine, nodes) = (Machine::this(), args.nodes.get());
@@ -127,6 +143,7 @@ fn run(args: Args) -> Result<Option<Report>> {
         memory: args.memory,
         settings: args.settings,
         peers: args.peers,
+        package,
         database: is_stored.then(|| cache.path("shardlift-database")),
     };
     let mut workload = match args.benchmark {
@@ -143,6 +160,7 @@ fn run(args: Args) -> Result<Option<Report>> {
             say(concurrent.measure(&setup)?)?;
             return Ok(None);
         }
+        Benchmark::Kernels(_) => unreachable!("it needs no executable"),
     };
     workload.keep_only(&args.only)?;
     let mut report = Report {

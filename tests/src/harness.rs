@@ -103,6 +103,7 @@ fn a_users_folder_is_measured_and_reported() {
     let (binary, settings, peers) = (EXECUTABLE.into(), Vec::new(), Vec::new());
     let database = Some(cache.path("database"));
     let setup = Setup {
+        package: None,
         binary,
         nodes: 2,
         threads: 1,
@@ -135,8 +136,16 @@ fn a_users_folder_is_measured_and_reported() {
 #[test]
 fn many_clients_get_the_answers_of_one() {
     let (binary, settings, peers) = (EXECUTABLE.into(), Vec::new(), Vec::new());
-    let setup =
-        Setup { binary, nodes: 1, threads: 2, memory: None, settings, peers, database: None };
+    let setup = Setup {
+        binary,
+        nodes: 1,
+        threads: 2,
+        memory: None,
+        settings,
+        peers,
+        package: None,
+        database: None,
+    };
     let [clients, points] = [3, 5].map(|count: usize| count.try_into().unwrap());
     let concurrent = Concurrent { tpch: tpch::Args { scale: 0.002 }, clients, points, cancels: 0 };
     let figures = concurrent.measure(&setup).unwrap();

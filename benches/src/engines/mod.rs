@@ -1,7 +1,7 @@
 //! The engines under comparison. Each is a warm child process that answers a line with a line.
 
 mod peer;
-mod process;
+pub(crate) mod process;
 mod reply;
 mod resident;
 mod shardlift;
@@ -10,7 +10,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-pub use self::peer::PeerKind;
+pub(crate) use self::peer::python_with;
+pub use self::peer::{PeerKind, build_package};
 pub use self::resident::{Footprint, Resident};
 pub(crate) use self::shardlift::quoted;
 pub use self::shardlift::{Shardlift, build_shardlift};
@@ -29,6 +30,8 @@ pub struct Setup {
     /// As `name=value`.
     pub settings: Vec<String>,
     pub peers: Vec<PeerKind>,
+    /// The folder that holds shardlift's Python package, if a peer needs that.
+    pub package: Option<PathBuf>,
     /// A folder for shardlift's database, which is emptied. Otherwise that is in memory.
     pub database: Option<PathBuf>,
 }
@@ -69,8 +72,7 @@ pub fn start(workload: &Workload, setup: &Setup, cache: &Cache) -> Result<Vec<Bo
     let mut engines: Vec<Box<dyn Engine>> = Vec::new();
     // The peers load first, while shardlift's tables take no memory.
     for &kind in &setup.peers {
-        let threads = setup.nodes * setup.threads;
-        engines.push(Box::new(peer::Peer::start(kind, workload, threads, cache)?));
+        engines.push(Box::new(peer::Peer::start(kind, workload, setup, cache)?));
     }
     engines.insert(0, Box::new(Shardlift::start(workload, setup)?));
     Ok(engines)

@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::process::{self, Server};
-use super::{Engine, reply};
+use super::shardlift::create_table;
+use super::{Engine, Setup, reply};
 use crate::answer::Answer;
 use crate::cache::Cache;
 use crate::report::{EngineFacts, Timing};
@@ -25,35 +26,54 @@ pub struct PeerKind {
     packages: &'static [&'static str],
 }
 
-const PEERS: [PeerKind; 3] = [
+const PEERS: [PeerKind; 4] = [
     PeerKind { name: "duckdb", packages: &["duckdb", "pyarrow"] },
     PeerKind { name: "hyper", packages: &["tableauhyperapi"] },
     PeerKind { name: "datafusion", packages: &["datafusion", "pyarrow"] },
+    PeerKind::PYTHON,
 ];
 
 impl PeerKind {
+    /// shardlift itself, through its Python package.
+    pub const PYTHON: Self = Self { name: "python", packages: &["pyarrow"] };
+
     /// Reads names separated by commas, or `none`.
     pub fn parse_list(names: &str) -> Result<Vec<Self>, String> {
         let names: Vec<_> = names.split(',').filter(|name| *name != "none").collect();
         match names.iter().find(|name| PEERS.iter().all(|peer| peer.name != **name)) {
-            Some(name) => Err(format!("{name:?} is not duckdb, hyper, datafusion or none")),
+            Some(name) => Err(format!("{name:?} is not duckdb, hyper, datafusion, python or none")),
             None => Ok(PEERS.into_iter().filter(|peer| names.contains(&peer.name)).collect()),
         }
     }
+}
 
-    /// Gives a Python that can import it. Each peer has its own, because not all of them are
-    /// published for every platform.
-    fn install(self, cache: &Cache) -> Result<PathBuf> {
-        let is_needed = |pin: &&str| self.packages.iter().any(|package| pin.starts_with(package));
-        let pins: Vec<_> = REQUIREMENTS.lines().filter(is_needed).collect();
-        let folder = cache.folder(&format!("peers/{}", self.name), &pins.join("\n"), |folder| {
-            process::output(Command::new("python3").args(["-m", "venv"]).arg(folder))?;
-            let mut pip = Command::new(folder.join("bin/python"));
-            pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]);
-            process::output(pip.args(&pins)).map(drop)
-        })?;
-        Ok(folder.join("bin/python"))
-    }
+/// Gives a Python that can import these packages. Each peer has its own, because not all of them
+/// are published for every platform.
+pub fn python_with(name: &str, packages: &[&str], cache: &Cache) -> Result<PathBuf> {
+    let is_needed = |pin: &&str| packages.iter().any(|package| pin.starts_with(package));
+    let pins: Vec<_> = REQUIREMENTS.lines().filter(is_needed).collect();
+    let folder = cache.folder(&format!("peers/{name}"), &pins.join("\n"), |folder| {
+        process::output(Command::new("python3").args(["-m", "venv"]).arg(folder))?;
+        process::output(pip_install(&folder.join("bin/python")).args(&pins)).map(drop)
+    })?;
+    Ok(folder.join("bin/python"))
+}
+
+fn pip_install(python: &Path) -> Command {
+    let mut pip = Command::new(python);
+    pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]);
+    pip
+}
+
+/// Makes a release build of the checkout's Python package, and gives the folder that holds it.
+pub fn build_package(checkout: &Path, cache: &Cache) -> Result<PathBuf> {
+    let PeerKind { name, packages } = PeerKind::PYTHON;
+    let (mut pip, folder) =
+        (pip_install(&python_with(name, packages, cache)?), cache.path("package"));
+    process::output(
+        pip.args(["--upgrade", "--target"]).arg(&folder).arg(checkout.join("runtime/python")),
+    )?;
+    Ok(folder)
 }
 
 pub struct Peer {
@@ -65,22 +85,33 @@ impl Peer {
     pub fn start(
         kind: PeerKind,
         workload: &Workload,
-        threads: usize,
+        setup: &Setup,
         cache: &Cache,
     ) -> Result<Self> {
-        let python = kind.install(cache)?;
+        let python = python_with(kind.name, kind.packages, cache)?;
         let tables: BTreeMap<_, _> = workload
             .tables
             .iter()
             .map(|table| (&table.name, table.file.to_string_lossy()))
             .collect();
+        let statements =
+            [setup.statements()?, workload.tables.iter().map(create_table).collect()].concat();
         let worker = |mode: &str, folder: &Path| {
             let database = folder.join("tables.db");
             let setup = json!({
                 "engine": kind.name,
-                "threads": threads,
+                "threads": setup.nodes * setup.threads,
                 "database": database.to_string_lossy(),
                 "tables": tables,
+                "shardlift": {
+                    "package": setup.package,
+                    "options": {
+                        "nodes": (setup.nodes > 1).then_some(setup.nodes),
+                        "threads": setup.threads,
+                        "memory": setup.memory,
+                    },
+                    "statements": statements,
+                },
             });
             let mut command = Command::new(&python);
             command.args(["-I", "-c", WORKER, mode, &setup.to_string()]);

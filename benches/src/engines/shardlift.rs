@@ -164,7 +164,7 @@ fn size(path: &Path) -> Result<u64> {
     path.read_dir()?.map(|entry| size(&entry?.path())).sum()
 }
 
-fn create_table(table: &Table) -> String {
+pub(super) fn create_table(table: &Table) -> String {
     let distribution = match &table.distribution {
         Distribution::Hashed(columns) => &format!("BY ({columns})"),
         Distribution::Replicated => "REPLICATED",

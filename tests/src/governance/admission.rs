@@ -63,7 +63,7 @@ fn one_thread_can_read_more_results_than_may_run_at_once() {
 #[test]
 fn a_user_stays_in_their_group_which_outlasts_the_process() {
     let folder = tempfile::tempdir().unwrap();
-    let open = || Database::open(folder.path(), &Options::default()).unwrap();
+    let open = || Database::open_with(folder.path(), &Options::default()).unwrap();
     let groups = "CREATE RESOURCE GROUP reports TO (user = 'ann') WITH ('mem_limit' = '20%')";
     run(
         &mut open().connect(),

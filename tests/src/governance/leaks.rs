@@ -55,6 +55,7 @@ fn stays_flat(nodes: usize, code_cache: &str, warming: usize, queries: usize) {
         memory: None,
         settings: vec![format!("code_cache={code_cache}")],
         peers: Vec::new(),
+        package: None,
         database: None,
     };
     let mut engine = Shardlift::open(&setup).unwrap();

@@ -26,7 +26,7 @@ fn a_query_whose_reader_is_away_times_out_and_leaves_the_nodes() {
 #[test]
 fn an_idle_transaction_is_rolled_back_and_frees_its_snapshot() {
     let folder = tempfile::tempdir().unwrap();
-    let database = Database::open(folder.path(), &shardlift::Options::default()).unwrap();
+    let database = Database::open_with(folder.path(), &shardlift::Options::default()).unwrap();
     let (mut admin, mut idle) = (database.connect(), database.connect());
     let segments = || folder.path().join("segments").read_dir().unwrap().count();
     let large = "CREATE TABLE large AS SELECT random() FROM generate_series(1, 100000)";
