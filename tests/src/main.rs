@@ -12,6 +12,7 @@ mod generated;
 mod governance;
 mod harness;
 mod memory;
+mod page;
 mod plans;
 mod session;
 mod slt;

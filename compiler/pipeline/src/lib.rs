@@ -22,7 +22,7 @@ mod unload;
 pub use constants::evaluate;
 pub use driver::{Driver, Progress};
 pub use fragment::{Environment, FragmentRun, Part, PipelineRun};
-pub use listing::{Detail, list};
+pub use listing::{Compiled, Detail, list};
 pub use needed::Needed;
 pub use shardlift_codegen::spilling::{Layout, key_columns};
 pub use shardlift_codegen::{Compiler, Growth, Pipeline, PipelineId, Sink, Source, Step};

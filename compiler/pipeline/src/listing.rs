@@ -1,13 +1,13 @@
-//! Prints a fragment's pipelines and their general kernels, which assume nothing about join tables.
+//! Prints pipelines and their kernels.
 
 use std::fmt::Write;
 
 use shardlift_codegen::{
-    Feed, GroupTable, Pipeline, Program, Sink, SinkProgram, Source, Stage, Step,
+    Compiler, Feed, GroupTable, KernelIr, Pipeline, Program, Sink, SinkProgram, Source, Stage, Step,
 };
-use shardlift_plan::Result;
+use shardlift_plan::{KernelCode, PipelineCode, Result};
 
-use crate::{FragmentRun, Needed};
+use crate::{FragmentRun, Needed, PipelineRun};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
@@ -16,7 +16,31 @@ pub enum Detail {
     Assembly,
 }
 
-/// `fragment` must not have been started, and cannot be afterwards.
+/// What a run's pipeline was compiled to, kept until there is time to print it.
+#[derive(Clone)]
+pub struct Compiled {
+    steps: Vec<String>,
+    stages: Vec<String>,
+    kernels: Vec<KernelIr>,
+}
+
+impl Compiled {
+    pub fn of(run: &PipelineRun) -> Self {
+        let (pipeline, program) = (run.pipeline(), run.program());
+        let kernels = program.kernels.clone();
+        Self { steps: operators(pipeline, program), stages: stages(program), kernels }
+    }
+
+    pub fn print(self, compiler: &Compiler) -> Result<PipelineCode> {
+        let print =
+            |it: &KernelIr| Ok(KernelCode { clif: it.clif(), assembly: compiler.assembly(it)? });
+        let kernels = self.kernels.iter().map(print).collect::<Result<_>>()?;
+        Ok(PipelineCode { steps: self.steps, stages: self.stages, kernels })
+    }
+}
+
+/// Prints the general kernels, which assume nothing about join tables. `fragment` must not have
+/// been started, and cannot be afterwards.
 pub fn list(fragment: &FragmentRun, detail: Detail) -> Result<String> {
     let mut text = String::new();
     for (id, pipeline) in fragment.pipelines().iter().enumerate() {

@@ -19,6 +19,7 @@ macro_rules! sql_states {
 }
 
 sql_states! {
+    UNABLE_TO_CONNECT = b"08001",
     CONNECTION_FAILURE = b"08006",
     TRANSACTION_IN_DOUBT = b"08007",
     PROTOCOL_VIOLATION = b"08P01",
@@ -115,6 +116,12 @@ sql_states! {
 }
 
 impl SqlState {
+    /// A code that another process has sent.
+    pub fn parse(code: &str) -> Option<Self> {
+        let code: [u8; 5] = code.as_bytes().try_into().ok()?;
+        code.iter().all(u8::is_ascii_alphanumeric).then_some(Self(code))
+    }
+
     pub fn as_str(&self) -> &str {
         str::from_utf8(&self.0).unwrap_or("XX000")
     }

@@ -8,6 +8,7 @@ mod error;
 mod expr;
 mod files;
 mod fragment;
+mod measure;
 mod operator;
 mod plan;
 mod resources;
@@ -26,12 +27,13 @@ pub use error::{Error, Result, SqlState};
 pub use expr::{Arithmetic, Column, ColumnId, ColumnIds, Comparison, Expr, ExprKind, Function};
 pub use files::{FileOption, FileRequest, Promise, Promised, shown_path};
 pub use fragment::{ColumnFacts, Destination, Fragment, FragmentId, Placement, Site};
+pub use measure::{Actual, KernelCode, PipelineCode, Trace};
 pub use operator::{
     Aggregate, AggregateCall, AggregateFunction, AggregatePhase, Cte, CteId, Exchange, Join,
     JoinFilter, JoinFilterId, JoinKey, JoinKind, Limit, Operator, Repeat, Scan, Skewed, Sort,
     SortKey, Source,
 };
-pub use plan::{Actual, Estimate, Notes, Plan};
+pub use plan::{Estimate, Notes, Plan};
 pub use resources::{Allotment, DEFAULT_GROUP, ResourceGroup};
 pub use settings::{AggregatePhases, ExplainMode, JoinDistribution, Schedule, Settings, Timeout};
 pub use table::{ColumnDef, ColumnStats, Distribution, Table, TableId, TableStats};

@@ -1,7 +1,5 @@
 //! A plan is a tree of operators.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
 use crate::tree::{Tree, sent_flat};
@@ -36,17 +34,6 @@ pub struct Estimate {
     pub width: f64,
     /// Of this operator and all below it.
     pub cost: f64,
-}
-
-/// What the operator on one line of EXPLAIN ANALYZE did on one node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Actual {
-    pub line: u32,
-    pub rows: u64,
-    pub time: Duration,
-    /// Waiting for rows or for room, summed over the drivers of its pipeline.
-    pub blocked: Duration,
-    pub peak_memory: u64,
 }
 
 impl Plan {

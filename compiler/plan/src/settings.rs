@@ -15,6 +15,8 @@ pub struct Settings {
     /// How long a scan waits for the join filters of other fragments before it does without.
     pub join_filter_wait: Duration,
     pub explain_perf_mode: ExplainMode,
+    /// Whether nodes report the times and the code of the pipelines that count their rows.
+    pub traces: bool,
     /// Whether to make the rewrites that only serve speed. Tests compare the answers without them.
     pub optimizer: bool,
     /// Whether kernels are kept for later statements and taken from earlier ones.
@@ -60,6 +62,7 @@ impl Default for Settings {
             schedule: Schedule::AllAtOnce,
             join_filter_wait: Duration::from_secs(10),
             explain_perf_mode: ExplainMode::Pretty,
+            traces: false,
             optimizer: true,
             code_cache: true,
             exchange_buffer: 4 << 20,

@@ -30,7 +30,7 @@ pub use command::{
 };
 pub use parameters::{Argument, Described, bind_with, describe};
 use shardlift_plan::Result;
-pub use split::split;
+pub use split::{Lexeme, lexemes, split};
 pub use statement::{
     AlterTable, Control, CreateTable, DropKind, Explain, ExplainFormat, Query, Statement,
     WhenExists, Write, WriteKind,

@@ -1,26 +1,55 @@
 //! Finds the end of a statement without parsing it, so that a script can run as it arrives.
 
+use std::ops::Range;
+
+/// What can be told of a piece of text that need not be whole or right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lexeme {
+    /// A keyword, a name or digits.
+    Word,
+    QuotedName,
+    String,
+    Comment,
+    /// Any other one character, blanks included.
+    Symbol,
+}
+
 /// The length of the first statement of `text`, its `;` included. `None` if there is no `;`
 /// outside quotes and comments.
 pub fn split(text: &str) -> Option<usize> {
-    let bytes = text.as_bytes();
+    lexemes(text)
+        .map(|(_, range)| range)
+        .find(|it| text.as_bytes()[it.start] == b';')
+        .map(|it| it.end)
+}
+
+/// All of `text`, piece by piece. A quote or a comment that is never closed takes the rest.
+pub fn lexemes(text: &str) -> impl Iterator<Item = (Lexeme, Range<usize>)> {
     let mut at = 0;
-    loop {
-        let rest = &bytes[at..];
-        at += match rest {
+    std::iter::from_fn(move || {
+        let rest = &text.as_bytes()[at..];
+        let (lexeme, length) = match rest {
             [] => return None,
-            [b';', ..] => return Some(at + 1),
-            [b'\'' | b'"', ..] => quoted_length(rest, false)?,
-            [b'e' | b'E', b'\'', ..] => 1 + quoted_length(&rest[1..], true)?,
-            [b'-', b'-', ..] => rest.iter().position(|&byte| byte == b'\n')?,
-            [b'/', b'*', ..] => comment_length(rest)?,
-            [b'$', ..] => dollar_quoted_length(&text[at..])?,
-            [first, ..] if is_letter(*first) => {
-                rest.iter().take_while(|&&byte| is_letter(byte) || byte == b'$').count()
+            [b'"', ..] => (Lexeme::QuotedName, quoted_length(rest, false)),
+            [b'\'', ..] => (Lexeme::String, quoted_length(rest, false)),
+            [b'e' | b'E', b'\'', ..] => {
+                (Lexeme::String, quoted_length(&rest[1..], true).map(|it| it + 1))
             }
-            _ => 1,
+            [b'-', b'-', ..] => (Lexeme::Comment, rest.iter().position(|&byte| byte == b'\n')),
+            [b'/', b'*', ..] => (Lexeme::Comment, comment_length(rest)),
+            [b'$', ..] => match dollar_quoted_length(&text[at..]) {
+                Some(1) => (Lexeme::Symbol, Some(1)),
+                length => (Lexeme::String, length),
+            },
+            [first, ..] if is_letter(*first) => {
+                (Lexeme::Word, rest.iter().position(|&byte| !is_letter(byte) && byte != b'$'))
+            }
+            _ => (Lexeme::Symbol, Some(1)),
         };
-    }
+        let start = at;
+        at += length.unwrap_or(rest.len());
+        Some((lexeme, start..at))
+    })
 }
 
 fn is_letter(byte: u8) -> bool {

@@ -89,12 +89,15 @@ pub struct Explain {
     /// Whether the statement is run, and measured.
     pub runs: bool,
     pub format: ExplainFormat,
+    /// The statement as it was written.
+    pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExplainFormat {
     Text,
     Json,
+    Html,
 }
 
 impl Statement {

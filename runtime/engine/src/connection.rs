@@ -22,7 +22,8 @@ use crate::statement::{self, Action};
 use crate::transaction::Transaction;
 use crate::wait::Deadline;
 use crate::{
-    Database, Done, Error, Login, Metrics, Response, Result, Rows, SqlState, export, system,
+    Database, Done, Error, Login, Metrics, Profile, Response, Result, Rows, SqlState, explain,
+    export, system,
 };
 
 /// Dropping it rolls back its open transaction.
@@ -32,6 +33,8 @@ pub struct Connection {
     caller: Arc<Caller>,
     block: Option<Block>,
     session: Arc<Session>,
+    is_profiled: bool,
+    profile: Option<Profile>,
 }
 
 /// Where a session stands.
@@ -62,7 +65,15 @@ impl Connection {
         let id = database.engine().registry.new_session_id();
         let session = Arc::new(Session::new(id, login.user.name.clone(), is_client));
         let caller = Arc::new(Caller::new(login));
-        Self { database, settings: Settings::default(), caller, block: None, session }
+        Self {
+            database,
+            settings: Settings::default(),
+            caller,
+            block: None,
+            session,
+            is_profiled: false,
+            profile: None,
+        }
     }
 
     /// With the role that it had at the last statement.
@@ -111,6 +122,15 @@ impl Connection {
         Arc::make_mut(&mut self.caller).login.renew(|| self.database.engine().catalog.snapshot())
     }
 
+    /// As [`execute`](Self::execute), but also measures the statement's query, if it has one.
+    pub fn profile(&mut self, sql: &str) -> Result<(Response, Option<Profile>)> {
+        self.is_profiled = true;
+        let response = self.execute(sql);
+        self.is_profiled = false;
+        let profile = self.profile.take();
+        Ok((response?, profile))
+    }
+
     fn attempt(
         &mut self,
         sql: &str,
@@ -126,12 +146,17 @@ impl Connection {
             Some(block) => block.transaction(engine),
             None => alone.insert(Transaction::begin(engine)),
         };
+        let is_profiled = self.is_profiled;
         let start = move |planner: &Planner, sql: &str| {
             planner.files().sampling.set(sampling);
-            let action = statement::start(planner, permit.check(planner.bind(sql))?)?;
+            let statement = permit.check(planner.bind(sql))?;
+            if is_profiled {
+                explain::profile(planner, &statement, sql);
+            }
+            let action = statement::start(planner, statement)?;
             Ok((action, planner.probe.take(), planner.files().assumptions()))
         };
-        let ((action, probe, assumed), metrics) = plan(
+        let ((action, mut probe, assumed), metrics) = plan(
             engine,
             &self.settings,
             &self.caller,
@@ -140,6 +165,7 @@ impl Connection {
             deadline,
             start,
         )?;
+        self.profile = probe.take_if(|probe| probe.is_profile).map(Profile);
         let has_guesses = assumed.are_guesses;
         let explained = |response| match probe {
             Some(probe) => probe.finish(assumed.confirm(response)?, engine, deadline),

@@ -1,74 +1,96 @@
 //! EXPLAIN. With ANALYZE the statement runs as any other does, while a probe watches its query.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
 use shardlift_node::{Run, Tap};
 use shardlift_optimizer::{Allowance, Analysis, Explanation};
-use shardlift_plan::{ColumnIds, ExplainMode, Fragment, FragmentId, Operator, Plan};
-use shardlift_sql::{Explain, ExplainFormat};
+use shardlift_plan::{ColumnIds, ExplainMode, Fragment, Plan};
+use shardlift_sql::{CreateTable, Explain, ExplainFormat, Statement};
 
 use crate::database::Engine;
-use crate::planner::Planner;
+use crate::planner::{Optimized, Planner};
 use crate::statement::{self, Action};
 use crate::wait::Deadline;
-use crate::{Response, Result, Rows};
+use crate::{Metrics, Response, Result, Rows};
 
 pub(crate) const HEADING: &str = "QUERY PLAN";
 
-/// What EXPLAIN ANALYZE gathers while its statement is planned.
+/// What EXPLAIN gathers while its statement is planned.
 pub(crate) struct Probe {
     format: ExplainFormat,
     mode: ExplainMode,
     allowance: Allowance,
+    statement: String,
+    /// Whether the statement gives its own result, and this becomes a [`Profile`].
+    pub is_profile: bool,
     /// Absent if the statement turns out to have nothing to do.
     explanation: Option<Explanation>,
-    /// The line of the exchange that each fragment sends to.
-    exchanges: Vec<(FragmentId, u32)>,
     run: Option<(Tap, Instant)>,
+}
+
+/// What was measured of one statement. See [`Connection::profile`](crate::Connection::profile).
+pub struct Profile(pub(crate) Probe);
+
+impl Profile {
+    /// The page of `EXPLAIN (ANALYZE, FORMAT HTML)`, once the statement has ended with `metrics`.
+    /// `None` if it had nothing to do.
+    pub fn into_page(self, metrics: Metrics) -> Option<String> {
+        self.0.analyzed(metrics).print().pop()
+    }
 }
 
 pub(crate) fn start(
     planner: &Planner,
-    Explain { statement, runs, format }: Explain,
+    Explain { statement, runs, format, text }: Explain,
 ) -> Result<Action> {
-    let (cluster, mode) = (&planner.engine.cluster, planner.settings.explain_perf_mode);
-    let allowance = Allowance {
-        nodes: cluster.data_nodes(),
-        bytes_per_node: cluster.executor().memory_limit(),
-    };
+    let mut probe = Probe::new(planner, format, text);
     if runs {
-        let probe =
-            Probe { format, mode, allowance, explanation: None, exchanges: Vec::new(), run: None };
         planner.probe.replace(Some(probe));
         return statement::start(planner, statement);
     }
-    let preview = planner.preview(statement)?;
-    let explanation = Explanation::new(&preview.plan, &preview.ids, allowance);
-    Ok(Action::Print(vec![(HEADING, print(&explanation, format, mode))]))
+    let Optimized { mut plan, ids, table } = planner.preview(statement)?;
+    probe.see_plan(&mut plan, &ids);
+    if format == ExplainFormat::Html {
+        probe.see_fragments(&planner.cut(plan, table.as_deref())?);
+    }
+    Ok(Action::Print(vec![(HEADING, probe.print())]))
 }
 
-fn print(explanation: &Explanation, format: ExplainFormat, mode: ExplainMode) -> Vec<String> {
-    match format {
-        ExplainFormat::Text => explanation.text(mode),
-        ExplainFormat::Json => vec![explanation.json()],
+/// Has `statement` watched for a [`Profile`], if it has a query.
+pub(crate) fn profile(planner: &Planner, statement: &Statement, sql: &str) {
+    if let Statement::Query(_)
+    | Statement::Write(_)
+    | Statement::Import(_)
+    | Statement::Export { .. }
+    | Statement::CreateTable(CreateTable { query: Some(_), .. }) = statement
+    {
+        let probe = Probe::new(planner, ExplainFormat::Html, sql.to_owned());
+        planner.probe.replace(Some(Probe { is_profile: true, ..probe }));
     }
 }
 
 impl Probe {
+    fn new(planner: &Planner, format: ExplainFormat, statement: String) -> Self {
+        let (cluster, mode) = (&planner.engine.cluster, planner.settings.explain_perf_mode);
+        let allowance = Allowance {
+            nodes: cluster.data_nodes(),
+            bytes_per_node: cluster.executor().memory_limit(),
+        };
+        Self { format, mode, allowance, statement, is_profile: false, explanation: None, run: None }
+    }
+
     pub fn see_plan(&mut self, plan: &mut Plan, ids: &ColumnIds) {
         Explanation::watch(plan);
         self.explanation = Some(Explanation::new(plan, ids, self.allowance));
     }
 
     pub fn see_fragments(&mut self, fragments: &[Fragment]) {
-        for fragment in fragments {
-            fragment.plan.walk(&mut |plan| {
-                if let Operator::Receive { from, .. } = plan.operator {
-                    self.exchanges.extend(plan.notes.line.map(|line| (from, line)));
-                }
-            });
-        }
+        self.explanation.iter_mut().for_each(|explanation| explanation.see_fragments(fragments));
+    }
+
+    pub fn wants_traces(&self) -> bool {
+        self.format == ExplainFormat::Html
     }
 
     pub fn see_run(&mut self, run: &mut Run, started: Instant) {
@@ -88,28 +110,41 @@ impl Probe {
             }
             Response::Done(done) => done.metrics,
         };
-        let mut lines = Vec::new();
-        if let Some((explanation, (tap, started))) = self.explanation.zip(self.run) {
-            let figures = std::mem::take(&mut *tap.lock());
-            let line =
-                |fragment| self.exchanges.iter().find(|(from, _)| *from == fragment).map(|it| it.1);
-            let analysis = Analysis {
+        let probe = self.analyzed(metrics);
+        let lines = engine.on_worker(deadline, move |_| Ok(probe.print()))?;
+        Ok(Response::Rows(Rows::of_text(vec![(HEADING, lines)], metrics)))
+    }
+
+    fn analyzed(mut self, metrics: Metrics) -> Self {
+        let run = self.explanation.take().zip(self.run.take());
+        self.explanation = run.map(|(explanation, (tap, started))| {
+            let (figures, elapsed) = (std::mem::take(&mut *tap.lock()), started.elapsed());
+            let deployed = SystemTime::now() - elapsed;
+            // Nodes print their code before they report, which is no part of the query's time.
+            let ends =
+                figures.traces.iter().map(|it| it.start + it.phases.iter().sum::<Duration>());
+            let traced = ends.max().and_then(|end| end.duration_since(deployed).ok());
+            explanation.analyzed(Analysis {
                 actuals: figures.actuals,
-                sent: figures
-                    .sent_by
-                    .iter()
-                    .filter_map(|&(from, bytes)| Some((line(from)?, bytes)))
-                    .collect(),
+                sent: figures.sent_by,
+                traces: figures.traces,
+                deployed,
                 planning_time: metrics.planning_time,
                 compile_time: metrics.compile_time,
-                execution_time: started.elapsed(),
+                execution_time: traced.map_or(elapsed, |traced| traced.min(elapsed)),
                 peak_memory: metrics.peak_memory,
                 bytes_sent: metrics.bytes_exchanged,
-            };
-            let (explanation, format, mode) =
-                (explanation.analyzed(analysis), self.format, self.mode);
-            lines = engine.on_worker(deadline, move |_| Ok(print(&explanation, format, mode)))?;
+            })
+        });
+        self
+    }
+
+    fn print(&self) -> Vec<String> {
+        let Some(explanation) = &self.explanation else { return Vec::new() };
+        match self.format {
+            ExplainFormat::Text => explanation.text(self.mode),
+            ExplainFormat::Json => vec![explanation.json()],
+            ExplainFormat::Html => vec![explanation.html(&self.statement)],
         }
-        Ok(Response::Rows(Rows::of_text(vec![(HEADING, lines)], metrics)))
     }
 }

@@ -50,13 +50,14 @@ mod work;
 
 pub use connection::{Connection, Description, Stage, TransactionStatus};
 pub use database::Database;
+pub use explain::Profile;
 pub use local_nodes::serve_if_local_node;
 pub use options::Options;
 pub use response::{Column, Done, Metrics, Response, Rows};
 pub use session::SessionHandle;
 pub use shardlift_builtins::text_form::split_array;
 pub use shardlift_plan::{DEFAULT_USER, DataType, Error, Result, Role, SqlState, User};
-pub use shardlift_sql::{Argument, split, without_password};
+pub use shardlift_sql::{Argument, Lexeme, lexemes, split, without_password};
 pub use shardlift_storage::allow_standard_input;
 pub use units::parse_size;
 pub use users::{Login, Verifier, password_verifier};

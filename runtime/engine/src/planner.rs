@@ -38,7 +38,7 @@ pub(crate) struct Planner<'a> {
 pub(crate) struct Optimized {
     pub plan: Plan,
     pub ids: ColumnIds,
-    table: Option<Arc<Table>>,
+    pub table: Option<Arc<Table>>,
 }
 
 /// A statement printed at some stage.
@@ -162,7 +162,7 @@ impl<'a> Planner<'a> {
         Ok(Optimized { plan, ids, table })
     }
 
-    fn cut(&self, plan: Plan, table: Option<&Table>) -> Result<Vec<Fragment>> {
+    pub fn cut(&self, plan: Plan, table: Option<&Table>) -> Result<Vec<Fragment>> {
         optimizer::cut(plan, target(table), &self.context())
     }
 
@@ -181,6 +181,7 @@ impl<'a> Planner<'a> {
         demand.is_light |= matches!(purpose, Purpose::List(_));
         let mut settings = Settings { is_heavy: !demand.is_light, ..self.settings.clone() };
         self.activity.iter().for_each(|it| settings.allotment = it.group.allotment.clone());
+        settings.traces = probe.as_ref().is_some_and(Probe::wants_traces);
         let rows_of = |source: &Source| {
             Statistics::describe(&self.scope, source).map_or(0, |(_, stats)| stats.rows)
         };

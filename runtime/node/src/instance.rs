@@ -56,7 +56,7 @@ impl Instance {
             file_scans: FileScans::of(&fragment),
             spools,
             output,
-            watch: Watch::default(),
+            watch: Watch::new(query.deployment.settings.traces && share.node == 0),
         });
         let mut report = Report::default();
         let running =
@@ -90,7 +90,10 @@ impl Instance {
             (None, _) => return Err(Error::internal("a fragment's rows have nowhere to go")),
         }
         instance.leave();
-        report.figures.actuals = instance.watch.read();
+        report.figures.actuals = instance.watch.read(query.node.me());
+        if query.deployment.settings.traces {
+            instance.watch.trace(id, query.node.me(), &mut report.figures);
+        }
         report
             .figures
             .sent_by

@@ -7,7 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use shardlift_net::{Frame, Lane};
-use shardlift_plan::{Actual, Fragment, FragmentId, Result, Settings};
+use shardlift_pipeline::Compiled;
+use shardlift_plan::{Actual, Fragment, FragmentId, Result, Settings, Trace};
 use shardlift_storage::{self as storage, PieceId, Unpinned, WritePlan, Written};
 
 use crate::deal::{Deal, ScanId};
@@ -116,12 +117,18 @@ pub struct Figures {
     pub actuals: Vec<Actual>,
     /// The bytes of rows that an instance of a fragment sent to other processes.
     pub sent_by: Vec<(FragmentId, u64)>,
+    pub traces: Vec<Trace>,
+    /// These join the traces before the node reports.
+    #[serde(skip)]
+    pub(crate) unprinted: Vec<(Trace, Compiled)>,
 }
 
 impl Figures {
     pub(crate) fn add(&mut self, other: Self) {
         self.actuals.extend(other.actuals);
         self.sent_by.extend(other.sent_by);
+        self.traces.extend(other.traces);
+        self.unprinted.extend(other.unprinted);
     }
 }
 

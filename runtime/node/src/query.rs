@@ -189,6 +189,7 @@ impl Query {
                 self.exchanges.iter().flat_map(|ends| &ends.inbox).map(|inbox| inbox.rows()).sum();
             report.cpu_time = cpu_time().saturating_sub(started);
         }
+        self.node.executor().print_code(&mut report.figures)?;
         Ok(report)
     }
 

@@ -65,6 +65,7 @@ fn facts(line: &Line) -> Map<String, Value> {
             ("Actual Time", json!(it.time.map(milliseconds))),
             ("Blocked Time", json!(it.blocked.map(milliseconds))),
             ("Peak Memory", json!(it.peak_memory)),
+            ("Bytes Spilled", json!(it.spilled)),
         ]);
         facts.extend(it.bytes_sent.map(|bytes| ("Bytes Sent", json!(bytes))));
     }

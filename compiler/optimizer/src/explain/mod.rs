@@ -1,7 +1,8 @@
-//! Plans as text: EXPLAIN, and the trees that `compile --emit` prints.
+//! Plans for people: EXPLAIN, and the trees that `compile --emit` prints.
 
 mod expr;
 mod figures;
+mod html;
 mod json;
 mod operator;
 mod text;
@@ -9,7 +10,8 @@ mod text;
 use std::fmt::Write;
 
 use shardlift_plan::{
-    ColumnId, ColumnIds, Destination, Estimate, ExplainMode, Fragment, Operator, Plan, Site,
+    ColumnId, ColumnIds, Destination, Estimate, ExplainMode, Fragment, FragmentId, JoinFilterId,
+    Operator, Plan, Scan, Site, Source,
 };
 
 use self::expr::Printer;
@@ -20,6 +22,8 @@ pub use self::figures::{Allowance, Analysis};
 pub struct Explanation {
     /// The operators from the top. Their ids count from 1.
     lines: Vec<Line>,
+    /// Where each fragment runs, once the plan is cut.
+    sites: Vec<&'static str>,
     allowance: Allowance,
     analysis: Option<Analysis>,
 }
@@ -30,7 +34,31 @@ struct Line {
     estimate: Estimate,
     memory: Option<f64>,
     details: Vec<String>,
+    is_exchange: bool,
+    filters: Filters,
+    fragment: Option<FragmentId>,
+    /// The fragment whose rows it receives.
+    source: Option<FragmentId>,
     measured: Option<figures::Measured>,
+}
+
+/// Estimates leave join filters out, so a reader must know which operators they thin.
+#[derive(Default)]
+struct Filters {
+    used: Vec<JoinFilterId>,
+    built: Vec<JoinFilterId>,
+}
+
+impl Filters {
+    fn of(operator: &Operator) -> Self {
+        let mut filters = Self::default();
+        match operator {
+            Operator::Scan(scan) => filters.used.extend(scan.join_filters.iter().map(|it| it.id)),
+            Operator::Join(join) => filters.built.extend(join.keys.iter().flat_map(|it| it.filter)),
+            _ => {}
+        }
+        filters
+    }
 }
 
 impl Explanation {
@@ -43,9 +71,42 @@ impl Explanation {
             estimate: plan.estimate,
             memory: plan.estimated_bytes(),
             details: [printer.details(&plan.operator), operator::notes(plan)].concat(),
+            is_exchange: matches!(plan.operator, Operator::Exchange(_)),
+            filters: Filters::of(&plan.operator),
+            fragment: None,
+            source: None,
             measured: None,
         };
-        Self { lines: operators.into_iter().map(line).collect(), allowance, analysis: None }
+        Self {
+            lines: operators.into_iter().map(line).collect(),
+            sites: Vec::new(),
+            allowance,
+            analysis: None,
+        }
+    }
+
+    /// Learns how the [watched](Self::watch) plan was cut.
+    pub fn see_fragments(&mut self, fragments: &[Fragment]) {
+        self.sites = fragments.iter().map(|fragment| site(fragment.site)).collect();
+        let source = |operator: &Operator| match operator {
+            Operator::Receive { from, .. } => Some(*from),
+            Operator::Scan(Scan { source: Source::Shared { id, .. }, .. }) => {
+                let shared = Destination::Shared(*id);
+                fragments.iter().find(|it| it.destination == shared).map(|it| it.id)
+            }
+            _ => None,
+        };
+        for fragment in fragments {
+            fragment.plan.walk(&mut |plan| {
+                if let Some(line) = plan.notes.line.and_then(|id| self.line(id)) {
+                    (line.fragment, line.source) = (Some(fragment.id), source(&plan.operator));
+                }
+            });
+        }
+    }
+
+    fn line(&mut self, id: u32) -> Option<&mut Line> {
+        self.lines.get_mut((id as usize).checked_sub(1)?)
     }
 
     /// Has each operator that is shown count its rows, under its id.
@@ -68,6 +129,11 @@ impl Explanation {
     pub fn json(&self) -> String {
         json::print(self)
     }
+
+    /// A page about `statement`. It needs the fragments.
+    pub fn html(&self, statement: &str) -> String {
+        html::print(self, statement)
+    }
 }
 
 /// A plan as an indented tree, with every column's id.
@@ -89,12 +155,7 @@ pub fn print_plan(plan: &Plan, ids: &ColumnIds) -> String {
 /// Each fragment's site, destination and plan.
 pub fn print_fragments(fragments: &[Fragment], ids: &ColumnIds) -> String {
     let printed = fragments.iter().map(|fragment| {
-        let site = match fragment.site {
-            Site::Coordinator => "the coordinator",
-            Site::AllNodes => "all nodes",
-            Site::AnyNode => "any one node",
-            Site::Owner(_) => "the node of one shard",
-        };
+        let site = site(fragment.site);
         let destination = match &fragment.destination {
             Destination::Client => "to the client".to_owned(),
             Destination::Table(_) => "into the table".to_owned(),
@@ -114,6 +175,15 @@ pub fn print_fragments(fragments: &[Fragment], ids: &ColumnIds) -> String {
         )
     });
     printed.collect::<Vec<_>>().join("\n")
+}
+
+fn site(site: Site) -> &'static str {
+    match site {
+        Site::Coordinator => "the coordinator",
+        Site::AllNodes => "all nodes",
+        Site::AnyNode => "any one node",
+        Site::Owner(_) => "the node of one shard",
+    }
 }
 
 /// Lists operators from the top, each with its depth.

@@ -34,6 +34,7 @@ const COLUMNS: &[Column] = {
         column("Peak Memory", false, Measured(peak_memory)),
         column("E-memory", false, Planned(|_, line| line.memory.map(size).unwrap_or_default())),
         column("Sent", true, Measured(sent)),
+        column("Spilled", true, Measured(spilled)),
         column("Blocked", false, Measured(blocked)),
         column("E-width", true, Planned(|_, line| format!("{:.0}", line.estimate.width))),
         column("E-costs", true, Planned(|_, line| format!("{:.1}", line.estimate.cost / 1000.0))),
@@ -89,8 +90,12 @@ fn normal(line: &Line, explanation: &Explanation) -> Vec<String> {
             pair(it.time, time),
             it.total_rows
         );
-        let figures =
-            [("Peak Memory", peak_memory(it)), ("Sent", sent(it)), ("Blocked", blocked(it))];
+        let figures = [
+            ("Peak Memory", peak_memory(it)),
+            ("Sent", sent(it)),
+            ("Spilled", spilled(it)),
+            ("Blocked", blocked(it)),
+        ];
         let figures = figures.into_iter().filter(|(_, figure)| !figure.is_empty());
         details.extend(figures.map(|(label, figure)| format!("{label}: {figure}")));
     } else if explanation.analysis.is_some() {
@@ -121,6 +126,10 @@ fn peak_memory(it: &Measured) -> String {
 
 fn sent(it: &Measured) -> String {
     it.bytes_sent.map(|bytes| size(bytes as f64)).unwrap_or_default()
+}
+
+fn spilled(it: &Measured) -> String {
+    if it.spilled == 0 { String::new() } else { size(it.spilled as f64) }
 }
 
 fn blocked(it: &Measured) -> String {

@@ -30,7 +30,8 @@ pub(super) fn explain(syntax: &mut Syntax, shared: Shared) -> Result<Statement> 
         statement @ (Statement::Query(_)
         | Statement::Write(_)
         | Statement::CreateTable(CreateTable { query: Some(_), .. })) => {
-            Ok(Statement::Explain(Box::new(Explain { statement, runs, format })))
+            let text = syntax.text[at..].to_owned();
+            Ok(Statement::Explain(Box::new(Explain { statement, runs, format, text })))
         }
         _ => {
             Err(error(SqlState::SYNTAX_ERROR, at, "only a statement with a query can be explained"))
@@ -49,6 +50,7 @@ fn option(syntax: &mut Syntax, runs: &mut bool, format: &mut ExplainFormat) -> R
             *format = match syntax.name()?.value.as_str() {
                 "text" => ExplainFormat::Text,
                 "json" => ExplainFormat::Json,
+                "html" => ExplainFormat::Html,
                 other => return Err(unsupported(at, format!("EXPLAIN in the format {other}"))),
             }
         }

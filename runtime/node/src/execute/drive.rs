@@ -115,6 +115,7 @@ impl Job {
         };
         let run = fragment.prepare_part(self.id, extent, needed, &self.pool).await?;
         let meter = self.io.watch().meter(self.id);
+        meter.iter().for_each(|meter| meter.prepared(&run));
         let overflow = (fragment.environment.can_spill && pipeline.sink.can_spill()).then(|| {
             let space = self.io.space().counting(meter.map(|meter| meter.spilled.clone()));
             Overflow::new(&fragment, self.id, &self.pool, space)
