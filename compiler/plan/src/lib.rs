@@ -9,6 +9,7 @@ mod expr;
 mod files;
 mod fragment;
 mod measure;
+mod oid;
 mod operator;
 mod plan;
 mod resources;
@@ -28,6 +29,7 @@ pub use expr::{Arithmetic, Column, ColumnId, ColumnIds, Comparison, Expr, ExprKi
 pub use files::{FileOption, FileRequest, Promise, Promised, shown_path};
 pub use fragment::{ColumnFacts, Destination, Fragment, FragmentId, Placement, Site};
 pub use measure::{Actual, KernelCode, PipelineCode, Trace};
+pub use oid::{POSTGRES_TYPES, PostgresType};
 pub use operator::{
     Aggregate, AggregateCall, AggregateFunction, AggregatePhase, Cte, CteId, Exchange, Join,
     JoinFilter, JoinFilterId, JoinKey, JoinKind, Limit, Operator, Repeat, Scan, Skewed, Sort,

@@ -1,18 +1,27 @@
 //! The commands and their options.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use shardlift::Stage;
 
 use crate::output::Format;
+use crate::remote::Address;
 use crate::script::Script;
+
+/// The options that only mean something to a database that this process opens.
+const LOCAL_OPTIONS: &[&str] = &["db", "nodes", "threads", "memory", "allow_files", "spill_limit"];
 
 const EXAMPLES: &str = "\
 Examples:
+  Open a shell on a database, or on a server:
+    shardlift --db sales
+    shardlift --connect postgresql://ann@db.example.com
+
   Query a Parquet file:
     shardlift run -c \"SELECT count(*) FROM 'trips.parquet'\"
 
@@ -23,10 +32,18 @@ Examples:
   Run two scripts and keep the results as CSV:
     shardlift run --format csv load.sql report.sql > report.csv
 
+  See where a query's time goes, in a browser:
+    shardlift run --db sales --profile report.html report.sql
+
   See a query's machine code:
     shardlift compile --emit asm -c 'CREATE TABLE t (a int)' -c 'SELECT sum(a) FROM t'
 
 The exit status is 0, 1 if a statement failed, or 2 for wrong usage.";
+
+const COMPLETION_EXAMPLES: &str = "\
+Examples:
+  shardlift completions bash > ~/.local/share/bash-completion/completions/shardlift
+  shardlift completions fish > ~/.config/fish/completions/shardlift.fish";
 
 /// A SQL compiler for clusters. With no command, starts a shell.
 #[derive(Parser)]
@@ -42,7 +59,13 @@ struct CommandLine {
 enum Command {
     /// Run statements and print their results
     #[command(after_help = EXAMPLES)]
-    Run(Sources),
+    Run {
+        /// Write a page that shows how the last query ran
+        #[arg(long, value_name = "FILE")]
+        profile: Option<PathBuf>,
+        #[command(flatten)]
+        sources: Sources,
+    },
     /// Run every statement but the last, and print that one at a stage of compilation
     #[command(after_help = EXAMPLES)]
     Compile {
@@ -52,6 +75,9 @@ enum Command {
         #[command(flatten)]
         sources: Sources,
     },
+    /// Print a script that lets a shell complete these commands
+    #[command(after_help = COMPLETION_EXAMPLES)]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -60,6 +86,9 @@ pub struct Options {
     /// The database, created if missing [default: a temporary one, gone at exit]
     #[arg(long, global = true, value_name = "DIR")]
     pub db: Option<PathBuf>,
+    /// Use the server at postgresql://USER@HOST:PORT in place of a database
+    #[arg(long, global = true, value_name = "URL")]
+    connect: Option<String>,
     /// Start N data nodes as child processes [default: one node, inside this process]
     #[arg(long, global = true, value_name = "N")]
     pub nodes: Option<NonZeroUsize>,
@@ -124,62 +153,102 @@ impl From<Emit> for Stage {
 
 pub struct Invocation {
     pub options: Options,
+    pub server: Option<Address>,
     pub action: Action,
 }
 
 pub enum Action {
     Shell,
-    Run(Vec<Script>),
+    /// With the file for the profile.
+    Run(Vec<Script>, Option<PathBuf>),
     Compile(Vec<Script>, Stage),
+    Print(Vec<u8>),
 }
 
-/// Reads the process's arguments and opens the files that they name. Exits on wrong usage.
-pub fn parse() -> Invocation {
-    let matches = CommandLine::command().get_matches();
-    let CommandLine { command, options } =
-        CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let action = match command.zip(matches.subcommand()) {
+/// Reads the arguments, and opens the files that they name. `--help` is an error too.
+pub fn parse(args: Vec<OsString>) -> Result<Invocation, clap::Error> {
+    let matches = CommandLine::command().try_get_matches_from(args)?;
+    let CommandLine { command, options } = CommandLine::from_arg_matches(&matches)?;
+    let matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
+    let action = match command {
         None => Action::Shell,
-        Some((Command::Run(sources), (_, matches))) => Action::Run(sources.open(matches)),
-        Some((Command::Compile { emit, sources }, (_, matches))) => {
-            Action::Compile(sources.open(matches), emit.into())
+        Some(Command::Run { profile, sources }) => {
+            profile.as_deref().map(check_profile).transpose()?;
+            Action::Run(sources.open(matches)?, profile)
+        }
+        Some(Command::Compile { emit, sources }) => {
+            Action::Compile(sources.open(matches)?, emit.into())
+        }
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut CommandLine::command(), "shardlift", &mut script);
+            Action::Print(script)
         }
     };
-    Invocation { options, action }
+    let server = options.connect.as_deref().map(|url| server(url, &action, matches)).transpose()?;
+    Ok(Invocation { options, server, action })
 }
 
-/// Reports wrong usage, and gives its exit status.
-pub fn refuse(message: impl Display) -> std::process::ExitCode {
-    let error = usage_error(message);
-    // There is nowhere left to report that stderr is closed.
+fn server(url: &str, action: &Action, matches: &ArgMatches) -> Result<Address, clap::Error> {
+    // Clap finds no conflict between options on the two sides of a command.
+    if let Some(id) = LOCAL_OPTIONS.iter().find(|id| matches.contains_id(id)) {
+        let option = id.replace('_', "-");
+        return Err(usage_error(format_args!("--{option} cannot be used with --connect")));
+    }
+    match action {
+        Action::Shell | Action::Run(_, None) => Address::parse(url)
+            .map_err(|fault| usage_error(format_args!("wrong URL for --connect: {fault}"))),
+        Action::Run(..) => Err(usage_error(
+            "--profile cannot be used with --connect; use EXPLAIN (ANALYZE, FORMAT HTML)",
+        )),
+        _ => Err(usage_error("only the shell and run can use --connect")),
+    }
+}
+
+/// The page is written last, when a wrong name would have cost the whole run.
+fn check_profile(path: &Path) -> Result<(), clap::Error> {
+    let folder = Path::new(".").join(path.parent().unwrap_or(path));
+    let fault = match path.extension() {
+        Some(extension) if extension == "sql" => "it would replace a script",
+        _ if path.is_dir() => "it is a folder",
+        _ if !folder.is_dir() => "its folder does not exist",
+        _ => return Ok(()),
+    };
+    Err(usage_error(format_args!("the profile cannot be written to {path:?}: {fault}")))
+}
+
+/// Prints help or wrong usage, and gives the exit status.
+pub fn report(error: &clap::Error) -> u8 {
+    // There is nowhere left to report that the stream is closed.
     let _ = error.print();
-    std::process::ExitCode::from(2)
+    error.exit_code() as u8
 }
 
-fn usage_error(message: impl Display) -> clap::Error {
+pub fn usage_error(message: impl Display) -> clap::Error {
     CommandLine::command().error(ErrorKind::InvalidValue, message)
 }
 
 impl Sources {
     /// Opens every file first, so that a misspelled name is found before anything has run.
-    fn open(self, matches: &ArgMatches) -> Vec<Script> {
+    fn open(self, matches: &ArgMatches) -> Result<Vec<Script>, clap::Error> {
         let places = |id| matches.indices_of(id).into_iter().flatten();
         let texts = self.texts.into_iter().map(Script::text);
         let files = self.files.iter().map(|path| match path.to_str() {
-            Some("-") => Script::standard_input(false),
-            _ => Script::file(path).unwrap_or_else(|error| {
-                usage_error(format_args!("could not open file {path:?}: {error}")).exit()
+            Some("-") => Ok(Script::standard_input()),
+            _ => Script::file(path).map_err(|error| {
+                usage_error(format_args!("could not open file {path:?}: {error}"))
             }),
         });
+        let files = files.collect::<Result<Vec<_>, _>>()?;
         let mut scripts: Vec<_> =
             places("texts").zip(texts).chain(places("files").zip(files)).collect();
         if scripts.is_empty() {
-            return vec![Script::standard_input(false)];
+            return Ok(vec![Script::standard_input()]);
         }
         if !self.files.iter().any(|path| matches!(path.to_str(), Some("-" | "/dev/stdin"))) {
             shardlift::allow_standard_input();
         }
         scripts.sort_by_key(|(place, _)| *place);
-        scripts.into_iter().map(|(_, script)| script).collect()
+        Ok(scripts.into_iter().map(|(_, script)| script).collect())
     }
 }

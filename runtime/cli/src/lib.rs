@@ -1,58 +1,128 @@
-//! The command line: reads statements, hands them to the engine, and prints what comes back.
+//! The command line: reads statements, hands them to the engine or a server, and prints what comes
+//! back.
 //!
 //! It must not know how a statement is planned or run. It sees the engine only through the public
 //! API of the crate `shardlift`, as any other program does.
 
 mod args;
+mod backend;
+mod commands;
 mod messages;
+mod monitor;
 mod output;
 mod printable;
+mod remote;
 mod script;
 mod session;
+mod shell;
 
-use std::io::{self, IsTerminal};
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use shardlift::Database;
+use shardlift::{Database, Error, SqlState};
 
 use crate::args::{Action, Invocation, Options};
+use crate::backend::Backend;
+use crate::monitor::Monitor;
 use crate::script::Script;
 use crate::session::{Session, Stop};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const SUCCESS: u8 = 0;
+const FAILURE: u8 = 1;
+
 /// The whole program.
 pub fn main() -> ExitCode {
     shardlift::serve_if_local_node();
-    let Invocation { mut options, action } = args::parse();
-    let database = match open(&options) {
-        Ok(database) => database,
-        Err(error) => {
-            messages::error(&error, None);
-            return ExitCode::FAILURE;
+    run(std::env::args_os().collect(), std::env::current_exe().ok()).into()
+}
+
+/// Runs the command line `args`, whose first is the program's name, and gives the exit status.
+/// `node_executable` is what `--nodes` starts.
+pub fn run(args: Vec<OsString>, node_executable: Option<PathBuf>) -> u8 {
+    let invocation = match args::parse(args) {
+        Ok(invocation) => invocation,
+        Err(error) => return args::report(&error),
+    };
+    perform(invocation, node_executable).unwrap_or_else(|error| {
+        messages::error(&error, None);
+        FAILURE
+    })
+}
+
+fn perform(
+    Invocation { mut options, server, action }: Invocation,
+    node_executable: Option<PathBuf>,
+) -> shardlift::Result<u8> {
+    let is_interactive = matches!(action, Action::Shell) && io::stdin().is_terminal();
+    options.keep_going |= matches!(action, Action::Shell);
+    let start = || -> shardlift::Result<Session> {
+        let monitor = |handle| Monitor::start(handle, is_interactive).map_err(Error::internal);
+        let (monitor, backend) = match &server {
+            Some(address) => {
+                let remote = address.connect(|| monitor(None))?;
+                (remote.monitor().clone(), Backend::Remote(remote.into()))
+            }
+            None => {
+                let connection = open(&options, node_executable.clone())?.connect();
+                (monitor(Some(connection.handle()))?, Backend::Local(connection.into()))
+            }
+        };
+        Ok(Session::new(backend, monitor, &options, is_interactive))
+    };
+    let mut session;
+    let outcome = match action {
+        Action::Print(text) => {
+            return Ok(status(io::stdout().write_all(&text).map_err(Stop::Output), false));
+        }
+        Action::Shell => {
+            session = start()?;
+            greet(is_interactive, server.is_none() && options.db.is_none());
+            match is_interactive {
+                true => shell::run(&mut session),
+                false => session.run(vec![Script::standard_input()]),
+            }
+        }
+        Action::Run(scripts, profile) => {
+            session = start()?;
+            session.is_profiled = profile.is_some();
+            let outcome = session.run(scripts);
+            profile.iter().try_for_each(|path| write_profile(&mut session, path))?;
+            outcome
+        }
+        Action::Compile(scripts, stage) => {
+            session = start()?;
+            session.compile(scripts, stage)
         }
     };
-    options.keep_going |= matches!(action, Action::Shell);
-    let mut session = Session::new(database.connect(), &options);
-    let outcome = match action {
-        Action::Shell => session.run(vec![greet(&options)]),
-        Action::Run(scripts) => session.run(scripts),
-        Action::Compile(scripts, stage) => session.compile(scripts, stage),
-    };
+    Ok(status(outcome, session.has_failed))
+}
+
+fn status(outcome: Result<(), Stop>, has_failed: bool) -> u8 {
     match outcome {
-        Err(Stop::NothingToCompile) => args::refuse("there is no statement to compile"),
+        Err(Stop::NothingToCompile) => {
+            args::report(&args::usage_error("there is no statement to compile"))
+        }
         // A reader such as `head` closes the pipe once it has seen enough.
         Err(Stop::Output(error)) if error.kind() != io::ErrorKind::BrokenPipe => {
             messages::line(format_args!("could not write to standard output: {error}"));
-            ExitCode::FAILURE
+            FAILURE
         }
-        _ if session.has_failed() => ExitCode::FAILURE,
-        _ => ExitCode::SUCCESS,
+        Err(Stop::Interrupted) if !has_failed => {
+            messages::line("Interrupted. The last statement had completed.");
+            FAILURE
+        }
+        Err(Stop::Disconnected) => FAILURE,
+        _ if has_failed => FAILURE,
+        _ => SUCCESS,
     }
 }
 
-fn open(options: &Options) -> shardlift::Result<Database> {
+fn open(options: &Options, node_executable: Option<PathBuf>) -> shardlift::Result<Database> {
     let engine = shardlift::Options {
         held_types: true,
         node_arguments: Vec::new(),
@@ -61,7 +131,7 @@ fn open(options: &Options) -> shardlift::Result<Database> {
         threads: options.threads.map(usize::from),
         memory: options.memory,
         spill_limit: options.spill_limit,
-        node_executable: std::env::current_exe().ok(),
+        node_executable,
     };
     match &options.db {
         Some(directory) => Database::open_with(directory, &engine),
@@ -69,17 +139,25 @@ fn open(options: &Options) -> shardlift::Result<Database> {
     }
 }
 
-/// Opens the shell, and gives its input.
-fn greet(options: &Options) -> Script {
-    let is_interactive = io::stdin().is_terminal();
+fn greet(is_interactive: bool, is_temporary: bool) {
     if is_interactive {
         let version = env!("CARGO_PKG_VERSION");
         messages::line(format_args!(
-            "shardlift {version}. End a statement with \";\", and leave with Ctrl-D."
+            "shardlift {version}. End a statement with \";\". Type \\? for help, and \\q to leave."
         ));
     }
-    if options.db.is_none() {
+    if is_temporary {
         messages::line("This database is temporary: it is gone when the shell ends.");
     }
-    Script::standard_input(is_interactive)
+}
+
+fn write_profile(session: &mut Session, path: &Path) -> shardlift::Result<()> {
+    let written = match session.profile.take().and_then(|(it, metrics)| it.into_page(metrics)) {
+        Some(page) => std::fs::write(path, page),
+        None if session.has_failed => return Ok(()),
+        None => Err(io::Error::other("no statement ran a query")),
+    };
+    written.map_err(|error| {
+        Error::new(SqlState::IO_ERROR, format!("could not write the profile {path:?}: {error}"))
+    })
 }

@@ -10,12 +10,10 @@ use std::time::{Duration, Instant};
 
 use shardlift::{Error, SqlState, split};
 
-use crate::messages;
-
 const READ_BYTES: usize = 64 << 10;
 
 pub struct Statement {
-    /// From its first token to its `;`.
+    /// From its first token to its `;`, or to the end of the line if it is a command.
     pub sql: String,
     pub file: Option<Rc<str>>,
     first_line: usize,
@@ -24,6 +22,10 @@ pub struct Statement {
 }
 
 impl Statement {
+    pub fn is_command(&self) -> bool {
+        self.sql.starts_with('\\')
+    }
+
     /// The script's line that holds a byte of the statement, counted from 1.
     pub fn line_at(&self, position: usize) -> usize {
         self.first_line + line_breaks(&self.sql[..position])
@@ -36,7 +38,6 @@ pub struct Script {
     /// `None` once it has ended.
     input: Option<File>,
     file: Option<Rc<str>>,
-    prompts: bool,
     read_error: Option<io::Error>,
     /// The first bytes of a character whose others are yet to come.
     undecoded: Vec<u8>,
@@ -62,9 +63,9 @@ impl Script {
         Ok(Self { input: Some(input), file, ..Self::default() })
     }
 
-    pub fn standard_input(prompts: bool) -> Self {
+    pub fn standard_input() -> Self {
         match io::stdin().as_fd().try_clone_to_owned() {
-            Ok(input) => Self { input: Some(input.into()), prompts, ..Self::default() },
+            Ok(input) => Self { input: Some(input.into()), ..Self::default() },
             Err(error) => Self { read_error: Some(error), ..Self::default() },
         }
     }
@@ -77,17 +78,13 @@ impl Script {
     fn await_statement(&mut self) -> Option<usize> {
         loop {
             let start = Instant::now();
-            if let Some(length) = split(self.pending()) {
+            if let Some(length) = first_length(self.pending()) {
                 return Some(length);
             }
             let (scanned, scan_time) = (self.pending().len(), start.elapsed());
             if self.input.is_none() {
                 // What a failed read cut short is not a statement.
                 return (scanned > 0 && self.read_error.is_none()).then_some(scanned);
-            }
-            if self.prompts {
-                let is_new = first_token(self.pending()).is_none();
-                messages::text(if is_new { "shardlift> " } else { "        -> " });
             }
             self.read();
             // Each scan starts over. To keep their sum linear, the next one waits until the text
@@ -140,7 +137,8 @@ impl Script {
     /// Hands out `length` bytes, and gives the statement among them if there is one.
     fn take(&mut self, length: usize) -> Option<Statement> {
         let (start, end) = (self.taken, self.taken + length);
-        let token = first_token(&self.text[start..end]).map_or(end, |token| start + token);
+        let token = first_token(&self.text[start..end]).map(|token| start + token);
+        let token = token.filter(|&at| !self.text[at..].starts_with(';')).unwrap_or(end);
         let first_line = 1 + self.lines_taken + line_breaks(&self.text[start..token]);
         self.lines_taken += line_breaks(&self.text[start..end]);
         self.taken = end;
@@ -173,11 +171,26 @@ impl Iterator for Script {
     }
 }
 
+/// The length of the first statement or command, if its end is there.
+fn first_length(text: &str) -> Option<usize> {
+    let token = first_token(text)?;
+    let rest = &text[token..];
+    Some(token + if rest.starts_with('\\') { rest.find('\n')? + 1 } else { split(rest)? })
+}
+
+/// Whether the text leaves no statement unfinished.
+pub fn is_complete(mut text: &str) -> bool {
+    while let Some(length) = first_length(text) {
+        text = &text[length..];
+    }
+    first_token(text).is_none()
+}
+
 fn line_breaks(text: &str) -> usize {
     text.bytes().filter(|&byte| byte == b'\n').count()
 }
 
-/// Skips blanks, comments, `;` and byte order marks. A comment that is never closed counts as a
+/// Skips blanks, comments and byte order marks. A comment that is never closed counts as a
 /// token, so that it is reported.
 fn first_token(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();
@@ -197,7 +210,7 @@ fn first_token(text: &str) -> Option<usize> {
             (_, 1..) => 1,
             ([b'-', b'-', ..], _) => text[at..].find('\n')?,
             ([0xEF, 0xBB, 0xBF, ..], _) => 3,
-            ([byte, ..], _) if byte.is_ascii_whitespace() || *byte == b';' => 1,
+            ([byte, ..], _) if byte.is_ascii_whitespace() => 1,
             _ => return Some(at),
         };
     }

@@ -4,6 +4,8 @@ mod compile;
 mod errors;
 mod formats;
 mod input;
+mod shell;
+mod terminal;
 
 use std::io::Write;
 use std::process::{Child, Command, Stdio};

@@ -6,6 +6,21 @@ use arrow_array::{Array, RecordBatch, StringArray};
 use arrow_buffer::NullBuffer;
 use shardlift::{Column, DataType};
 
+pub enum Batch {
+    Arrow(RecordBatch),
+    /// Columns of text forms, and the number of rows.
+    Text(Vec<StringArray>, usize),
+}
+
+impl Batch {
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Arrow(batch) => batch.num_rows(),
+            Self::Text(_, rows) => *rows,
+        }
+    }
+}
+
 pub struct Cells<'a> {
     columns: Vec<(Option<NullBuffer>, Values<'a>)>,
     rows: usize,
@@ -38,11 +53,16 @@ impl<'a> Values<'a> {
 }
 
 impl<'a> Cells<'a> {
-    pub fn new(columns: &'a [Column], batch: &'a RecordBatch) -> Self {
-        let columns = (columns.iter().zip(batch.columns()))
-            .map(|(column, array)| (array.logical_nulls(), Values::new(column, array.as_ref())))
-            .collect();
-        Self { columns, rows: batch.num_rows(), digits: itoa::Buffer::new(), text: String::new() }
+    pub fn new(columns: &'a [Column], batch: &'a Batch) -> Self {
+        let columns = match batch {
+            Batch::Arrow(batch) => (columns.iter().zip(batch.columns()))
+                .map(|(column, array)| (array.logical_nulls(), Values::new(column, array.as_ref())))
+                .collect(),
+            Batch::Text(arrays, _) => {
+                arrays.iter().map(|array| (array.logical_nulls(), Values::Text(array))).collect()
+            }
+        };
+        Self { columns, rows: batch.rows(), digits: itoa::Buffer::new(), text: String::new() }
     }
 
     pub fn rows(&self) -> usize {
