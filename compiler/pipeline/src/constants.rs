@@ -19,7 +19,8 @@ pub fn evaluate(constants: &[Expr], environment: &Environment) -> Result<Vec<Opt
     }
 }
 
-fn evaluate_all(constants: &[Expr], environment: &Environment) -> Result<Vec<Value>> {
+/// Fails if any of them does.
+pub fn evaluate_all(constants: &[Expr], environment: &Environment) -> Result<Vec<Value>> {
     let outputs = constants
         .iter()
         .zip(0..)

@@ -19,7 +19,7 @@ mod sink;
 mod source;
 mod unload;
 
-pub use constants::evaluate;
+pub use constants::{evaluate, evaluate_all};
 pub use driver::{Driver, Progress};
 pub use fragment::{Environment, FragmentRun, Part, PipelineRun};
 pub use listing::{Compiled, Detail, list};

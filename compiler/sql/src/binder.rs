@@ -5,6 +5,7 @@ use std::sync::Arc;
 use shardlift_builtins::datetime::TimestampTz;
 use shardlift_plan::{
     AggregateCall, Column, ColumnId, ColumnIds, DataType, Error, Expr, MAX_DEPTH, Result, SqlState,
+    Value,
 };
 use sqlparser::ast::{Ident, NamedWindowDefinition};
 
@@ -13,6 +14,7 @@ use crate::error::too_deep;
 use crate::expr::{Guard, Series, Step};
 use crate::names::Names;
 use crate::query::Cte;
+use crate::rows::is_within_depth;
 use crate::scope::{self, Scope};
 use crate::syntax::offset;
 use crate::typing::Operand;
@@ -32,6 +34,8 @@ pub struct Shared<'a> {
     pub now: Option<TimestampTz>,
     /// What `$1` and its like stand for.
     pub arguments: Vec<Operand>,
+    /// Whether they are NULLs that stand in for values to come, so that the plan will never run.
+    pub is_trial: bool,
     depth: usize,
     allowance: usize,
 }
@@ -80,6 +84,7 @@ impl<'a> Shared<'a> {
             names: Names::new(catalog),
             now: None,
             arguments: Vec::new(),
+            is_trial: false,
             depth: 0,
             allowance,
         }
@@ -153,6 +158,20 @@ impl<'s, 'a> Binder<'_, 's, 'a> {
         let bound = bind(self)?;
         self.level().bans_aggregates = outer;
         Ok(bound)
+    }
+
+    /// The value of an expression on which the shape of the plan depends.
+    pub fn constant(&self, expr: &Expr, what: &str) -> Result<Value> {
+        if let Some(value) = expr.as_literal() {
+            return Ok(value.clone());
+        }
+        if expr.is_volatile() || expr.any(&mut |part| part.as_column().is_some()) {
+            return Err(Error::unsupported(format_args!("{what} that is not a constant")));
+        }
+        if !is_within_depth(expr, MAX_DEPTH) {
+            return Err(too_deep());
+        }
+        if self.shared.is_trial { Ok(Value::Null) } else { self.shared.catalog.evaluate(expr) }
     }
 
     /// The column of the innermost query that has one of this name.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use shardlift_builtins::function::Host;
 use shardlift_plan::{
-    ColumnDef, DEFAULT_SCHEMA, DataType, FileRequest, RelationName, Result, Source,
+    ColumnDef, DEFAULT_SCHEMA, DataType, Error, Expr, FileRequest, RelationName, Result, Source,
     TableDefinition, Value, ViewDefinition,
 };
 
@@ -41,6 +41,11 @@ pub trait Catalog {
     /// Asked for a name that no table or view has. It is made anew for each statement.
     fn virtual_table(&self, _schema: Option<&str>, _name: &str) -> Result<Option<VirtualTable>> {
         Ok(None)
+    }
+
+    /// The value of an expression without columns.
+    fn evaluate(&self, _constant: &Expr) -> Result<Value> {
+        Err(Error::unsupported("an expression in place of a literal"))
     }
 
     /// What `FROM 'path'`, `read_csv` and its kin, and COPY read.

@@ -128,6 +128,7 @@ pub fn describe(
 fn bind(syntax: &mut Syntax, catalog: &dyn Catalog, arguments: Vec<Operand>) -> Result<Statement> {
     let has_parameters = !arguments.is_empty() && syntax.placeholders().next().is_some();
     let mut shared = Shared::new(catalog, syntax.text);
+    shared.is_trial = arguments.iter().any(|argument| argument.parameter.is_some());
     shared.arguments = arguments;
     match command::bind(syntax, shared)? {
         // Their texts are kept, and bound again without the arguments.

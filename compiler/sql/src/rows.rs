@@ -105,6 +105,24 @@ pub fn conjuncts(predicate: Expr) -> Vec<Expr> {
     terms
 }
 
-fn is_within_depth(expr: &Expr, depth: usize) -> bool {
+pub fn is_within_depth(expr: &Expr, depth: usize) -> bool {
     depth > 0 && expr.args.iter().all(|arg| is_within_depth(arg, depth - 1))
+}
+
+/// The keys that a query's rows are sorted by, which become columns of it.
+pub fn expose_order(plan: &mut Plan) -> Vec<SortKey> {
+    match &mut plan.operator {
+        Operator::Sort(sort) => sort.keys.clone(),
+        Operator::Limit(_) | Operator::Filter(_) => expose_order(&mut plan.inputs[0]),
+        Operator::Project(columns) => {
+            let keys = expose_order(&mut plan.inputs[0]);
+            for SortKey { column, .. } in &keys {
+                if columns.iter().all(|(other, _)| other != column) {
+                    columns.push((*column, (*column).into()));
+                }
+            }
+            keys
+        }
+        _ => Vec::new(),
+    }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use shardlift_optimizer::Statistics;
 use shardlift_plan::{
-    ColumnStats, Distribution, FileRequest, RelationName, Scan, Source, TableStats,
+    ColumnStats, Distribution, Expr, FileRequest, RelationName, Scan, Source, TableStats, Value,
 };
 use shardlift_sql::{Catalog, File, PreparedStatements, Relation, VirtualTable};
 use shardlift_storage::tpch::{self, TpchTable};
@@ -63,6 +63,10 @@ impl Catalog for Scope<'_> {
         let position = self.caller.arrow_position(name)?;
         let columns = self.caller.arrow[position].layout.columns();
         Some(File { source: Source::Arrow(position as u32), columns })
+    }
+
+    fn evaluate(&self, constant: &Expr) -> Result<Value> {
+        self.engine.cluster.executor().value_of(constant)
     }
 
     fn file(&self, request: &FileRequest) -> Result<File> {

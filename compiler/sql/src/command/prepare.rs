@@ -32,8 +32,12 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    fn bind(&self, catalog: &dyn Catalog, arguments: Vec<Operand>) -> Result<Statement> {
+    /// Without arguments it is only checked.
+    fn bind(&self, catalog: &dyn Catalog, arguments: Option<Vec<Operand>>) -> Result<Statement> {
         let mut shared = Shared::new(catalog, &self.text);
+        shared.is_trial = arguments.is_none() && self.parameters > 0;
+        let arguments =
+            arguments.unwrap_or_else(|| vec![Operand::untyped(Value::Null); self.parameters]);
         let typed = arguments.into_iter().enumerate().map(|(index, it)| self.typed(index, it));
         shared.arguments = typed.collect::<Result<_>>()?;
         syntax::read(&self.text, |syntax| statement(syntax, shared))
@@ -115,7 +119,7 @@ pub(super) fn prepare(syntax: &mut Syntax, shared: Shared) -> Result<Statement> 
     syntax.finish()?;
     types.iter().try_for_each(|ty| data_type(ty).map(drop))?;
     let prepared = Prepared { text, types, parameters };
-    match prepared.bind(shared.catalog, vec![Operand::untyped(Value::Null); parameters]) {
+    match prepared.bind(shared.catalog, None) {
         // Some places, such as the field of `date_trunc`, take any literal but NULL.
         Err(fault) if parameters == 0 || fault.code() != SqlState::NOT_SUPPORTED => {
             let at = start + fault.position().unwrap_or(0);
@@ -149,7 +153,7 @@ pub(super) fn execute(syntax: &mut Syntax, mut shared: Shared) -> Result<Stateme
         }
         Ok(arguments)
     })?;
-    prepared.bind(shared.catalog, arguments).map_err(Error::without_position)
+    prepared.bind(shared.catalog, Some(arguments)).map_err(Error::without_position)
 }
 
 pub(super) fn deallocate(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {

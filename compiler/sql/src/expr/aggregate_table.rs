@@ -1,7 +1,8 @@
 //! The aggregate functions, each as an expression over the few that plans have.
 
 use shardlift_builtins::function::{
-    call_as, decimal_type, element_at, order_letter, singleton, singleton_unless_null,
+    call, call_as, decimal_type, definition, element_at, order_letter, overloads, singleton,
+    singleton_unless_null,
 };
 use shardlift_plan::{
     AggregateFunction::{self, *},
@@ -52,6 +53,8 @@ pub(super) const AGGREGATES: &[Aggregate] = &[
     plain("bool_and", 1, |it| it.of_booleans(Min)),
     plain("every", 1, |it| it.of_booleans(Min)),
     plain("bool_or", 1, |it| it.of_booleans(Max)),
+    plain("bit_and", 1, |it| of_bits(it, Min, Max)),
+    plain("bit_or", 1, |it| of_bits(it, Max, Min)),
     plain("var_pop", 1, statistic),
     plain("var_samp", 1, statistic),
     plain("variance", 1, statistic),
@@ -203,6 +206,35 @@ fn sum_intervals(it: &mut Use) -> Result<Expr> {
         it.call(Sum, vec![part], DataType::BigInt)
     });
     Ok(call_as("interval_of_parts", sums.collect::<Result<_>>()?, DataType::Interval))
+}
+
+/// Finds each bit by itself: it is in all values if it is in the least of them, once the other
+/// bits are masked. The sign makes a value less, so it needs the other extreme.
+fn of_bits(
+    mut it: Use,
+    of_bit: AggregateFunction,
+    of_sign: AggregateFunction,
+) -> Result<Option<Expr>> {
+    let (ty, sign) = match it.args[0].ty() {
+        DataType::SmallInt => (DataType::Integer, 15),
+        DataType::Integer => (DataType::Integer, 31),
+        DataType::BigInt => (DataType::BigInt, 63),
+        _ => return Ok(None),
+    };
+    let value = convert(it.args[0].clone(), ty)?;
+    let bitwise = |symbol, a, b| {
+        let function = overloads(symbol).iter().find(|&&it| definition(it).parameters[0] == ty);
+        call(*function.expect("integers of both widths have bitwise operators"), vec![a, b])
+    };
+    let mut extreme = |function, mask: i128| {
+        let masked = bitwise("&", value.clone(), Expr::literal(Value::Int(mask), ty));
+        it.call(function, vec![masked], ty)
+    };
+    let mut bits = extreme(of_sign, -1 << sign)?;
+    for bit in 0..sign {
+        bits = bitwise("|", bits, extreme(of_bit, 1 << bit)?);
+    }
+    convert(bits.into(), it.args[0].ty()).map(Some)
 }
 
 fn statistic(mut it: Use) -> Result<Option<Expr>> {

@@ -41,10 +41,16 @@ impl<'t> Binder<'t, '_, '_> {
                 return Ok(if *bound == CurrentRow { counted(0) } else { FrameBound::Unbounded });
             };
             let (offset, precedes) = (self.frame_offset(offset)?, matches!(bound, Preceding(_)));
+            if offset.expr.as_literal() == Some(&Value::Null) {
+                // A parameter without a value yet, which must still learn its type.
+                let key = order.first().filter(|_| frame.units == WindowFrameUnits::Range);
+                offset.typed_like(key.map_or(DataType::BigInt, |key| offset_type(key.expr.ty)))?;
+                return Ok(FrameBound::Unbounded);
+            }
             if frame.units == WindowFrameUnits::Range {
                 return range_bound(order, offset, precedes).map(FrameBound::Value);
             }
-            match convert(offset, DataType::BigInt)?.as_literal().and_then(Value::as_int) {
+            match self.constant(&convert(offset, DataType::BigInt)?, "a frame offset")?.as_int() {
                 Some(distance @ 0..) => {
                     Ok(counted(if precedes { -distance } else { distance } as i64))
                 }
@@ -61,14 +67,17 @@ impl<'t> Binder<'t, '_, '_> {
 
     fn frame_offset(&mut self, offset: &'t ast::Expr) -> Result<Operand> {
         let offset = self.operand(offset)?;
-        match offset.expr.as_literal() {
-            Some(Value::Null) => {
+        match self.constant(&offset.expr, "a frame offset")? {
+            Value::Null if !self.shared.is_trial => {
                 Err(Error::new(SqlState::NULL_NOT_ALLOWED, "a frame's offset must not be null"))
             }
-            Some(_) => Ok(offset),
-            None => Err(Error::unsupported("a frame offset that is not a literal")),
+            value => Ok(Operand { expr: Expr::literal(value, offset.ty()), ..offset }),
         }
     }
+}
+
+fn offset_type(key: DataType) -> DataType {
+    if key.is_numeric() { key } else { DataType::Interval }
 }
 
 fn negative_offset() -> Error {
@@ -81,7 +90,7 @@ fn range_bound(order: &mut [Key], offset: Operand, precedes: bool) -> Result<Exp
         return Err(fault("RANGE with an offset requires exactly one ORDER BY column"));
     };
     let ty = key.expr.ty;
-    let offset = offset.typed_like(if ty.is_numeric() { ty } else { DataType::Interval })?;
+    let offset = offset.typed_like(offset_type(ty))?;
     let is_negative = match offset.as_literal() {
         Some(Value::Int(number)) if ty.is_numeric() => *number < 0,
         Some(Value::Float(number)) if ty.is_numeric() => *number < 0.0 || number.is_nan(),

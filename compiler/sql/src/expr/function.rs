@@ -26,7 +26,7 @@ const COMPOSED: &str = "coalesce concat concat_ws date_part date_trunc format gr
     mod now nullif num_nonnulls num_nulls pg_typeof statement_timestamp transaction_timestamp";
 
 /// Well-known functions that we lack, which deserve a better answer than "does not exist".
-const LACKING: &str = "bit_and bit_or bit_count cotd min_scale normalize scale set_byte setseed \
+const LACKING: &str = "bit_xor bit_count cotd min_scale normalize scale set_byte setseed \
     timeofday to_ascii trim_scale unistr";
 
 /// A call as it is written.

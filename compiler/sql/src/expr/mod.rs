@@ -9,6 +9,7 @@ mod array;
 mod conditional;
 mod frame;
 mod function;
+mod gate;
 mod literal;
 mod operator;
 mod predicate;

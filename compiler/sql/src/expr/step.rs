@@ -1,9 +1,11 @@
 //! Columns that an expression needs added to its rows: the results of subqueries and windows, and operands
 //! that it uses twice but must evaluate once.
 
+use rustc_hash::FxHashSet;
 use shardlift_plan::{Column, Expr, ExprKind, JoinKind, Plan, Result};
 use sqlparser::ast;
 
+use super::gate;
 use super::window::WindowStep;
 use crate::binder::Binder;
 use crate::rows::Rows;
@@ -14,7 +16,13 @@ use crate::typing::{self, Operand};
 const LARGEST_REPEATED: usize = 200;
 
 pub enum Step {
-    Join { kind: JoinKind, subquery: Box<Rows>, condition: Vec<Expr> },
+    /// See [`gate`] for the column that the subquery may mention.
+    Join {
+        kind: JoinKind,
+        subquery: Box<Rows>,
+        condition: Vec<Expr>,
+        gate: Option<Column>,
+    },
     Compute(Column, Expr),
     Window(WindowStep),
 }
@@ -26,16 +34,37 @@ pub struct Guard {
 }
 
 impl Step {
-    pub fn apply(self, rows: Rows) -> Result<Rows> {
+    pub fn apply(mut self, rows: Rows) -> Result<Rows> {
+        if let Some(gate) = self.gate().filter(|_| !gate::can_carry_gate(&rows.plan)) {
+            self.change_subquery(&|expr| gate::open(expr, gate));
+        }
         match self {
-            Self::Join { kind, subquery, condition } => rows.join(kind, *subquery, condition),
+            Self::Join { kind, subquery, condition, gate: _ } => {
+                rows.join(kind, *subquery, condition)
+            }
             Self::Compute(column, expr) => rows.extend(vec![(column, expr)]),
             Self::Window(window) => window.apply(rows),
         }
     }
 
-    pub fn apply_all(steps: Vec<Step>, rows: Rows) -> Result<Rows> {
-        steps.into_iter().try_fold(rows, |rows, step| step.apply(rows))
+    /// Gates come first where they can. The optimizer copies the rows up to a gate, and copies of
+    /// other subqueries with their own copies would double each time.
+    pub fn apply_all(mut steps: Vec<Step>, rows: Rows) -> Result<Rows> {
+        let gates: FxHashSet<_> = steps.iter().filter_map(Self::gate).map(|it| it.id).collect();
+        let mut early = Vec::new();
+        if !gates.is_empty() {
+            let present: FxHashSet<_> = rows.plan.columns().iter().map(|it| it.id).collect();
+            let mut is_late =
+                |it: &Expr| it.as_column().is_some_and(|it| !present.contains(&it.id));
+            early.extend(steps.extract_if(.., |step| {
+                matches!(step, Self::Compute(it, test) if gates.contains(&it.id) && !test.any(&mut is_late))
+            }));
+        }
+        early.into_iter().chain(steps).try_fold(rows, |rows, step| step.apply(rows))
+    }
+
+    fn gate(&self) -> Option<Column> {
+        if let Self::Join { gate, .. } = self { *gate } else { None }
     }
 
     /// The expressions that stand outside the subquery.

@@ -3,18 +3,18 @@
 use shardlift_builtins::function::{call_as, order_letter, singleton};
 use shardlift_plan::{
     Aggregate, AggregateCall, AggregateFunction, AggregatePhase, Comparison, DataType, Error, Expr,
-    ExprKind, JoinKind, Operator, Plan, Result, SortKey, SqlState,
+    ExprKind, JoinKind, Operator, Plan, Result, SqlState,
 };
 use sqlparser::ast::{self, BinaryOperator};
 
 use super::operator::comparison;
 use super::step::guarded;
-use super::{Step, row};
+use super::{Step, gate, row};
 use crate::binder::Binder;
 use crate::query::Bound;
-use crate::rows::{Rows, conjuncts};
+use crate::rows::{Rows, conjuncts, expose_order};
 use crate::syntax::unnested;
-use crate::typing::{Operand, not, text};
+use crate::typing::{Operand, is, not, text};
 
 impl<'t> Binder<'t, '_, '_> {
     pub(super) fn scalar_subquery(&mut self, query: &'t ast::Query) -> Result<Expr> {
@@ -29,7 +29,7 @@ impl<'t> Binder<'t, '_, '_> {
         // A second row is no error where the value is not asked for.
         let guard = if has_one_row_at_most(&rows.plan) { Vec::new() } else { self.guard()? };
         let condition = (!guard.is_empty()).then(|| guarded(guard, Expr::boolean(true)));
-        self.join_subquery(JoinKind::Single, rows, Vec::from_iter(condition));
+        self.join_subquery(JoinKind::Single, rows, Vec::from_iter(condition))?;
         Ok(outputs.iter().map(|output| output.column.into()).collect())
     }
 
@@ -65,7 +65,7 @@ impl<'t> Binder<'t, '_, '_> {
             JoinKind::Single,
             rows.then(Operator::Aggregate(aggregate))?,
             Vec::new(),
-        );
+        )?;
         let records = Expr::new(ExprKind::Coalesce, vec![records.into(), text("")], DataType::Text);
         Ok(call_as("finish_array_agg", vec![records, text(&orders)], ty))
     }
@@ -73,7 +73,7 @@ impl<'t> Binder<'t, '_, '_> {
     pub(super) fn exists(&mut self, query: &'t ast::Query) -> Result<Expr> {
         let rows = self.query(query)?.rows;
         let mark = self.new_column("exists", DataType::Boolean);
-        self.join_subquery(JoinKind::Mark(mark), rows, Vec::new());
+        self.join_subquery(JoinKind::Mark(mark), rows, Vec::new())?;
         Ok(mark.into())
     }
 
@@ -119,7 +119,7 @@ impl<'t> Binder<'t, '_, '_> {
             outputs.iter().map(|output| Expr::from(output.column).into()).collect();
         let condition = conjuncts(row::compare_rows(test, &left, &right)?);
         let mark = self.new_column("any", DataType::Boolean);
-        self.join_subquery(JoinKind::Any(mark), rows, condition);
+        self.join_subquery(JoinKind::Any(mark), rows, condition)?;
         Ok(mark.into())
     }
 
@@ -132,8 +132,20 @@ impl<'t> Binder<'t, '_, '_> {
         Ok(guarded(self.guard()?, operand.expr).into())
     }
 
-    fn join_subquery(&mut self, kind: JoinKind, subquery: Rows, condition: Vec<Expr>) {
-        self.level().steps.push(Step::Join { kind, subquery: Box::new(subquery), condition });
+    fn join_subquery(
+        &mut self,
+        kind: JoinKind,
+        mut rows: Rows,
+        condition: Vec<Expr>,
+    ) -> Result<()> {
+        let mut gate = None;
+        if !self.level().guards.is_empty() && gate::needs_gate(&rows.plan) {
+            let passes = is(guarded(self.guard()?, Expr::boolean(true)), true);
+            gate = self.computed(passes).as_column();
+            rows = gate::gated(rows.plan, gate, &mut self.shared.ids)?;
+        }
+        self.level().steps.push(Step::Join { kind, subquery: Box::new(rows), condition, gate });
+        Ok(())
     }
 }
 
@@ -141,25 +153,7 @@ fn not_one_column() -> Error {
     Error::new(SqlState::SYNTAX_ERROR, "subquery must return only one column")
 }
 
-/// The keys that a query's rows are sorted by, which become columns of it.
-fn expose_order(plan: &mut Plan) -> Vec<SortKey> {
-    match &mut plan.operator {
-        Operator::Sort(sort) => sort.keys.clone(),
-        Operator::Limit(_) | Operator::Filter(_) => expose_order(&mut plan.inputs[0]),
-        Operator::Project(columns) => {
-            let keys = expose_order(&mut plan.inputs[0]);
-            for SortKey { column, .. } in &keys {
-                if columns.iter().all(|(other, _)| other != column) {
-                    columns.push((*column, (*column).into()));
-                }
-            }
-            keys
-        }
-        _ => Vec::new(),
-    }
-}
-
-fn has_one_row_at_most(plan: &Plan) -> bool {
+pub(super) fn has_one_row_at_most(plan: &Plan) -> bool {
     match &plan.operator {
         Operator::Aggregate(aggregate) => aggregate.keys.is_empty(),
         Operator::Limit(limit) => limit.count.is_some_and(|count| count <= 1),

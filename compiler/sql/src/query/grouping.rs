@@ -16,6 +16,7 @@ use crate::expr::Step;
 use crate::rows::Rows;
 use crate::scope;
 
+use crate::syntax::distinct_keys;
 use crate::typing::Operand;
 
 #[derive(Default)]
@@ -64,7 +65,13 @@ impl<'t> Binder<'t, '_, '_> {
                 Vec::new()
             }
             GroupByExpr::Expressions(list, modifiers) if modifiers.is_empty() => {
-                grouping_sets::expand(list, &mut |entry| self.key(entry, items, &mut grouping))?
+                let (is_distinct, list) = distinct_keys(list);
+                let mut sets = grouping_sets::expand(list, &mut |entry| {
+                    self.key(entry, items, &mut grouping)
+                })?;
+                let mut seen = FxHashSet::default();
+                sets.retain(|set| !is_distinct || seen.insert(set.clone()));
+                sets
             }
             GroupByExpr::All(modifiers) if modifiers.is_empty() => {
                 self.group_by_all(items, &mut grouping)?

@@ -113,7 +113,8 @@ impl<'t> Binder<'t, '_, '_> {
             let outer_ctes = this.ctes.len();
             with.iter().try_for_each(|with| this.define_ctes(with))?;
             let Bound { rows, outputs } = this.ordered(body, order::keys(order_by.as_ref())?)?;
-            let rows = this.limit(rows, limit_clause.as_ref(), fetch.as_ref())?;
+            let rows =
+                this.limit(rows, limit_clause.as_ref(), fetch.as_ref(), order_by.is_some())?;
             this.ctes.truncate(outer_ctes);
             Ok(Bound { rows, outputs })
         })

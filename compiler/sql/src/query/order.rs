@@ -2,7 +2,7 @@
 
 use shardlift_plan::{
     Column, ColumnIds, Comparison, DataType, Error, Expr, Limit, Operator, Result, Sort, SortKey,
-    SqlState, Value,
+    SqlState, Value, Window, WindowFunction,
 };
 use sqlparser::ast::{self, Distinct, LimitClause, OrderByExpr, OrderByKind, OrderBySort};
 
@@ -11,7 +11,7 @@ use super::select::{Item, Written};
 use crate::binder::Binder;
 use crate::error::error;
 use crate::expr::at;
-use crate::rows::Rows;
+use crate::rows::{Rows, expose_order};
 use crate::scope;
 use crate::syntax::{offset, unnested};
 use crate::typing::{convert, integer};
@@ -142,6 +142,7 @@ impl<'t> Binder<'t, '_, '_> {
         rows: Rows,
         clause: Option<&'t LimitClause>,
         fetch: Option<&'t ast::Fetch>,
+        is_ordered: bool,
     ) -> Result<Rows> {
         let (count, offset) = match clause {
             None => (None, None),
@@ -152,10 +153,10 @@ impl<'t> Binder<'t, '_, '_> {
         };
         let count = match (count, fetch) {
             (_, None) => self.row_count(count, "LIMIT", SqlState::INVALID_LIMIT)?,
-            (None, Some(ast::Fetch { quantity, with_ties: false, percent: false })) => self
+            (None, Some(ast::Fetch { quantity, with_ties: _, percent: false })) => self
                 .row_count(quantity.as_ref(), "FETCH", SqlState::INVALID_LIMIT)?
                 .or(quantity.is_none().then_some(1)),
-            (None, Some(_)) => return Err(Error::unsupported("FETCH with TIES or PERCENT")),
+            (None, Some(_)) => return Err(Error::unsupported("FETCH with PERCENT")),
             (Some(_), Some(_)) => {
                 return Err(Error::new(
                     SqlState::SYNTAX_ERROR,
@@ -163,10 +164,37 @@ impl<'t> Binder<'t, '_, '_> {
                 ));
             }
         };
-        match (self.row_count(offset, "OFFSET", SqlState::INVALID_OFFSET)?.unwrap_or(0), count) {
+        let offset = self.row_count(offset, "OFFSET", SqlState::INVALID_OFFSET)?.unwrap_or(0);
+        let (rows, count) = match (fetch.is_some_and(|fetch| fetch.with_ties), count) {
+            (true, _) if !is_ordered => {
+                return Err(Error::new(
+                    SqlState::SYNTAX_ERROR,
+                    "WITH TIES needs an ORDER BY clause",
+                ));
+            }
+            (true, None) if !self.shared.is_trial => {
+                let message = "the row count of FETCH ... WITH TIES must not be null";
+                return Err(Error::new(SqlState::INVALID_LIMIT, message));
+            }
+            (true, Some(count @ 1..)) => (self.leading_with_ties(rows, offset + count)?, None),
+            _ => (rows, count),
+        };
+        match (offset, count) {
             (0, None) => Ok(rows),
-            (offset, count) => rows.then(Operator::Limit(Limit { offset, count })),
+            _ => rows.then(Operator::Limit(Limit { offset, count })),
         }
+    }
+
+    /// A row is among the first `count`, or ties with one of them, just if its rank is no greater.
+    fn leading_with_ties(&mut self, mut rows: Rows, count: u64) -> Result<Rows> {
+        let (columns, rank) = (rows.plan.columns(), self.new_column("rank", DataType::BigInt));
+        let keys = expose_order(&mut rows.plan);
+        let mut window = Window::numbering(Vec::new(), keys.clone(), rank);
+        window.calls[0].1.function = WindowFunction::Rank;
+        let most = Expr::literal(Value::Int(count.min(i64::MAX as u64).into()), DataType::BigInt);
+        let test = Expr::compare(Comparison::LessOrEqual, rank.into(), most);
+        let rows = rows.then(Operator::Window(window))?.filter(test)?;
+        rows.then(Operator::Sort(Sort { keys, limit: None }))?.keep(columns)
     }
 
     /// `None` if it is absent or NULL.
@@ -183,17 +211,15 @@ impl<'t> Binder<'t, '_, '_> {
                 format!("argument of {clause} must be type bigint, not type {}", count.ty());
             return Err(at(expr)(Error::new(SqlState::TYPE_MISMATCH, message)));
         }
-        match convert(count, DataType::BigInt).map_err(at(expr))?.as_literal() {
-            Some(Value::Int(count @ 0..)) => Ok(Some(*count as u64)),
-            Some(Value::Int(_)) => {
-                Err(Error::new(if_negative, format!("{clause} must not be negative")))
+        let count =
+            convert(count, DataType::BigInt).and_then(|count| self.constant(&count, clause));
+        match count.map_err(at(expr))? {
+            Value::Int(count @ 0..) => Ok(Some(count as u64)),
+            Value::Int(_) => {
+                Err(at(expr)(Error::new(if_negative, format!("{clause} must not be negative"))))
             }
-            Some(_) => Ok(None),
-            None => {
-                Err(Error::unsupported(format_args!("{clause} with anything but a BIGINT literal")))
-            }
+            _ => Ok(None),
         }
-        .map_err(at(expr))
     }
 }
 

@@ -3,6 +3,7 @@
 mod conveniences;
 mod distribution;
 mod exclusion;
+mod grouping;
 mod parentheses;
 mod tokens;
 mod tree;
@@ -10,6 +11,7 @@ mod tree;
 pub use conveniences::excluding;
 pub use distribution::DistributionClause;
 pub use exclusion::split_window_name;
+pub use grouping::distinct_keys;
 use shardlift_plan::{Error, MAX_DEPTH, Result, SqlState};
 use sqlparser::ast::{self, Ident};
 use sqlparser::dialect::PostgreSqlDialect;
@@ -29,7 +31,8 @@ const LOW_TREE: usize = 200;
 
 /// Calls `read` at the first token of `text`, on a stack that suffices for its syntax tree.
 pub fn read<T>(text: &str, read: impl FnOnce(&mut Syntax) -> Result<T>) -> Result<T> {
-    let tokens = parentheses::respell(conveniences::respell(tokens::tokenize(text)?));
+    let tokens =
+        parentheses::respell(conveniences::respell(grouping::respell(tokens::tokenize(text)?)));
     tokens::check_nesting(&tokens)?;
     let height = tokens::height(&tokens)?;
     let run = || read(&mut Syntax::new(text, tokens));

@@ -164,6 +164,13 @@ impl Executor {
         shardlift_pipeline::list(&fragment, detail)
     }
 
+    /// As [`evaluate`](Self::evaluate), for one expression whose error is wanted.
+    pub fn value_of(&self, constant: &Expr) -> Result<Value> {
+        let environment = self.passing_environment(&Settings::default());
+        Ok(shardlift_pipeline::evaluate_all(std::slice::from_ref(constant), &environment)?
+            .remove(0))
+    }
+
     /// Evaluates expressions without columns in one kernel, on the caller's thread. One that
     /// fails gives `None`.
     pub fn evaluate(&self, constants: &[Expr], settings: &Settings) -> Result<Vec<Option<Value>>> {
