@@ -1,5 +1,7 @@
 //! Time zones. Their rules are compiled in, so that all nodes agree on them.
 
+use std::sync::Arc;
+
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use shardlift_plan::{Error, Result, SqlState};
 
@@ -36,13 +38,13 @@ pub enum Zone {
 
 impl Zone {
     /// An abbreviation, a name from the IANA database, or a POSIX offset such as `UTC+3`, which
-    /// counts westwards.
+    /// counts westwards. After a colon it is not an abbreviation.
     pub fn named(name: &str) -> Result<Self> {
         let is_among = |names: &str| names.split(' ').any(|it| it.eq_ignore_ascii_case(name));
         if let Some((minutes, _)) = ABBREVIATIONS.iter().find(|(_, names)| is_among(names)) {
             return Ok(Self::Fixed(minutes * MINUTE));
         }
-        if let Some(zone) = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()) {
+        if let Some(zone) = from_database(name.trim_start_matches(':')) {
             return Ok(Self::Ruled(zone));
         }
         let offset = name.trim_start_matches(|letter: char| letter.is_ascii_alphabetic());
@@ -62,6 +64,14 @@ impl Zone {
         Timestamp::new(0, i128::from(instant.0.0) + i128::from(east))
     }
 
+    /// What the zone is called at an instant.
+    pub fn abbreviation(&self, instant: TimestampTz) -> String {
+        match self {
+            Self::Fixed(east) => offset_text(*east),
+            Self::Ruled(zone) => zone.to_offset_info(within_rules(instant.0)).abbreviation().into(),
+        }
+    }
+
     /// When the zone's clocks show a time. One that they skip or repeat is taken at the later of
     /// its two meanings.
     pub fn instant(&self, local: Timestamp) -> Result<TimestampTz> {
@@ -78,6 +88,40 @@ impl Zone {
         };
         Timestamp::new(0, i128::from(local.0) - i128::from(east)).map(TimestampTz)
     }
+}
+
+fn from_database(name: &str) -> Option<TimeZone> {
+    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown())
+}
+
+/// What `SET TIME ZONE` makes of a text: its spelling for SHOW, and a name for [`Zone::named`]
+/// unless it is UTC. A bare number counts hours eastwards, and a POSIX offset westwards.
+pub fn session_zone(text: &str) -> Option<(String, Option<Arc<str>>)> {
+    if let Some(zone) = from_database(text) {
+        let name = zone.iana_name()?;
+        let is_utc = matches!(name.trim_start_matches("Etc/"), "UTC" | "GMT");
+        return Some((name.into(), (!is_utc).then(|| format!(":{name}").into())));
+    }
+    let (shown, east) = match text.parse::<f64>() {
+        Ok(hours) => {
+            let east = (hours.abs() < 16.0).then_some((hours * 3600.0) as i64 * SECOND)?;
+            (format!("<{}>{}", offset_text(east), offset_text(-east)), east)
+        }
+        Err(_) => {
+            let label = text.strip_prefix('<').and_then(|rest| rest.split_once('>'));
+            let is_letter = |letter: char| letter.is_ascii_alphabetic();
+            let west = parse_offset(label.map_or(text.trim_start_matches(is_letter), |it| it.1));
+            (text.to_ascii_uppercase(), -west.filter(|west| west.abs() < 16 * HOUR)?)
+        }
+    };
+    Some((shown, (east != 0).then(|| offset_text(-east).into())))
+}
+
+/// `+hh[:mm[:ss]]`
+pub(crate) fn offset_text(east: i64) -> String {
+    let (sign, seconds) = (if east < 0 { '-' } else { '+' }, east.abs() / SECOND);
+    let whole = format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    whole.trim_end_matches(":00").to_owned()
 }
 
 fn micros(offset: Offset) -> i64 {

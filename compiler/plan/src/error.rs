@@ -197,6 +197,13 @@ impl Error {
         self
     }
 
+    /// Calls something by the name that the user knows it by.
+    pub fn renaming(mut self, own: &str, known: &str) -> Self {
+        let Report { message, detail, hint, .. } = &mut *self.0;
+        [message].into_iter().chain(detail).chain(hint).for_each(|it| *it = it.replace(own, known));
+        self
+    }
+
     pub fn code(&self) -> SqlState {
         self.0.code
     }

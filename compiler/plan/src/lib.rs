@@ -37,7 +37,9 @@ pub use operator::{
 };
 pub use plan::{Estimate, Notes, Plan};
 pub use resources::{Allotment, DEFAULT_GROUP, ResourceGroup};
-pub use settings::{AggregatePhases, ExplainMode, JoinDistribution, Schedule, Settings, Timeout};
+pub use settings::{
+    AggregatePhases, ClientSettings, ExplainMode, JoinDistribution, Schedule, Settings, Timeout,
+};
 pub use table::{ColumnDef, ColumnStats, Distribution, Table, TableId, TableStats};
 pub use tree::MAX_DEPTH;
 pub use types::{Bounds, DataType, Element, MAX_PRECISION, power_of_ten};

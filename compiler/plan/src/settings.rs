@@ -48,6 +48,36 @@ pub struct Settings {
     pub max_drivers: usize,
     /// The schemas in which a name without one is looked for. The first that exists gets new ones.
     pub search_path: Arc<[String]>,
+    #[serde(skip)]
+    pub client: Arc<ClientSettings>,
+}
+
+/// The settings that only the coordinator needs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClientSettings {
+    pub application_name: String,
+    /// The lowest level of notices that the client wants.
+    pub least_message: &'static str,
+    /// Whether transactions are read-only unless they say otherwise.
+    pub is_read_only: bool,
+    /// The time zone as SHOW gives it, and as kernels look it up. `None` stands for UTC.
+    pub zone_name: String,
+    pub zone: Option<Arc<str>>,
+    /// The names of those that SET LOCAL has changed, and their values after the transaction.
+    pub shadowed: Vec<(&'static str, String)>,
+}
+
+impl Default for ClientSettings {
+    fn default() -> Self {
+        Self {
+            application_name: String::new(),
+            least_message: "notice",
+            is_read_only: false,
+            zone_name: "UTC".into(),
+            zone: None,
+            shadowed: Vec::new(),
+        }
+    }
 }
 
 impl Settings {
@@ -78,6 +108,7 @@ impl Default for Settings {
             failing_reservation: 0,
             max_drivers: usize::MAX,
             search_path: Arc::new([DEFAULT_SCHEMA.to_owned()]),
+            client: Arc::default(),
         }
     }
 }

@@ -9,7 +9,6 @@ use shardlift_plan::{
 };
 use sqlparser::ast::{Ident, NamedWindowDefinition};
 
-use crate::Catalog;
 use crate::error::too_deep;
 use crate::expr::{Guard, Series, Step};
 use crate::names::Names;
@@ -18,6 +17,7 @@ use crate::rows::is_within_depth;
 use crate::scope::{self, Scope};
 use crate::syntax::offset;
 use crate::typing::Operand;
+use crate::{Catalog, pg_catalog};
 
 /// The most columns of a table or a query.
 pub const MAX_COLUMNS: usize = 4096;
@@ -36,6 +36,7 @@ pub struct Shared<'a> {
     pub arguments: Vec<Operand>,
     /// Whether they are NULLs that stand in for values to come, so that the plan will never run.
     pub is_trial: bool,
+    pub system: pg_catalog::State,
     depth: usize,
     allowance: usize,
 }
@@ -85,6 +86,7 @@ impl<'a> Shared<'a> {
             now: None,
             arguments: Vec::new(),
             is_trial: false,
+            system: pg_catalog::State::default(),
             depth: 0,
             allowance,
         }

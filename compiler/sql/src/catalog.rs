@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use shardlift_builtins::function::Host;
 use shardlift_plan::{
-    ColumnDef, DEFAULT_SCHEMA, DataType, Error, Expr, FileRequest, RelationName, Result, Source,
-    TableDefinition, Value, ViewDefinition,
+    ColumnDef, DEFAULT_SCHEMA, DEFAULT_USER, DataType, Error, Expr, FileRequest, RelationName,
+    Result, Source, TableDefinition, TableId, User, Value, ViewDefinition,
 };
 
 use crate::PreparedStatements;
@@ -48,8 +48,55 @@ pub trait Catalog {
         Err(Error::unsupported("an expression in place of a literal"))
     }
 
+    /// All that `pg_catalog` lists.
+    fn inventory(&self) -> Inventory {
+        Inventory::default()
+    }
+
+    fn size(&self, _table: TableId) -> Option<Size> {
+        None
+    }
+
+    fn identity(&self) -> Identity {
+        Identity { user: DEFAULT_USER.into(), database: DEFAULT_USER.into(), session: 0 }
+    }
+
+    /// The name and value of each of the session's settings.
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    /// The session's time zone, unless that is UTC.
+    fn time_zone(&self) -> Option<Arc<str>> {
+        None
+    }
+
+    /// The file with what a client has sent for `COPY ... FROM STDIN`.
+    fn client_file(&self) -> Option<&str> {
+        None
+    }
+
     /// What `FROM 'path'`, `read_csv` and its kin, and COPY read.
     fn file(&self, request: &FileRequest) -> Result<File>;
+}
+
+#[derive(Default)]
+pub struct Inventory {
+    pub schemas: Vec<String>,
+    pub relations: Vec<Relation>,
+    pub users: Vec<User>,
+}
+
+pub struct Size {
+    pub rows: u64,
+    pub bytes: u64,
+}
+
+/// Whose session it is, and what its client calls the database.
+pub struct Identity {
+    pub user: Arc<str>,
+    pub database: Arc<str>,
+    pub session: u64,
 }
 
 #[derive(Clone, Debug)]

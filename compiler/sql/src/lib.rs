@@ -13,6 +13,7 @@ mod error;
 mod expr;
 mod names;
 mod parameters;
+mod pg_catalog;
 mod query;
 mod rows;
 mod scope;
@@ -23,12 +24,13 @@ mod syntax;
 mod tests;
 mod typing;
 
-pub use catalog::{Catalog, File, Relation, VirtualTable};
+pub use catalog::{Catalog, File, Identity, Inventory, Relation, Size, VirtualTable};
 pub use command::{
-    GroupCommand, GroupEdit, Prepared, PreparedStatements, UserCommand, UserOptions,
-    without_password,
+    ClientCopy, CursorCommand, GroupCommand, GroupEdit, Prepared, PreparedStatements, UserCommand,
+    UserOptions, client_copy, password_at, without_password,
 };
 pub use parameters::{Argument, Described, bind_with, describe};
+pub use pg_catalog::is_system_schema;
 use shardlift_plan::Result;
 pub use split::{Lexeme, lexemes, split};
 pub use statement::{

@@ -164,7 +164,11 @@ impl<'a> Names<'a> {
     pub fn note_owner(&mut self, name: &ObjectName, of: &Relation, columns: Vec<ColumnId>) {
         let schema = schema_of(name).map_or_else(|| of.name().schema, String::from);
         let own = relation_name(name).map_or("", |own| &own.value);
-        self.owners.push((RelationName::new(schema, own), columns));
+        self.note_owner_named(RelationName::new(schema, own), columns);
+    }
+
+    pub fn note_owner_named(&mut self, name: RelationName, columns: Vec<ColumnId>) {
+        self.owners.push((name, columns));
     }
 
     /// Checks that `column`, which `table` has been found to have, is of that table in `schema`.

@@ -34,6 +34,7 @@ const CHECKED_EARLY: &[&str] = &[
     "describe",
     "execute",
     "explain",
+    "fetch",
     "insert",
     "select",
     "show",
@@ -84,6 +85,7 @@ impl Argument {
 
 /// [`bind`](crate::bind) with values for the parameters.
 pub fn bind_with(text: &str, arguments: &[Argument], catalog: &dyn Catalog) -> Result<Statement> {
+    typing::zone::set(catalog.time_zone());
     let bound = syntax::read(text, |syntax| {
         let arguments = arguments.iter().map(Argument::operand).collect::<Result<_>>()?;
         bind(syntax, catalog, arguments)
@@ -98,6 +100,7 @@ pub fn describe(
     declared: &[Option<DataType>],
     catalog: &dyn Catalog,
 ) -> Result<Described> {
+    typing::zone::set(catalog.time_zone());
     let described = syntax::read(text, |syntax| {
         // Those of PREPARE belong to the statement that it prepares.
         let is_prepare = syntax.peek_word(0) == Some("prepare");

@@ -6,7 +6,7 @@ use shardlift_plan::{
     Column, ColumnIds, FileOption, Plan, RelationName, TableDefinition, ViewDefinition,
 };
 
-use crate::{GroupCommand, Prepared, UserCommand};
+use crate::{CursorCommand, GroupCommand, Prepared, UserCommand};
 
 /// The binder resolves the names of tables and views. Whether a new name is free, and whether a
 /// schema exists, is for whoever changes the catalog to check.
@@ -55,6 +55,7 @@ pub enum Statement {
     },
     User(UserCommand),
     Control(Control),
+    Cursor(CursorCommand),
     /// Under a name that is free.
     Prepare(String, Arc<Prepared>),
     /// Of a statement that exists. `None` stands for `ALL`.
@@ -63,6 +64,8 @@ pub enum Statement {
     Set {
         name: String,
         value: Option<String>,
+        /// Whether it lasts only as long as the transaction.
+        is_local: bool,
     },
     /// `None` stands for `ALL`.
     Reset(Option<String>),
@@ -165,7 +168,17 @@ pub struct AlterTable {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Control {
-    Begin { is_read_only: bool },
+    Begin {
+        is_read_only: Option<bool>,
+    },
+    /// `SET TRANSACTION`
+    SetAccess {
+        is_read_only: Option<bool>,
+    },
+    /// `DISCARD ALL`
+    Discard,
+    /// `UNLISTEN *`
+    Unlisten,
     Commit,
     Rollback,
     Savepoint(String),

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::Mutex;
 use shardlift_node::{Gauge, Launch, Run};
 use shardlift_plan::{ResourceGroup, Settings};
+use shardlift_sql::password_at;
 
 use crate::admission::{Admission, Demand, Ticket};
 use crate::session::Session;
@@ -249,6 +250,7 @@ fn timeout() -> Error {
 fn shown(text: &str) -> (String, bool) {
     let text = text.trim();
     let start = &text[..text.floor_char_boundary(SHOWN_BYTES)];
+    let start = &start[..password_at(start).unwrap_or(start.len())];
     let lower = start.to_ascii_lowercase();
     let words = BEFORE_SECRETS.iter().filter_map(|word| Some(lower.find(word)? + word.len()));
     // A URL may have a password before its host, or a signature in its query.

@@ -20,7 +20,9 @@ pub(crate) struct Block {
     /// What a ROLLBACK goes back to.
     pub first_settings: Settings,
     savepoints: Savepoints,
-    is_read_only: bool,
+    pub is_read_only: bool,
+    /// Whether no BEGIN has asked for it, but a client that has sent several statements at once.
+    pub is_implicit: bool,
     pub failed: Failed,
     /// Has the transaction and the savepoints between two statements.
     resting: Option<Arc<Resting>>,
@@ -55,13 +57,14 @@ pub(crate) enum Permit {
 }
 
 impl Block {
-    pub fn new(settings: &Settings, is_read_only: bool) -> Self {
+    pub fn new(settings: &Settings) -> Self {
         let (first_settings, failed) = (settings.clone(), Failed::default());
         Self {
             transaction: None,
             first_settings,
             savepoints: Vec::new(),
-            is_read_only,
+            is_read_only: settings.client.is_read_only,
+            is_implicit: true,
             failed,
             resting: None,
             was_dropped: false,
@@ -93,8 +96,13 @@ impl Block {
         self.transaction.get_or_insert_with(|| Transaction::begin(engine))
     }
 
-    pub fn into_transaction(self) -> Option<Transaction> {
-        self.transaction
+    pub fn take_transaction(&mut self) -> Option<Transaction> {
+        self.transaction.take()
+    }
+
+    /// How many savepoints it has.
+    pub fn depth(&self) -> usize {
+        self.savepoints.len()
     }
 
     pub fn permit(&self) -> Permit {

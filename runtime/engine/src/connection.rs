@@ -1,6 +1,8 @@
 //! A session, which runs statements.
 
 mod arrow;
+mod client;
+mod control;
 mod parameters;
 mod watch;
 
@@ -10,11 +12,11 @@ use std::time::Instant;
 
 pub use parameters::Description;
 use shardlift_plan::{Settings, User};
-use shardlift_sql::Control;
 use shardlift_storage::{Sampling, Snapshot, Turn, is_misfit};
 
-use crate::block::{self, Block, Permit};
+use crate::block::{Block, Permit};
 use crate::caller::Caller;
+use crate::cursor::Cursors;
 use crate::database::Engine;
 use crate::planner::{Listed, Planner};
 use crate::session::Session;
@@ -22,8 +24,8 @@ use crate::statement::{self, Action};
 use crate::transaction::Transaction;
 use crate::wait::Deadline;
 use crate::{
-    Database, Done, Error, Login, Metrics, Profile, Response, Result, Rows, SqlState, explain,
-    export, system,
+    Column, Database, Done, Error, Login, Metrics, Profile, Response, Result, Rows, SqlState,
+    explain, export, system,
 };
 
 /// Dropping it rolls back its open transaction.
@@ -32,6 +34,7 @@ pub struct Connection {
     settings: Settings,
     caller: Arc<Caller>,
     block: Option<Block>,
+    cursors: Cursors,
     session: Arc<Session>,
     is_profiled: bool,
     profile: Option<Profile>,
@@ -64,12 +67,13 @@ impl Connection {
     pub(crate) fn new(database: Database, login: Login, is_client: bool) -> Self {
         let id = database.engine().registry.new_session_id();
         let session = Arc::new(Session::new(id, login.user.name.clone(), is_client));
-        let caller = Arc::new(Caller::new(login));
+        let caller = Arc::new(Caller { session: id, ..Caller::new(login) });
         Self {
             database,
             settings: Settings::default(),
             caller,
             block: None,
+            cursors: Cursors::default(),
             session,
             is_profiled: false,
             profile: None,
@@ -93,7 +97,8 @@ impl Connection {
     pub fn execute(&mut self, sql: &str) -> Result<Response> {
         let outcome = self.watched(sql, false, |this, deadline| this.run(sql, deadline));
         let response = outcome.inspect_err(|_| self.fail_block())?;
-        Ok(if self.database.has_held_types() { response } else { response.standard() })
+        let has_held_types = self.database.has_held_types() || self.session.is_client;
+        Ok(if has_held_types { response } else { response.standard() })
     }
 
     fn run(&mut self, sql: &str, deadline: &Deadline) -> Result<Response> {
@@ -141,7 +146,8 @@ impl Connection {
     ) -> Result<Response> {
         let database = self.database.clone();
         let (engine, mut alone) = (database.engine(), None);
-        let permit = self.block.as_ref().map_or(Permit::All, Block::permit);
+        self.note_access();
+        let (permit, failed) = (self.permit(), self.block.as_ref().map(|it| it.failed.clone()));
         let transaction = match &mut self.block {
             Some(block) => block.transaction(engine),
             None => alone.insert(Transaction::begin(engine)),
@@ -173,11 +179,30 @@ impl Connection {
         };
         let (tag, notice) = match action {
             Action::Stream(columns, run) => {
-                let (database, failed) =
-                    (database.clone(), self.block.as_ref().map(|it| it.failed.clone()));
-                return explained(Response::Rows(Rows::streamed(
-                    columns, metrics, run, deadline, database, failed,
-                )));
+                let rows =
+                    Rows::streamed(columns, metrics, run, deadline, database.clone(), failed);
+                return explained(Response::Rows(rows));
+            }
+            Action::Declare { name, is_held, columns, run } => {
+                let rows = Rows::streamed(columns, metrics, run, deadline, database.clone(), None);
+                let rows = explained(Response::Rows(rows))?.into_rows();
+                self.cursors.declare(name, is_held, rows, self.block.is_some())?;
+                ("DECLARE CURSOR", None)
+            }
+            Action::Fetch { name, count, is_move } => {
+                let rows = Rows::fetched(self.cursors.rows(&name)?, count, failed);
+                return if is_move {
+                    rows.skipped().map(Response::Done)
+                } else {
+                    Ok(Response::Rows(rows))
+                };
+            }
+            Action::Close(Some(name)) => {
+                self.cursors.close(&name).map(|()| ("CLOSE CURSOR", None))?
+            }
+            Action::Close(None) => {
+                self.cursors.clear();
+                ("CLOSE CURSOR ALL", None)
             }
             Action::Cancel(columns, run) => {
                 let ids = Rows::streamed(columns, metrics, run, deadline, database.clone(), None);
@@ -217,6 +242,11 @@ impl Connection {
                 self.prepared().clear();
                 ("DEALLOCATE ALL", None)
             }
+            Action::Configure(tag, settings)
+                if self.block.is_none() && !settings.client.shadowed.is_empty() =>
+            {
+                (tag, Some("SET LOCAL has no effect outside a transaction block"))
+            }
             Action::Configure(tag, settings) => {
                 self.settings = settings;
                 (tag, None)
@@ -230,58 +260,14 @@ impl Connection {
         Arc::make_mut(&mut Arc::make_mut(&mut self.caller).prepared)
     }
 
-    /// Gives the command tag, and a notice.
-    fn control(
-        &mut self,
-        control: Control,
-        deadline: &Deadline,
-    ) -> Result<(&'static str, Option<&'static str>)> {
-        const NO_BLOCK: Option<&str> = Some("there is no transaction in progress");
-        let tag = match (control, &mut self.block) {
-            (Control::Begin { is_read_only }, None) => {
-                self.block = Some(Block::new(&self.settings, is_read_only));
-                "BEGIN"
-            }
-            (Control::Begin { .. }, _) => {
-                return Ok(("BEGIN", Some("there is already a transaction in progress")));
-            }
-            (Control::Commit, None) => return Ok(("COMMIT", NO_BLOCK)),
-            (Control::Rollback, None) => return Ok(("ROLLBACK", NO_BLOCK)),
-            (_, None) => {
-                let message = "savepoints can only be used in transaction blocks";
-                return Err(Error::new(SqlState::NO_TRANSACTION, message));
-            }
-            (Control::Commit, Some(block)) if block.has_expired() => {
-                return self.end(false, deadline).and(Err(block::expired()));
-            }
-            (Control::Commit, Some(block)) if !block.failed.get() => {
-                self.end(true, deadline).map(|()| "COMMIT")?
-            }
-            (Control::Commit | Control::Rollback, _) => {
-                self.end(false, deadline).map(|()| "ROLLBACK")?
-            }
-            (Control::Savepoint(name), Some(block)) => {
-                block.save(self.database.engine(), name, &self.settings);
-                "SAVEPOINT"
-            }
-            (Control::Release(name), Some(block)) => block.release(&name).map(|()| "RELEASE")?,
-            (Control::RollbackTo(name), Some(block)) => {
-                self.settings = block.roll_back_to(&name)?;
-                "ROLLBACK"
-            }
-        };
-        Ok((tag, None))
+    /// The columns of the cursor of this name, if there is one.
+    pub fn cursor_columns(&self, name: &str) -> Option<Vec<Column>> {
+        self.cursors.columns(name)
     }
 
-    /// The block is over even if its commit fails.
-    fn end(&mut self, commits: bool, deadline: &Deadline) -> Result<()> {
-        let Some(block) = self.block.take() else { return Ok(()) };
-        let settings = std::mem::replace(&mut self.settings, block.first_settings.clone());
-        if let Some(transaction) = block.into_transaction().filter(|_| commits) {
-            transaction.commit(self.database.engine(), None, &settings, deadline)?;
-            self.settings = settings;
-        }
-        Ok(())
+    fn permit(&self) -> Permit {
+        let alone = if self.settings.client.is_read_only { Permit::Reading } else { Permit::All };
+        self.block.as_ref().map_or(alone, Block::permit)
     }
 
     /// Runs one statement for its rows. One that returns none gives a result without columns.

@@ -21,7 +21,9 @@ mod activity;
 mod admission;
 mod block;
 mod caller;
+mod client_settings;
 mod connection;
+mod cursor;
 mod database;
 mod edit;
 mod explain;
@@ -56,8 +58,10 @@ pub use options::Options;
 pub use response::{Column, Done, Metrics, Response, Rows};
 pub use session::SessionHandle;
 pub use shardlift_builtins::text_form::split_array;
-pub use shardlift_plan::{DEFAULT_USER, DataType, Error, Result, Role, SqlState, User};
-pub use shardlift_sql::{Argument, Lexeme, lexemes, split, without_password};
+pub use shardlift_plan::{DEFAULT_USER, DataType, Error, FileOption, Result, Role, SqlState, User};
+pub use shardlift_sql::{
+    Argument, ClientCopy, Lexeme, client_copy, lexemes, split, without_password,
+};
 pub use shardlift_storage::allow_standard_input;
 pub use units::parse_size;
 pub use users::{Login, Verifier, password_verifier};

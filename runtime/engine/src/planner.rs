@@ -59,9 +59,12 @@ impl<'a> Planner<'a> {
         snapshot: Arc<Snapshot>,
         caller: Arc<Caller>,
     ) -> Self {
-        let scope = Scope::new(engine, snapshot, settings.search_path.clone(), caller);
+        let scope = Scope::new(engine, snapshot, settings, caller);
         _ = scope.files.pool.set(engine.cluster.executor().pool().clone());
         scope.files.access.replace(engine.file_access.clone());
+        if let Some(file) = &scope.caller.client_file {
+            scope.files.access.borrow_mut().trust(file.as_ref());
+        }
         Self { engine, settings, probe: RefCell::default(), scope, activity: None }
     }
 

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
 use arrow_schema::{Field, Schema, SchemaRef};
+use parking_lot::Mutex;
 use shardlift_builtins::arrow::{arrow_type, export, value_at};
-use shardlift_builtins::text_form;
+use shardlift_builtins::{function, text_form};
 use shardlift_node::{Report, Run};
 
 use crate::block::Failed;
 use crate::wait::Deadline;
-use crate::{DataType, Database, Error, Result};
+use crate::{DataType, Database, Error, Result, explain};
 
 pub enum Response {
     Rows(Rows),
@@ -91,18 +92,25 @@ impl Metrics {
 pub struct Column {
     pub name: String,
     pub ty: DataType,
+    /// The session's time zone, if the text form depends on it and it is not UTC.
+    pub zone: Option<Arc<str>>,
 }
 
 impl Column {
+    pub fn new(name: impl Into<String>, ty: DataType) -> Self {
+        Self { name: name.into(), ty, zone: None }
+    }
+
     /// Appends PostgreSQL's text form of a cell of this column to `text`. A NULL has none, and
     /// gives `false`. It needs [`Options::held_types`](crate::Options::held_types).
     #[doc(hidden)]
     pub fn write_text(&self, array: &dyn Array, row: usize, text: &mut String) -> bool {
-        let valid = array.is_valid(row);
-        if valid {
-            text_form::write(&value_at(array, row, self.ty), self.ty, text);
+        let value = value_at(array, row, self.ty);
+        match self.zone.as_deref().map(function::zone) {
+            Some(Ok(zone)) => text_form::write_in(&value, self.ty, &zone, text),
+            _ => text_form::write(&value, self.ty, text),
         }
-        valid
+        !value.is_null()
     }
 }
 
@@ -115,8 +123,12 @@ pub struct Rows {
     standard: Option<SchemaRef>,
     metrics: Metrics,
     rest: Option<Rest>,
+    /// What is left of a batch that was given in part.
+    remainder: Option<RecordBatch>,
     /// Fetched before it was asked for.
     first: Option<Result<Option<RecordBatch>>>,
+    /// The first word of the command tag.
+    verb: &'static str,
     pub(crate) notices: Vec<String>,
     /// Of the transaction block that the query is a part of.
     failed: Option<Failed>,
@@ -128,6 +140,8 @@ enum Rest {
     Ready(Vec<ArrayRef>),
     /// The query is parked with its statement.
     Running,
+    /// At most so many more rows of a cursor.
+    Fetched(Arc<Mutex<Rows>>, usize),
 }
 
 struct Statement {
@@ -146,7 +160,9 @@ impl Rows {
             standard: None,
             metrics,
             rest,
+            remainder: None,
             first: None,
+            verb: "SELECT",
             notices: Vec::new(),
             failed: None,
             statement: None,
@@ -173,10 +189,43 @@ impl Rows {
     pub(crate) fn of_text(texts: Vec<(&str, Vec<String>)>, metrics: Metrics) -> Self {
         let column = |(name, cells): (&str, Vec<String>)| {
             let array: ArrayRef = Arc::new(StringArray::from(cells));
-            (Column { name: name.to_owned(), ty: DataType::Text }, array)
+            (Column::new(name, DataType::Text), array)
         };
         let (columns, arrays) = texts.into_iter().map(column).unzip();
-        Self::ready(columns, arrays, metrics)
+        let rows = Self::ready(columns, arrays, metrics);
+        let is_plan = rows.columns.first().is_some_and(|it| it.name == explain::HEADING);
+        Self { verb: if is_plan { "EXPLAIN" } else { "SHOW" }, ..rows }
+    }
+
+    pub(crate) fn fetched(cursor: Arc<Mutex<Self>>, count: usize, failed: Option<Failed>) -> Self {
+        let columns = cursor.lock().columns.clone();
+        let rows = Self::new(columns, Metrics::default(), Some(Rest::Fetched(cursor, count)));
+        Self { failed, verb: "FETCH", ..rows }
+    }
+
+    /// What MOVE makes of the rows that FETCH would give.
+    pub(crate) fn skipped(self) -> Result<Done> {
+        let count = self.map(|batch| Ok(batch?.num_rows())).sum::<Result<usize>>()?;
+        Ok(Done { tag: format!("MOVE {count}"), notices: Vec::new(), metrics: Metrics::default() })
+    }
+
+    /// PostgreSQL's command tag, after so many rows.
+    pub fn tag(&self, count: usize) -> String {
+        match self.verb {
+            "SELECT" | "FETCH" => format!("{} {count}", self.verb),
+            verb => verb.to_owned(),
+        }
+    }
+
+    /// The next batch, cut to at most so many rows. The others come next.
+    pub fn next_at_most(&mut self, most: usize) -> Option<Result<RecordBatch>> {
+        Some(self.next()?.map(|batch| match batch.num_rows().saturating_sub(most) {
+            0 => batch,
+            more => {
+                self.remainder = Some(batch.slice(most, more));
+                batch.slice(0, most)
+            }
+        }))
     }
 
     pub fn columns(&self) -> &[Column] {
@@ -208,6 +257,11 @@ impl Rows {
     fn fetch(&mut self) -> Result<Option<RecordBatch>> {
         let deadline = match (self.rest.take(), &self.statement) {
             (Some(Rest::Ready(arrays)), _) => return self.batch(arrays[0].len(), arrays).map(Some),
+            (Some(Rest::Fetched(cursor, most @ 1..)), _) => {
+                let batch = cursor.lock().next_at_most(most).transpose()?;
+                self.rest = batch.as_ref().map(|it| Rest::Fetched(cursor, most - it.num_rows()));
+                return Ok(batch);
+            }
             (Some(Rest::Running), Some(statement)) => statement.deadline.clone(),
             _ => return Ok(None),
         };
@@ -243,6 +297,9 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if let Some(remainder) = self.remainder.take() {
+            return Some(Ok(remainder));
+        }
         let next = self.first.take().unwrap_or_else(|| self.fetch());
         let next = next.and_then(|batch| batch.map(|batch| self.exported(batch)).transpose());
         self.rest.take_if(|_| next.is_err());

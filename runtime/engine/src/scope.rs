@@ -4,22 +4,26 @@ use std::sync::Arc;
 
 use shardlift_optimizer::Statistics;
 use shardlift_plan::{
-    ColumnStats, Distribution, Expr, FileRequest, RelationName, Scan, Source, TableStats, Value,
+    ColumnStats, Distribution, Expr, FileRequest, RelationName, Scan, Settings, Source, TableId,
+    TableStats, User, Value,
 };
-use shardlift_sql::{Catalog, File, PreparedStatements, Relation, VirtualTable};
+use shardlift_sql::{
+    Catalog, File, Identity, Inventory, PreparedStatements, Relation, Size, VirtualTable,
+    is_system_schema,
+};
 use shardlift_storage::tpch::{self, TpchTable};
 use shardlift_storage::{self as storage, Snapshot};
 
 use crate::caller::Caller;
 use crate::database::Engine;
 use crate::files::Files;
-use crate::{Error, Result, system};
+use crate::{Error, Result, settings, system};
 
 pub(crate) struct Scope<'a> {
     pub engine: &'a Engine,
     pub snapshot: Arc<Snapshot>,
     pub caller: Arc<Caller>,
-    search_path: Arc<[String]>,
+    settings: &'a Settings,
     pub files: Files,
 }
 
@@ -27,10 +31,10 @@ impl<'a> Scope<'a> {
     pub fn new(
         engine: &'a Engine,
         snapshot: Arc<Snapshot>,
-        search_path: Arc<[String]>,
+        settings: &'a Settings,
         caller: Arc<Caller>,
     ) -> Self {
-        Self { engine, snapshot, caller, search_path, files: Files::default() }
+        Self { engine, snapshot, caller, settings, files: Files::default() }
     }
 }
 
@@ -43,7 +47,45 @@ impl Catalog for Scope<'_> {
     }
 
     fn search_path(&self) -> Vec<&str> {
-        self.search_path.iter().map(|it| &**it).filter(|it| self.snapshot.has_schema(it)).collect()
+        let exists = |name: &&str| self.snapshot.has_schema(name) || is_system_schema(name);
+        self.settings.search_path.iter().map(|name| &**name).filter(exists).collect()
+    }
+
+    fn inventory(&self) -> Inventory {
+        let accounts = self.snapshot.accounts().iter();
+        let users = accounts.map(|(name, account)| User { name: name.clone(), role: account.role });
+        Inventory {
+            schemas: self.snapshot.schemas().map(String::from).collect(),
+            relations: self
+                .snapshot
+                .relations()
+                .filter_map(|(name, _)| self.relation(name))
+                .collect(),
+            users: [User::default()].into_iter().chain(users).collect(),
+        }
+    }
+
+    fn size(&self, table: TableId) -> Option<Size> {
+        let shards = self.snapshot.table(table).ok()?.sizes().ok()?;
+        let (rows, bytes) = (shards.iter().map(|it| it.rows), shards.iter().map(|it| it.bytes));
+        Some(Size { rows: rows.sum(), bytes: bytes.sum() })
+    }
+
+    fn identity(&self) -> Identity {
+        let Caller { login, database, session, .. } = &*self.caller;
+        Identity { user: login.user.name.clone(), database: database.clone(), session: *session }
+    }
+
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        settings::show_all(self.settings, &self.caller)
+    }
+
+    fn time_zone(&self) -> Option<Arc<str>> {
+        self.settings.client.zone.clone()
+    }
+
+    fn client_file(&self) -> Option<&str> {
+        self.caller.client_file.as_deref()
     }
 
     fn prepared_statements(&self) -> Option<&PreparedStatements> {

@@ -12,7 +12,7 @@ pub(crate) struct Session {
     pub id: u64,
     pub user: Arc<str>,
     /// Whether it serves somebody else than the program that has opened the database.
-    is_client: bool,
+    pub is_client: bool,
     state: Mutex<State>,
 }
 

@@ -1,22 +1,25 @@
 //! SET, RESET and SHOW: each setting's name and text form.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use shardlift_plan::{AggregatePhases, ExplainMode, JoinDistribution, Schedule, Settings, Timeout};
 
+use crate::caller::Caller;
+use crate::client_settings::{self, FACTS};
 use crate::units::{BYTES, MILLISECONDS};
 use crate::{Error, Result, SqlState, search_path};
 
 pub(crate) struct Setting {
     pub name: &'static str,
     pub show: fn(&Settings) -> String,
-    read: fn(&mut Settings, &str) -> Result<(), Refusal>,
+    pub read: fn(&mut Settings, &str) -> Result<(), Refusal>,
 }
 
 /// Says which values would have been taken.
-struct Refusal {
-    code: SqlState,
-    hint: String,
+pub(crate) struct Refusal {
+    pub code: SqlState,
+    pub hint: String,
 }
 
 /// A setting whose values are words.
@@ -43,7 +46,7 @@ macro_rules! timeout {
     };
 }
 
-pub(crate) const ALL: &[Setting] = &[
+const ALL: &[Setting] = &[
     choice!(aggregate_phases:
         "auto" => AggregatePhases::Auto, "one" => AggregatePhases::One,
         "two" => AggregatePhases::Two, "gather" => AggregatePhases::Gather),
@@ -124,37 +127,69 @@ pub(crate) const ALL: &[Setting] = &[
             Ok(())
         },
     },
-    Setting {
-        name: "timezone",
-        show: |_| "UTC".to_owned(),
-        read: |_, text| {
-            let names = ["utc", "etc/utc", "gmt", "etc/gmt", "z", "0", "+00", "+00:00"];
-            let hint = "Only UTC is supported. Use AT TIME ZONE for other zones.".into();
-            let refusal = Refusal { code: SqlState::NOT_SUPPORTED, hint };
-            choose(text, &names.map(|name| (name, ()))).or(Err(refusal))
-        },
-    },
 ];
+
+fn all() -> impl Iterator<Item = &'static Setting> {
+    ALL.iter().chain(client_settings::ALL)
+}
 
 impl Setting {
     pub fn named(name: &str) -> Result<&'static Self> {
-        ALL.iter().find(|setting| setting.name == name).ok_or_else(|| {
+        all().find(|setting| setting.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+            if FACTS.iter().any(|(fact, _)| fact.eq_ignore_ascii_case(name)) {
+                let message = format!("parameter \"{name}\" cannot be changed");
+                return Error::new(SqlState::READ_ONLY_PARAMETER, message);
+            }
             let message = format!("unrecognized configuration parameter \"{name}\"");
             Error::new(SqlState::UNDEFINED_OBJECT, message).with_hint("SHOW ALL lists them.")
         })
     }
 
-    /// `None` stands for the default.
-    pub fn set(&self, settings: &mut Settings, value: Option<String>) -> Result<()> {
-        let (name, value) = (self.name, value.unwrap_or_else(|| (self.show)(&Settings::default())));
-        (self.read)(settings, &value).map_err(|Refusal { code, hint }| {
-            let message = format!("invalid value for parameter \"{name}\": \"{value}\"");
+    pub fn set(&self, settings: &mut Settings, value: &str) -> Result<()> {
+        (self.read)(settings, value).map_err(|Refusal { code, hint }| {
+            let message = format!("invalid value for parameter \"{}\": \"{value}\"", self.name);
             Error::new(code, message).with_hint(hint)
         })
     }
+
+    /// Before a SET: keeps the session's value if the new one `is_local` to the transaction.
+    pub fn shadow(&self, settings: &mut Settings, is_local: bool) {
+        let value = (self.show)(settings);
+        let shadowed = &mut Arc::make_mut(&mut settings.client).shadowed;
+        match shadowed.iter().position(|(name, _)| *name == self.name) {
+            None if is_local => shadowed.push((self.name, value)),
+            Some(position) if !is_local => _ = shadowed.remove(position),
+            _ => {}
+        }
+    }
 }
 
-fn invalid(hint: String) -> Refusal {
+/// Undoes what SET LOCAL has done.
+pub(crate) fn end_local(settings: &mut Settings) -> Result<()> {
+    let shadowed = std::mem::take(&mut Arc::make_mut(&mut settings.client).shadowed);
+    shadowed.into_iter().try_for_each(|(name, value)| Setting::named(name)?.set(settings, &value))
+}
+
+/// A setting's own spelling of its name, and its value.
+pub(crate) fn show(
+    name: &str,
+    settings: &Settings,
+    caller: &Caller,
+) -> Result<(&'static str, String)> {
+    match FACTS.iter().find(|(fact, _)| fact.eq_ignore_ascii_case(name)) {
+        Some((name, show)) => Ok((name, show(caller))),
+        None => Setting::named(name).map(|setting| (setting.name, (setting.show)(settings))),
+    }
+}
+
+pub(crate) fn show_all(settings: &Settings, caller: &Caller) -> Vec<(&'static str, String)> {
+    let facts = FACTS.iter().map(|(name, show)| (*name, show(caller)));
+    let mut all = Vec::from_iter(all().map(|it| (it.name, (it.show)(settings))).chain(facts));
+    all.sort_by_cached_key(|(name, _)| name.to_ascii_lowercase());
+    all
+}
+
+pub(crate) fn invalid(hint: String) -> Refusal {
     Refusal { code: SqlState::INVALID_PARAMETER, hint }
 }
 
@@ -175,7 +210,7 @@ fn read_timeout(text: &str) -> Result<Timeout, Refusal> {
     }
 }
 
-fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, Refusal> {
+pub(crate) fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, Refusal> {
     let choice = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
     choice.map(|(_, value)| *value).ok_or_else(|| {
         let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();

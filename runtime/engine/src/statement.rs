@@ -7,7 +7,8 @@ use shardlift_plan::{
     ColumnIds, Operator, Plan, Scan, Settings, Source, Table, TableDefinition, TableId, Value,
 };
 use shardlift_sql::{
-    Control, CreateTable, DropKind, Prepared, Query, Statement, WhenExists, WriteKind,
+    Control, CreateTable, CursorCommand, DropKind, Prepared, Query, Statement, WhenExists,
+    WriteKind,
 };
 use shardlift_storage::{Export, tpch};
 
@@ -25,6 +26,19 @@ pub(crate) enum Action {
     /// Named columns of text.
     Print(Vec<(&'static str, Vec<String>)>),
     Export(Box<Export>, Vec<Column>, Run),
+    Declare {
+        name: String,
+        is_held: bool,
+        columns: Vec<Column>,
+        run: Run,
+    },
+    Fetch {
+        name: String,
+        count: usize,
+        is_move: bool,
+    },
+    /// `None` stands for all.
+    Close(Option<String>),
     Change(Work),
     Control(Control),
     Prepare(String, Arc<Prepared>),
@@ -39,12 +53,15 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
     let plain = |tag| Editor::new(planner, Tag::Plain(tag));
     match users::authorize(&planner.caller().login.user, statement)? {
         Statement::Empty => Ok(Action::Configure("", settings.clone())),
-        Statement::Query(query) => Ok(Action::Stream(columns_of(&query), planner.read(query)?)),
+        Statement::Query(query) => {
+            Ok(Action::Stream(columns_of(planner, &query), planner.read(query)?))
+        }
         Statement::Explain(explain) => explain::start(planner, *explain),
         Statement::Analyze(names) => edit(plain("ANALYZE"), |editor| editor.analyze(names)),
         Statement::User(command) => users::start(planner, command).map(Action::Change),
         Statement::ResourceGroup(command) => groups::start(planner, command).map(Action::Change),
-        Statement::Cancel(ids) => Ok(Action::Cancel(columns_of(&ids), planner.read(ids)?)),
+        Statement::Cancel(ids) => Ok(Action::Cancel(columns_of(planner, &ids), planner.read(ids)?)),
+        Statement::Cursor(command) => cursor(planner, command),
         Statement::Control(control) => Ok(Action::Control(control)),
         Statement::Prepare(name, prepared) => Ok(Action::Prepare(name, prepared)),
         Statement::Deallocate(name) => Ok(Action::Deallocate(name)),
@@ -62,7 +79,7 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
             }
             let access = planner.files().access.borrow();
             let export = Export::create(&path, &options, columns.collect(), &access)?;
-            Ok(Action::Export(Box::new(export), columns_of(&query), planner.read(query)?))
+            Ok(Action::Export(Box::new(export), columns_of(planner, &query), planner.read(query)?))
         }
         Statement::CreateTable(create) => {
             let tag = if create.query.is_some() {
@@ -94,31 +111,47 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
         Statement::DropSchemas { names, if_exists, cascade } => {
             edit(plain("DROP SCHEMA"), |editor| editor.drop_schemas(names, if_exists, cascade))
         }
-        Statement::Set { name, value } => set("SET", planner, &name, value),
-        Statement::Reset(Some(name)) => set("RESET", planner, &name, None),
-        Statement::Reset(None) => Ok(Action::Configure("RESET", Settings::default())),
-        Statement::Show(name) => show(settings, name).map(Action::Print),
+        Statement::Set { name, value, is_local } => set("SET", planner, &name, value, is_local),
+        Statement::Reset(Some(name)) => set("RESET", planner, &name, None, false),
+        Statement::Reset(None) => {
+            Ok(Action::Configure("RESET", (*planner.caller().first_settings).clone()))
+        }
+        Statement::Show(name) => show(planner, name).map(Action::Print),
     }
 }
 
 /// The columns of the rows that a statement will give, if it gives any.
 pub(crate) fn columns(planner: &Planner, statement: Statement) -> Result<Option<Vec<Column>>> {
-    let text = |name: &str| Column { name: name.to_owned(), ty: DataType::Text };
+    let text = |name: &str| Column::new(name, DataType::Text);
     Ok(match statement {
-        Statement::Query(query) => Some(columns_of(&query)),
-        Statement::Cancel(ids) => {
-            Some(vec![Column { name: ids.output[0].0.clone(), ty: DataType::Boolean }])
-        }
+        Statement::Query(query) => Some(columns_of(planner, &query)),
+        Statement::Cancel(ids) => Some(vec![Column::new(&ids.output[0].0, DataType::Boolean)]),
         Statement::Explain(_) => Some(vec![text(explain::HEADING)]),
         Statement::Show(name) => {
-            Some(show(planner.settings, name)?.iter().map(|(name, _)| text(name)).collect())
+            Some(show(planner, name)?.iter().map(|(name, _)| text(name)).collect())
         }
         _ => None,
     })
 }
 
-fn columns_of(query: &Query) -> Vec<Column> {
-    query.output.iter().map(|(name, column)| Column { name: name.clone(), ty: column.ty }).collect()
+fn columns_of(planner: &Planner, query: &Query) -> Vec<Column> {
+    let column = |(name, shardlift_plan::Column { ty, .. }): &(String, shardlift_plan::Column)| {
+        let is_zoned = ty.element().unwrap_or(*ty) == DataType::TimestampTz;
+        let zone = planner.settings.client.zone.clone().filter(|_| is_zoned);
+        Column { zone, ..Column::new(name, *ty) }
+    };
+    query.output.iter().map(column).collect()
+}
+
+fn cursor(planner: &Planner, command: CursorCommand) -> Result<Action> {
+    Ok(match command {
+        CursorCommand::Declare { name, is_held, query } => {
+            let columns = columns_of(planner, &query);
+            Action::Declare { name, is_held, columns, run: planner.read(*query)? }
+        }
+        CursorCommand::Fetch { name, count, is_move } => Action::Fetch { name, count, is_move },
+        CursorCommand::Close(name) => Action::Close(name),
+    })
 }
 
 fn edit(mut editor: Editor, fill: impl FnOnce(&mut Editor) -> Result<()>) -> Result<Action> {
@@ -152,9 +185,18 @@ fn tpch_tables(scale: f64, schema: &str) -> impl Iterator<Item = CreateTable> {
     })
 }
 
-fn set(tag: &'static str, planner: &Planner, name: &str, value: Option<String>) -> Result<Action> {
+fn set(
+    tag: &'static str,
+    planner: &Planner,
+    name: &str,
+    value: Option<String>,
+    is_local: bool,
+) -> Result<Action> {
     let mut settings = planner.settings.clone();
-    Setting::named(name)?.set(&mut settings, value)?;
+    let setting = Setting::named(name)?;
+    let value = value.unwrap_or_else(|| (setting.show)(&planner.caller().first_settings));
+    setting.shadow(&mut settings, is_local);
+    setting.set(&mut settings, &value)?;
     if settings.resource_group != planner.settings.resource_group {
         let user = &planner.caller().login.user;
         groups::check_choice(planner.snapshot().groups(), user, &settings.resource_group)?;
@@ -162,12 +204,12 @@ fn set(tag: &'static str, planner: &Planner, name: &str, value: Option<String>) 
     Ok(Action::Configure(tag, settings))
 }
 
-fn show(settings: &Settings, name: Option<String>) -> Result<Vec<(&'static str, Vec<String>)>> {
+fn show(planner: &Planner, name: Option<String>) -> Result<Vec<(&'static str, Vec<String>)>> {
     if let Some(name) = name {
-        let setting = Setting::named(&name)?;
-        return Ok(vec![(setting.name, vec![(setting.show)(settings)])]);
+        let (name, value) = settings::show(&name, planner.settings, planner.caller())?;
+        return Ok(vec![(name, vec![value])]);
     }
-    let all = settings::ALL.iter().map(|one| (one.name.to_owned(), (one.show)(settings)));
-    let (names, values) = all.unzip();
+    let all = settings::show_all(planner.settings, planner.caller()).into_iter();
+    let (names, values) = all.map(|(name, value)| (name.to_owned(), value)).unzip();
     Ok(vec![("name", names), ("setting", values)])
 }

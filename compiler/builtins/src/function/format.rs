@@ -41,7 +41,7 @@ fn number_template(text: &str) -> Result<Rc<NumberTemplate>> {
 }
 
 /// An empty template gives NULL.
-fn time_to_char(moment: Moment, template: &str) -> Result<Option<String>> {
+pub(super) fn time_to_char(moment: Moment, template: &str) -> Result<Option<String>> {
     let mut out = buffer();
     time_template(template)?.write(&moment, &mut out)?;
     Ok((!template.is_empty()).then_some(out))
@@ -59,7 +59,7 @@ fn float_to_char(x: f64, digits: u32, template: &str) -> Result<String> {
     number_to_char(template, |template, out| template.write_float(x, digits as usize, out))
 }
 
-fn to_timestamp(text: &str, template: &str) -> Result<TimestampTz> {
+pub(super) fn to_timestamp(text: &str, template: &str) -> Result<TimestampTz> {
     let (day, micros) = time_template(template)?.read(text)?;
     Timestamp::new(day, micros.into()).map(TimestampTz)
 }

@@ -6,6 +6,7 @@
 mod array;
 mod binary;
 mod cast;
+mod catalog;
 mod convert;
 mod decimal;
 mod element;
@@ -28,23 +29,26 @@ mod statistics;
 mod tests;
 mod text;
 mod time;
+mod zoned;
 
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
 pub use cast::{cast, unrounded_cast};
+pub use catalog::{dictionary, name_key, type_name};
 pub use decimal::{Decimal, decimal_type, whole_digits};
 pub use element::{element_at, singleton, singleton_unless_null};
 pub use gathered::order_letter;
 pub use host::Host;
 pub use pattern::as_like;
+pub use quote::{quoted_name, reserved_words};
 use rustc_hash::FxHashMap;
 use shardlift_plan::{DataType, Error, Expr, ExprKind, Function, Result, Value};
 use signature::define;
 pub use signature::{ANY_ARRAY, ANY_ELEMENT, ELEMENT_TYPE, NULLABLE_TEXT};
 pub use slot::{from_slot, to_slot};
 pub use text::{concatenate_all, is_concatenation};
-pub use time::now;
+pub use time::{now, zone};
 
 use crate::call::{Context, Entry, Outcome, Slot};
 
@@ -114,7 +118,7 @@ const MODULES: &[(&str, &[&[Definition]])] = &[
         "Dates and times",
         &[time::FUNCTIONS, field::FUNCTIONS, field::FIELDS.as_flattened(), field::TRUNCATIONS],
     ),
-    ("Formatting", &[format::FUNCTIONS]),
+    ("Formatting", &[format::FUNCTIONS, catalog::FUNCTIONS, zoned::FUNCTIONS]),
     ("Arrays", &[array::FUNCTIONS, element::FUNCTIONS, series::FUNCTIONS]),
     ("Casts", &[cast::FUNCTIONS, convert::FUNCTIONS]),
 ];

@@ -35,6 +35,17 @@ const KEYWORDS: &str = "\
     verbose when where window with xmlattributes xmlconcat xmlelement xmlexists xmlforest \
     xmlnamespaces xmlparse xmlpi xmlroot xmlserialize xmltable";
 
+pub fn reserved_words() -> impl Iterator<Item = &'static str> {
+    KEYWORDS.split(' ')
+}
+
+/// In quotes if it needs them.
+pub fn quoted_name(name: &str) -> String {
+    let mut out = String::new();
+    push_name(name, &mut out);
+    out
+}
+
 fn quoted(push: impl FnOnce(&mut String)) -> Result<String> {
     let mut out = buffer();
     push(&mut out);
@@ -52,7 +63,7 @@ fn push_doubling(text: &str, quote: char, doubled: &[char], out: &mut String) {
 fn push_name(name: &str, out: &mut String) {
     let is_plain = name.starts_with(|first| matches!(first, 'a'..='z' | '_'))
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
-        && !KEYWORDS.split(' ').any(|keyword| keyword == name);
+        && !reserved_words().any(|keyword| keyword == name);
     if is_plain { out.push_str(name) } else { push_doubling(name, '"', &['"'], out) }
 }
 

@@ -49,7 +49,6 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     define("chr", chr),
     define("to_hex", |int: i32| format!("{int:x}")),
     define("to_hex", |int: i64| format!("{int:x}")),
-    define("version", || concat!("shardlift ", env!("CARGO_PKG_VERSION"))),
 ];
 
 /// The most bytes in a computed text.

@@ -1,7 +1,7 @@
 //! Functions of dates, times, timestamps and intervals.
 //!
-//! Sessions are in UTC, where a TIMESTAMPTZ is its TIMESTAMP. So the binder lets the functions of
-//! the second serve the first.
+//! In UTC a TIMESTAMPTZ is its TIMESTAMP, so the binder lets the functions of the second serve the
+//! first. `zoned` has what other zones need.
 
 use std::rc::Rc;
 use std::time::SystemTime;
@@ -190,7 +190,8 @@ thread_local! {
     static ZONES: Memo<Zone> = Memo::new();
 }
 
-fn zone(name: &str) -> Result<Rc<Zone>> {
+/// [`Zone::named`], which this thread remembers.
+pub fn zone(name: &str) -> Result<Rc<Zone>> {
     ZONES.with(|memo| memo.get(name, (), || Zone::named(name), |_| 0))
 }
 

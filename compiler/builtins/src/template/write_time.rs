@@ -1,5 +1,6 @@
 //! Writes a timestamp or an interval by a template.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use shardlift_plan::{Error, Interval, Result, SqlState};
@@ -14,18 +15,29 @@ pub struct Moment {
     date: Option<Date>,
     civil: Civil,
     micros: i64,
-    zone: &'static str,
+    zone: Cow<'static, str>,
+    /// Microseconds east of UTC.
+    east: i64,
 }
 
 impl Moment {
     /// `zone` names one without an offset, or is empty.
     pub fn at(at: Timestamp, zone: &'static str) -> Self {
-        Self { date: Some(at.date()), civil: at.date().civil(), micros: at.time(), zone }
+        let (date, zone) = (at.date(), zone.into());
+        Self { date: Some(date), civil: date.civil(), micros: at.time(), zone, east: 0 }
+    }
+
+    pub fn in_zone(self, east: i64, name: String) -> Self {
+        Self { zone: name.into(), east, ..self }
     }
 
     pub fn span(Interval { months, days, micros }: Interval) -> Self {
         let [year, month, day] = [months / 12, months % 12, days].map(i64::from);
-        Self { date: None, civil: Civil { year, month, day }, micros, zone: "" }
+        Self { date: None, civil: Civil { year, month, day }, micros, zone: "".into(), east: 0 }
+    }
+
+    fn sign(&self) -> char {
+        if self.east < 0 { '-' } else { '+' }
     }
 
     fn date(&self) -> Result<Date> {
@@ -70,7 +82,8 @@ impl Moment {
             Number::Second => micros / SECOND % 60,
             Number::SecondOfDay => micros / SECOND,
             Number::Fraction => micros % SECOND / 10_i64.pow(6 - digits as u32),
-            Number::ZoneHours | Number::ZoneMinutes => self.date().map(|_| 0)?,
+            Number::ZoneHours => self.date().map(|_| self.east.abs() / HOUR)?,
+            Number::ZoneMinutes => self.date().map(|_| self.east.abs() / MINUTE % 60)?,
         })
     }
 
@@ -93,7 +106,7 @@ impl TimeTemplate {
                 Part::Separator(letter) | Part::Letter(letter) => out.push(letter),
                 Part::Field { field: Field::Number(number, digits), padded, ordinal, .. } => {
                     let value = moment.number(number, digits)?;
-                    out.extend((number == Number::ZoneHours).then_some('+'));
+                    out.extend((number == Number::ZoneHours).then_some(moment.sign()));
                     let keeps_zeros = padded
                         || matches!(
                             number,
@@ -118,10 +131,15 @@ impl TimeTemplate {
                     ));
                 }
                 Part::Field { field: Field::ZoneName, case, .. } => {
-                    push_word(moment.date().map(|_| moment.zone)?, case, out);
+                    push_word(moment.date().map(|_| &*moment.zone)?, case, out);
                 }
                 Part::Field { field: Field::ZoneOffset, padded, .. } => {
-                    out.push_str(moment.date().map(|_| if padded { "+00" } else { "+0" })?);
+                    out.push(moment.sign());
+                    push_number(moment.number(Number::ZoneHours, 2)?, 1 + usize::from(padded), out);
+                    if let minutes @ 1.. = moment.number(Number::ZoneMinutes, 2)? {
+                        out.push(':');
+                        push_number(minutes, 2, out);
+                    }
                 }
             }
         }

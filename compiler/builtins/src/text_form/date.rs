@@ -34,8 +34,12 @@ pub(crate) fn parse_timestamp(text: &str) -> Result<Timestamp> {
 
 /// A time without a zone is in UTC.
 pub(crate) fn parse_timestamp_tz(text: &str) -> Result<TimestampTz> {
+    parse_timestamp_in(text, &Zone::Fixed(0))
+}
+
+pub(crate) fn parse_timestamp_in(text: &str, default: &Zone) -> Result<TimestampTz> {
     let (day, time, zone) = parse_day_and_time(text, "timestamp with time zone")?;
-    zone.instant(Timestamp::new(day, time.into())?)
+    zone.as_ref().unwrap_or(default).instant(Timestamp::new(day, time.into())?)
 }
 
 pub(crate) fn parse_time(text: &str) -> Result<Time> {
@@ -57,11 +61,11 @@ pub(crate) fn field_out_of_range(text: &str) -> Error {
 }
 
 /// PostgreSQL ignores the zone in the text of a type that has none.
-fn parse_day_and_time(text: &str, type_name: &str) -> Result<(i64, i64, Zone)> {
+fn parse_day_and_time(text: &str, type_name: &str) -> Result<(i64, i64, Option<Zone>)> {
     let trimmed = text.trim_ascii();
     let is = |word: &&str| trimmed.eq_ignore_ascii_case(word);
     if is(&"epoch") {
-        return Ok((0, 0, Zone::Fixed(0)));
+        return Ok((0, 0, Some(Zone::Fixed(0))));
     }
     if ["infinity", "-infinity", "now", "today", "tomorrow", "yesterday"].iter().any(is) {
         return Err(Error::unsupported(format_args!("the {type_name} {}", quoted(text))));
@@ -70,14 +74,14 @@ fn parse_day_and_time(text: &str, type_name: &str) -> Result<(i64, i64, Zone)> {
     let fields = Fields::read(trimmed).ok_or_else(malformed)?;
     let day = Civil::checked(fields.year, fields.month, fields.day);
     let zone = match fields.zone {
-        "" => Zone::Fixed(0),
-        name if !is_zone_offset(name) => Zone::named(name)?,
-        offset => Zone::Fixed(
+        "" => None,
+        name if !is_zone_offset(name) => Some(Zone::named(name)?),
+        offset => Some(Zone::Fixed(
             parse_offset(offset).filter(|east| east.abs() < 16 * HOUR).ok_or_else(|| {
                 let message = format!("time zone displacement out of range: {}", quoted(text));
                 Error::new(SqlState::INVALID_ZONE_OFFSET, message)
             })?,
-        ),
+        )),
     };
     let (day, time) =
         day.zip(fields.clock.time_of_day()).ok_or_else(|| field_out_of_range(text))?;

@@ -5,8 +5,10 @@ mod binary;
 mod date;
 mod interval;
 mod number;
+mod quick;
 #[cfg(test)]
 mod tests;
+mod zoned;
 
 use std::fmt::{self, Write};
 
@@ -16,12 +18,15 @@ pub use binary::push_hex;
 pub(crate) use binary::{parse_bytea, parse_uuid};
 pub use date::MONTHS;
 pub(crate) use date::{
-    field_out_of_range, parse_date, parse_time, parse_timestamp, parse_timestamp_tz,
+    field_out_of_range, parse_date, parse_time, parse_timestamp, parse_timestamp_in,
+    parse_timestamp_tz,
 };
 pub use interval::{IntervalField, parse_interval};
 pub use number::parse_exact;
 pub(crate) use number::{parse_decimal, parse_float, parse_integer, parse_unrounded};
+pub use quick::push_quickly;
 use shardlift_plan::{DataType, Error, Result, SqlState, Value};
+pub use zoned::{parse_in, write_in};
 
 use crate::datetime::{Date, Timestamp};
 

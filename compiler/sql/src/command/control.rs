@@ -18,7 +18,7 @@ pub(super) fn control(syntax: &mut Syntax) -> Result<Option<Control>> {
         found
     };
     let control = if verb(["begin", "start transaction"]) {
-        begin(syntax)?
+        Control::Begin { is_read_only: modes(syntax)? }
     } else if verb(["commit", "end"]) {
         Control::Commit
     } else if verb(["rollback", "abort"]) {
@@ -27,25 +27,32 @@ pub(super) fn control(syntax: &mut Syntax) -> Result<Option<Control>> {
         Control::Savepoint(syntax.name()?.value)
     } else if syntax.eat("release") {
         Control::Release(savepoint(syntax)?)
+    } else if syntax.eat("set transaction") {
+        Control::SetAccess { is_read_only: modes(syntax)? }
+    } else if syntax.eat("discard all") {
+        Control::Discard
     } else {
         return Ok(None);
     };
     syntax.finish().map(|()| Some(control))
 }
 
-fn begin(syntax: &mut Syntax) -> Result<Control> {
-    let mut is_read_only = false;
+/// Reads the modes of a transaction, and gives whether it is read-only, if they say.
+pub(super) fn modes(syntax: &mut Syntax) -> Result<Option<bool>> {
+    let mut is_read_only = None;
     loop {
         let at = syntax.at();
         if syntax.eat("isolation level serializable") {
             let hint = "Transactions have snapshot isolation, which is called REPEATABLE READ.";
             return Err(unsupported(at, "SERIALIZABLE").with_hint(hint));
         } else if syntax.eat("read only") {
-            is_read_only = true;
+            is_read_only = Some(true);
         } else if syntax.eat("read write") {
-            is_read_only = false;
-        } else if !LEVELS.iter().any(|level| syntax.eat(&format!("isolation level {level}"))) {
-            return Ok(Control::Begin { is_read_only });
+            is_read_only = Some(false);
+        } else if !syntax.eat("not deferrable")
+            && !LEVELS.iter().any(|level| syntax.eat(&format!("isolation level {level}")))
+        {
+            return Ok(is_read_only);
         }
         syntax.eat_token(Token::Comma);
     }

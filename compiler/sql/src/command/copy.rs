@@ -1,6 +1,6 @@
-//! COPY, to and from files.
+//! COPY, to and from files and clients.
 
-use shardlift_plan::{FileOption, FileRequest, Result, SqlState};
+use shardlift_plan::{ColumnDef, DataType, Error, FileOption, FileRequest, Result, SqlState};
 use sqlparser::ast::{Ident, ObjectName};
 use sqlparser::tokenizer::Token;
 
@@ -11,7 +11,8 @@ use crate::Statement;
 use crate::binder::{Binder, Shared};
 use crate::error::{error, unsupported};
 use crate::query::Bound;
-use crate::syntax::Syntax;
+use crate::syntax::{self, Syntax};
+use crate::typing::{convert, zone};
 
 /// The options that PostgreSQL also takes without parentheses, and whether a string follows.
 const BARE_OPTIONS: [(&str, bool); 6] = [
@@ -22,6 +23,58 @@ const BARE_OPTIONS: [(&str, bool); 6] = [
     ("escape", true),
     ("encoding", true),
 ];
+
+/// A COPY whose data travels over the client's connection.
+#[derive(Clone, Debug)]
+pub struct ClientCopy {
+    pub is_import: bool,
+    /// Gives the rows to send, or has the columns to fill.
+    pub query: String,
+    pub is_binary: bool,
+    /// Of the text formats.
+    pub options: Vec<FileOption>,
+}
+
+/// Reads `text` if it is a `COPY ... FROM STDIN` or `TO STDOUT`. Positions in the query that it
+/// gives are those of `text`.
+pub fn client_copy(text: &str) -> Result<Option<ClientCopy>> {
+    if !text.as_bytes().windows(3).any(|it| it.eq_ignore_ascii_case(b"std")) {
+        return Ok(None);
+    }
+    // Binding finds the same mistakes.
+    let Ok(Some((is_import, query, options))) = syntax::read(text, read_client_copy) else {
+        return Ok(None);
+    };
+    let is_binary = options.iter().any(|option| *option == FileOption::new("format", "binary"));
+    if is_binary && options.len() > 1 {
+        return Err(Error::new(SqlState::SYNTAX_ERROR, "the binary format takes no other option"));
+    }
+    let options = if is_binary { Vec::new() } else { options };
+    Ok(Some(ClientCopy { is_import, query, is_binary, options }))
+}
+
+fn read_client_copy(syntax: &mut Syntax) -> Result<Option<(bool, String, Vec<FileOption>)>> {
+    if !syntax.eat("copy") {
+        return Ok(None);
+    }
+    let is_query = syntax.eat_token(Token::LParen);
+    let query = if is_query {
+        let (start, (_, query)) = (syntax.at(), syntax.with_text(Syntax::query)?);
+        close(syntax).map(|()| " ".repeat(start) + query)?
+    } else {
+        let (_, table) = syntax.with_text(Syntax::object_name)?;
+        let columns = match *syntax.peek(0) == Token::LParen {
+            true => syntax.with_text(Syntax::names).map(|(_, it)| &it[1..it.len() - 1])?,
+            false => "*",
+        };
+        format!("SELECT {columns} FROM {table}")
+    };
+    let is_import = !is_query && syntax.eat("from stdin");
+    if !is_import && !syntax.eat("to stdout") {
+        return Ok(None);
+    }
+    Ok(Some((is_import, query, options(syntax)?)))
+}
 
 pub(super) fn copy(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
     if syntax.eat_token(Token::LParen) {
@@ -58,16 +111,34 @@ fn import(
     listed: &[Ident],
 ) -> Result<Statement> {
     let at = syntax.at();
-    let (path, options) = file(syntax)?;
+    let (path, options) = match shared.catalog.client_file().filter(|_| syntax.eat("stdin")) {
+        Some(path) => (path.to_owned(), client_options(syntax)?),
+        None => file(syntax)?,
+    };
     let definition = table_of(&mut shared, name, "COPY into")?;
     let columns = &definition.table.columns;
     let positions = match listed {
         [] => (0..columns.len()).collect(),
         _ => positions(listed, columns.iter().map(|column| &*column.name))?,
     };
-    let columns = Some(positions.iter().map(|&position| columns[position].clone()).collect());
-    let request = FileRequest { paths: vec![path], options, columns };
-    let bound = Binder::new(&mut shared).files(&request, None).map_err(|error| error.at(at))?;
+    // The readers of files know no zone but UTC, so in another the binder reads the times.
+    let as_read = |&position: &usize| match &columns[position] {
+        it if zone::decides(DataType::Text, it.ty) => {
+            ColumnDef { ty: DataType::Text, ..it.clone() }
+        }
+        it => it.clone(),
+    };
+    let request = FileRequest {
+        paths: vec![path],
+        options,
+        columns: Some(positions.iter().map(as_read).collect()),
+    };
+    let mut binder = Binder::new(&mut shared);
+    let Bound { rows, outputs } = binder.files(&request, None).map_err(|error| error.at(at))?;
+    let typed = outputs.iter().zip(&positions).map(|(output, &position)| {
+        Ok((output.name.clone(), convert(output.operand(), columns[position].ty)?))
+    });
+    let bound = binder.projected(rows, typed.collect::<Result<_>>()?)?;
     insertion(shared, definition, &positions, bound, at).map(Statement::Import)
 }
 
@@ -75,9 +146,24 @@ fn import(
 fn file(syntax: &mut Syntax) -> Result<(String, Vec<FileOption>)> {
     if let Some(end @ ("stdin" | "stdout" | "program")) = syntax.peek_word(0) {
         let refusal = unsupported(syntax.at(), format_args!("COPY with {}", end.to_uppercase()));
-        return Err(refusal.with_hint("Name a file. Piped data can be read from '/dev/stdin'."));
+        return Err(refusal
+            .with_hint("Name a file, or use psql with a server. Piped data is in '/dev/stdin'."));
     }
-    let (path, mut options) = (string(syntax)?, Vec::new());
+    Ok((string(syntax)?, options(syntax)?))
+}
+
+/// Neither a name nor the data decides the format. What was binary is text by now.
+fn client_options(syntax: &mut Syntax) -> Result<Vec<FileOption>> {
+    let mut options = options(syntax)?;
+    options.retain(|option| *option != FileOption::new("format", "binary"));
+    if options.iter().all(|option| option.name != "format") {
+        options.push(FileOption::new("format", "text"));
+    }
+    Ok(options)
+}
+
+fn options(syntax: &mut Syntax) -> Result<Vec<FileOption>> {
+    let mut options = Vec::new();
     syntax.eat("with");
     if syntax.eat_token(Token::LParen) {
         options = syntax.list(option)?;
@@ -87,7 +173,7 @@ fn file(syntax: &mut Syntax) -> Result<(String, Vec<FileOption>)> {
             options.push(option);
         }
     }
-    syntax.finish().map(|()| (path, options))
+    syntax.finish().map(|()| options)
 }
 
 fn option(syntax: &mut Syntax) -> Result<FileOption> {
@@ -105,8 +191,10 @@ fn option(syntax: &mut Syntax) -> Result<FileOption> {
 }
 
 fn bare_option(syntax: &mut Syntax) -> Result<Option<FileOption>> {
-    if syntax.eat("csv") {
-        return Ok(Some(FileOption::new("format", "csv")));
+    if let Some(format) = ["csv", "binary"].into_iter().find(|format| syntax.eat(format)) {
+        return Ok(Some(FileOption::new("format", format)));
+    } else if syntax.eat("force quote") {
+        return Ok(Some(FileOption { name: "force_quote".into(), values: syntax.list(value)? }));
     }
     let Some((name, has_value)) = BARE_OPTIONS.into_iter().find(|(name, _)| syntax.eat(name))
     else {

@@ -9,6 +9,7 @@ use super::definition::{Builder, starts_constraint};
 use super::{duplicate_column, finished};
 use crate::binder::{Binder, Shared};
 use crate::error::{error, unsupported};
+use crate::pg_catalog::is_system_schema;
 use crate::query::{Bound, Output, check_width};
 use crate::syntax::{Syntax, offset, simple_name};
 use crate::{CreateTable, Query, Statement, WhenExists};
@@ -16,6 +17,10 @@ use crate::{CreateTable, Query, Statement, WhenExists};
 pub(super) fn create(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
     if syntax.eat("schema") {
         let (if_not_exists, name) = (syntax.eat("if not exists"), syntax.name()?.value);
+        if is_system_schema(&name) {
+            let message = format!("schema name \"{name}\" is reserved");
+            return Err(Error::new(SqlState::RESERVED_NAME, message));
+        }
         return syntax.finish().map(|()| Statement::CreateSchema { name, if_not_exists });
     }
     let replace = syntax.eat("or replace");

@@ -9,6 +9,7 @@ mod cancel;
 mod control;
 mod copy;
 mod create;
+mod cursor;
 mod definition;
 mod drop;
 mod explain;
@@ -21,18 +22,20 @@ mod setting;
 mod user;
 mod write;
 
+pub use copy::{ClientCopy, client_copy};
+pub use cursor::CursorCommand;
 pub use group::{GroupCommand, GroupEdit};
 pub use prepare::{Prepared, PreparedStatements, parameter_number};
 use shardlift_plan::{Error, Result, SqlState};
 use sqlparser::ast::Ident;
 use sqlparser::tokenizer::Token;
-pub use user::{UserCommand, UserOptions, discreet, without_password};
+pub use user::{UserCommand, UserOptions, discreet, password_at, without_password};
 
 use crate::binder::{Binder, Shared};
 use crate::error::{error, unknown_name, unsupported};
 use crate::query::Bound;
 use crate::syntax::{Syntax, offset};
-use crate::{Query, Statement};
+use crate::{Control, Query, Statement};
 
 /// Statements of other databases that sqlparser does not know.
 const LACKING: [&str; 3] = ["backup", "restore", "table"];
@@ -80,6 +83,11 @@ fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
         _ if syntax.eat("prepare") => prepare::prepare(syntax, shared),
         _ if syntax.eat("execute") => prepare::execute(syntax, shared),
         _ if syntax.eat("deallocate") => prepare::deallocate(syntax, shared),
+        _ if syntax.eat("declare") => cursor::declare(syntax, shared),
+        _ if syntax.eat("fetch") => cursor::fetch(syntax, false),
+        _ if syntax.eat("move") => cursor::fetch(syntax, true),
+        _ if syntax.eat("unlisten") => unlisten(syntax),
+        _ if syntax.eat("close") => cursor::close(syntax),
         _ if syntax.eat("call") => call(syntax, shared),
         _ => Err(match syntax.peek_word(0).filter(|word| LACKING.contains(word)) {
             Some(word) => unsupported(
@@ -121,6 +129,12 @@ fn positions<'a>(
 fn duplicate_column(name: &str) -> Error {
     let message = format!("column \"{name}\" specified more than once");
     Error::new(SqlState::DUPLICATE_COLUMN, message)
+}
+
+/// Pools send it to clean a session, in which nothing can have listened.
+fn unlisten(syntax: &mut Syntax) -> Result<Statement> {
+    syntax.expect_token(Token::Mul)?;
+    syntax.finish().map(|()| Statement::Control(Control::Unlisten))
 }
 
 fn call(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {

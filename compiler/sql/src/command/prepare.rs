@@ -32,6 +32,11 @@ pub struct Prepared {
 }
 
 impl Prepared {
+    /// Holds the name of a statement that a client has prepared through the protocol.
+    pub fn reserved() -> Self {
+        Self { text: String::new(), types: Vec::new(), parameters: 0 }
+    }
+
     /// Without arguments it is only checked.
     fn bind(&self, catalog: &dyn Catalog, arguments: Option<Vec<Operand>>) -> Result<Statement> {
         let mut shared = Shared::new(catalog, &self.text);
@@ -138,7 +143,9 @@ pub(super) fn execute(syntax: &mut Syntax, mut shared: Shared) -> Result<Stateme
     let written = optional_list(syntax, |syntax| syntax.parse(Parser::parse_expr))?;
     syntax.finish()?;
     let prepared = find(&shared, &name)?;
-    if written.len() != prepared.parameters {
+    if prepared.text.is_empty() {
+        return Err(Error::unsupported("EXECUTE of a statement that the protocol has prepared"));
+    } else if written.len() != prepared.parameters {
         let message =
             format!("wrong number of parameters for prepared statement \"{}\"", name.value);
         let detail = format!("Expected {} but got {}.", prepared.parameters, written.len());

@@ -3,26 +3,36 @@
 use shardlift_plan::Result;
 use sqlparser::tokenizer::Token;
 
+use super::control;
 use crate::Statement;
-use crate::error::refuse;
 use crate::syntax::Syntax;
 
 pub(super) fn set(syntax: &mut Syntax) -> Result<Statement> {
-    let at = syntax.at();
-    refuse(at, [(syntax.eat("local"), "SET LOCAL")])?;
-    syntax.eat("session");
+    if syntax.eat("session characteristics as transaction") {
+        let (name, value) = match control::modes(syntax)? {
+            Some(is_read_only) => ("default_transaction_read_only", Some(is_read_only.to_string())),
+            None => ("default_transaction_isolation", None),
+        };
+        return syntax.finish().map(|()| Statement::Set {
+            name: name.into(),
+            value,
+            is_local: false,
+        });
+    }
+    let is_local = !syntax.eat("session") && syntax.eat("local");
     let is_zone = syntax.peek_word(0) == Some("time");
     let name = name(syntax)?;
     if !is_zone && !syntax.eat_token(Token::Eq) {
         syntax.expect("to")?;
     }
     let value = match () {
-        _ if syntax.eat("default") => None,
+        _ if syntax.eat("default") || is_zone && syntax.eat("local") => None,
         _ if name == "search_path" => Some(syntax.list(quoted)?.join(", ")),
+        _ if name == "datestyle" => Some(syntax.list(value)?.join(", ")),
         _ => Some(value(syntax)?),
     };
     syntax.finish()?;
-    Ok(Statement::Set { name, value })
+    Ok(Statement::Set { name, value, is_local })
 }
 
 pub(super) fn name_or_all(syntax: &mut Syntax) -> Result<Option<String>> {
@@ -34,6 +44,8 @@ pub(super) fn name_or_all(syntax: &mut Syntax) -> Result<Option<String>> {
 fn name(syntax: &mut Syntax) -> Result<String> {
     if syntax.eat("time zone") {
         return Ok("timezone".into());
+    } else if syntax.eat("transaction isolation level") {
+        return Ok("transaction_isolation".into());
     }
     Ok(syntax.parse(|parser| parser.parse_identifier())?.value.to_ascii_lowercase())
 }
@@ -44,6 +56,7 @@ fn quoted(syntax: &mut Syntax) -> Result<String> {
 }
 
 fn value(syntax: &mut Syntax) -> Result<String> {
+    syntax.eat_token(Token::Plus);
     let sign = if syntax.eat_token(Token::Minus) { "-" } else { "" };
     let value = match syntax.peek(0) {
         Token::Number(text, false) | Token::SingleQuotedString(text) => [sign, text].concat(),

@@ -17,6 +17,10 @@ const ROLES: [(&str, Role); 5] = [
     ("readonly", Role::Reader),
 ];
 
+/// After one of these first words, `user` or `role` is the name of something else.
+const BEFORE_OTHER_NAMES: &[&str] =
+    &["copy", "declare", "execute", "from", "prepare", "select", "update", "values", "with"];
+
 #[derive(Clone, Debug)]
 pub enum UserCommand {
     Create(String, UserOptions),
@@ -102,7 +106,7 @@ fn usage() -> Error {
 
 /// Where a password may start in a text of any number of statements. It goes by words alone, so
 /// that a statement which is misspelled or cannot be tokenized is covered too.
-fn secret_at(text: &str) -> Option<usize> {
+pub fn password_at(text: &str) -> Option<usize> {
     let is = |word: &str, among: &[&str]| among.iter().any(|it| it.eq_ignore_ascii_case(word));
     let words = text.split(|it: char| !it.is_alphanumeric() && it != '_');
     let mut words = words.filter(|word| !word.is_empty());
@@ -112,8 +116,7 @@ fn secret_at(text: &str) -> Option<usize> {
         let verb = std::mem::replace(&mut before, word);
         count += 1;
         is(word, &["user", "role"])
-            && (is(verb, &["create", "alter"])
-                || count == 2 && !is(verb, &["select", "update", "from", "copy", "drop"]))
+            && (is(verb, &["create", "alter"]) || count == 2 && !is(verb, BEFORE_OTHER_NAMES))
     })?;
     let quote = text[offset(noun)..].find(['\'', '$']).map(|at| offset(noun) + at);
     let keyword = words.find(|word| is(word, &["password"])).map(|it| offset(it) + it.len());
@@ -122,7 +125,7 @@ fn secret_at(text: &str) -> Option<usize> {
 
 /// The text as logs, histories and system views may show it: cut where a password may start.
 pub fn without_password(text: &str) -> Cow<'_, str> {
-    match secret_at(text) {
+    match password_at(text) {
         Some(at) => format!("{} ...", text[..at].trim_end()).into(),
         None => text.into(),
     }
@@ -130,7 +133,7 @@ pub fn without_password(text: &str) -> Cow<'_, str> {
 
 /// A client shows the line that an error points at.
 pub fn discreet(error: Error, text: &str) -> Error {
-    match secret_at(text) {
+    match password_at(text) {
         None => error,
         Some(_) if error.position().is_some() && error.code() == SqlState::SYNTAX_ERROR => usage(),
         Some(_) => error.without_position(),

@@ -2,14 +2,16 @@
 
 use shardlift_builtins::array;
 use shardlift_builtins::function::{call_as, element_at, singleton};
-use shardlift_plan::{Comparison, DataType, Error, Expr, ExprKind, Result, SqlState, Value};
+use shardlift_plan::{
+    Arithmetic, Comparison, DataType, Error, Expr, ExprKind, Result, SqlState, Value,
+};
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, Subscript};
 
 use super::operator::{comparison, infix};
 use crate::binder::Binder;
 use crate::typing::{
-    self, Operand, call, common_type, comparable, convert, integer, literal_like, not_if, null,
-    untyped_elements,
+    self, Operand, arithmetic, call, common_type, comparable, convert, integer, literal_like,
+    not_if, null, untyped_elements,
 };
 
 impl<'t> Binder<'t, '_, '_> {
@@ -40,6 +42,14 @@ impl<'t> Binder<'t, '_, '_> {
         chain: &'t [AccessExpr],
     ) -> Result<Expr> {
         let unsupported = || Error::unsupported("selecting a field");
+        if let [AccessExpr::Dot(ast::Expr::Identifier(field))] = chain {
+            // `_pg_expandarray` gives its record as an array.
+            let (pair, position) =
+                (self.operand(root)?.expr, ["x", "n"].iter().position(|it| *it == field.value));
+            let is_pair = self.shared.system.has_pairs && pair.ty == DataType::BigInt.array();
+            let position = position.filter(|_| is_pair).ok_or_else(unsupported)?;
+            return Ok(element_at(pair, integer(position as i128 + 1), DataType::BigInt));
+        }
         let Some((AccessExpr::Subscript(subscript), path)) = chain.split_last() else {
             return Err(unsupported());
         };
@@ -57,16 +67,19 @@ impl<'t> Binder<'t, '_, '_> {
             let names = names.collect::<Result<Vec<_>>>()?;
             self.qualified_column(&[vec![name(root)?], names].concat())?
         };
+        let (Operand { expr: array, .. }, first) = self.as_array(array.into())?;
         let ty = array.ty;
         let element = ty.element().ok_or_else(|| {
             let message = format!("cannot subscript type {ty} because it is not an array");
             Error::new(SqlState::TYPE_MISMATCH, message)
         })?;
         match subscript {
-            Subscript::Index { index } => Ok(element_at(array, self.index(index)?, element)),
+            Subscript::Index { index } => Ok(element_at(array, self.index(index, first)?, element)),
             Subscript::Slice { lower_bound, upper_bound, stride: None } => {
                 let mut bound = |bound: &'t Option<ast::Expr>, default: i32| {
-                    bound.as_ref().map_or(Ok(integer(default.into())), |bound| self.index(bound))
+                    bound
+                        .as_ref()
+                        .map_or(Ok(integer(default.into())), |bound| self.index(bound, first))
                 };
                 let args = vec![array, bound(lower_bound, 1)?, bound(upper_bound, i32::MAX)?];
                 Ok(call_as("array_slice", args, ty))
@@ -75,10 +88,21 @@ impl<'t> Binder<'t, '_, '_> {
         }
     }
 
-    fn index(&mut self, expr: &'t ast::Expr) -> Result<Expr> {
-        match self.operand(expr)? {
-            index if index.untyped || index.ty().is_numeric() => as_integer(index),
-            _ => Err(Error::new(SqlState::TYPE_MISMATCH, "array subscript must have type integer")),
+    /// A subscript that counts from `first`, as one that counts from 1.
+    fn index(&mut self, expr: &'t ast::Expr, first: i128) -> Result<Expr> {
+        let index = match self.operand(expr)? {
+            index if index.untyped || index.ty().is_numeric() => as_integer(index)?,
+            _ => {
+                return Err(Error::new(
+                    SqlState::TYPE_MISMATCH,
+                    "array subscript must have type integer",
+                ));
+            }
+        };
+        if first == 1 {
+            Ok(index)
+        } else {
+            arithmetic(Arithmetic::Add, index.into(), integer(1 - first).into())
         }
     }
 
@@ -91,6 +115,7 @@ impl<'t> Binder<'t, '_, '_> {
         all: bool,
     ) -> Result<Expr> {
         let (left, array) = (self.operand(left)?, self.operand(array)?);
+        let (array, _) = self.as_array(array)?;
         if !array.untyped && !array.ty().is_array() {
             let message = "ANY and ALL need an array or a subquery on their right side";
             return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));

@@ -13,6 +13,7 @@ use super::time::by_field;
 use super::unsupported_expr;
 use crate::binder::Binder;
 use crate::error::{refuse, unknown_name};
+use crate::pg_catalog::is_catalog_function;
 use crate::syntax::name_position;
 use crate::typing::{
     arithmetic, call, call_host, cast, convert_alike, integer, is_null, not_if, text,
@@ -26,8 +27,8 @@ const COMPOSED: &str = "coalesce concat concat_ws date_part date_trunc format gr
     mod now nullif num_nonnulls num_nulls pg_typeof statement_timestamp transaction_timestamp";
 
 /// Well-known functions that we lack, which deserve a better answer than "does not exist".
-const LACKING: &str = "bit_xor bit_count cotd min_scale normalize scale set_byte setseed \
-    timeofday to_ascii trim_scale unistr";
+const LACKING: &str = "bit_xor bit_count cotd min_scale normalize pg_sleep scale set_byte set_config \
+    setseed timeofday to_ascii trim_scale txid_current unistr";
 
 /// A call as it is written.
 pub(super) struct Call<'t> {
@@ -131,6 +132,16 @@ impl<'t> Binder<'t, '_, '_> {
         {
             return Ok(now);
         }
+        if function.args == FunctionArguments::None && is_keyword(&function.name.to_string()) {
+            let name = function.name.to_string();
+            // PostgreSQL would silently prefer the function, and other databases the column.
+            if self.resolve(None, &ast::Ident::new(&name)).is_ok() {
+                let message = format!("\"{name}\" is both a column and a function of the session");
+                return Err(Error::new(SqlState::AMBIGUOUS_COLUMN, message)
+                    .with_hint("Put the column's name in double quotes."));
+            }
+            return self.catalog_function(&name, Vec::new());
+        }
         let written = Call::read(function)?;
         let name = written.name;
         if let Some(over) = &function.over {
@@ -144,7 +155,10 @@ impl<'t> Binder<'t, '_, '_> {
         let host = self.shared.catalog.host_function(name);
         let is_plain = host.is_some()
             || overloads(name).iter().any(|&function| !definition(function).internal);
-        if !is_plain && !COMPOSED.split(' ').any(|composed| composed == name) {
+        if !is_plain && is_catalog_function(name) && !written.is_like_an_aggregate() {
+            let args = self.operands(written.args)?;
+            return self.catalog_function(name, args);
+        } else if !is_plain && !COMPOSED.split(' ').any(|composed| composed == name) {
             return Err(unknown_function(name));
         }
         if written.is_like_an_aggregate() {
@@ -183,10 +197,8 @@ impl<'t> Binder<'t, '_, '_> {
                 let args = self.operands(args.iter().copied())?;
                 self.join_arrays(name, args)
             }
-            ("date_trunc", [field, time]) => {
-                by_field(name, &self.field(field)?, self.operand(time)?)
-            }
-            ("date_trunc", [field, time, zone]) => self.date_trunc_in_zone(field, time, zone),
+            ("date_trunc", [field, time]) => self.date_trunc(field, time, None),
+            ("date_trunc", [field, time, zone]) => self.date_trunc(field, time, Some(zone)),
             ("date_part", [field, time]) => self.date_part(field, time),
             ("num_nulls" | "num_nonnulls", args @ [_, ..]) => self
                 .operands(args.iter().copied())?
@@ -244,6 +256,12 @@ impl<'t> Binder<'t, '_, '_> {
         };
         call(name, self.operands(args)?)
     }
+}
+
+/// Whether it is a function of the session that SQL calls without parentheses.
+pub(super) fn is_keyword(name: &str) -> bool {
+    let all = "current_catalog current_role current_schema current_user session_user user";
+    all.split(' ').any(|keyword| keyword == name)
 }
 
 /// The operand of `ALL (...)` after LIKE, which sqlparser takes for a call.

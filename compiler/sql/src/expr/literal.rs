@@ -7,6 +7,7 @@ use sqlparser::ast::{self, CastKind, DateTimeField};
 
 use crate::binder::Binder;
 use crate::command::parameter_number;
+use crate::pg_catalog::Alias;
 use crate::typing::{self, Operand, data_type, element_name, is_bare_numeric};
 
 impl<'t> Binder<'t, '_, '_> {
@@ -73,7 +74,14 @@ impl<'t> Binder<'t, '_, '_> {
             {
                 self.array(array, data_type(to)?.element())
             }
-            _ => cast(self.operand(expr)?, to),
+            _ if let Some(alias) = Alias::of(to) => {
+                let operand = self.operand(expr)?;
+                self.cast_to_alias(operand, alias)
+            }
+            _ => {
+                let operand = self.operand(expr)?;
+                cast(self.unveiled(operand, data_type(to).unwrap_or(DataType::Text))?, to)
+            }
         }
     }
 

@@ -102,8 +102,11 @@ impl<'t> Binder<'t, '_, '_> {
                 }
             }
             Collate { expr, collation } => {
-                match (self.operand(expr)?.expr, &*collation.to_string()) {
-                    (text, "\"C\"" | "\"POSIX\"" | "\"default\"" | "ucs_basic")
+                match (
+                    self.operand(expr)?.expr,
+                    collation.to_string().trim_start_matches("pg_catalog."),
+                ) {
+                    (text, "\"C\"" | "\"POSIX\"" | "\"default\"" | "default" | "ucs_basic")
                         if text.ty.is_text() =>
                     {
                         Ok(text)
@@ -139,7 +142,13 @@ impl<'t> Binder<'t, '_, '_> {
     fn column_or_alias(&mut self, name: &ast::Ident) -> Result<Expr> {
         self.resolve(None, name).map(Expr::from).or_else(|error| {
             let alias = self.level().aliases.iter().find(|(alias, _)| **alias == name.value);
-            alias.map(|(_, expr)| expr.clone()).ok_or(error)
+            match alias {
+                Some((_, expr)) => Ok(expr.clone()),
+                None if name.quote_style.is_none() && function::is_keyword(&name.value) => {
+                    self.catalog_function(&name.value, Vec::new())
+                }
+                None => Err(error),
+            }
         })
     }
 

@@ -2,11 +2,12 @@
 
 use shardlift_plan::{Arithmetic, Comparison, Error, Expr, ExprKind, Result};
 use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
+use sqlparser::parser::Parser;
 
 use super::literal::number;
 use super::text::{like, matches_regex};
 use crate::binder::Binder;
-use crate::syntax::unnested;
+use crate::syntax::{self, unnested};
 use crate::typing::{Operand, arithmetic, call, call_operator, compare, negate, not, not_if};
 
 pub(super) fn comparison(operator: &BinaryOperator) -> Option<Comparison> {
@@ -75,7 +76,12 @@ impl<'t> Binder<'t, '_, '_> {
                     None => infix(left, operator, right),
                 }
             }
-            _ => infix(self.operand(left)?, operator, self.operand(right)?),
+            PGCustomBinaryOperator(parts) => self.binary(left, &qualified(parts)?, right),
+            _ => {
+                let (left, right) = (self.operand(left)?, self.operand(right)?);
+                let (left_type, right_type) = (left.ty(), right.ty());
+                infix(self.unveiled(left, right_type)?, operator, self.unveiled(right, left_type)?)
+            }
         }
     }
 
@@ -100,6 +106,21 @@ impl<'t> Binder<'t, '_, '_> {
         };
         let terms = terms.into_iter().rev().map(|term| self.condition(term, name));
         Ok(Expr::predicate(kind, terms.collect::<Result<_>>()?))
+    }
+}
+
+/// The operator in `OPERATOR(pg_catalog.~)`.
+pub(super) fn qualified(parts: &[String]) -> Result<BinaryOperator> {
+    let unknown = || Error::unsupported(format_args!("the operator {}", parts.join(".")));
+    let symbol = match parts {
+        [symbol] => symbol,
+        [schema, symbol] if schema == "pg_catalog" => symbol,
+        _ => return Err(unknown()),
+    };
+    let parsed = syntax::read(&format!("1 {symbol} 1"), |syntax| syntax.parse(Parser::parse_expr));
+    match parsed {
+        Ok(ast::Expr::BinaryOp { op, .. }) if !symbol.contains(char::is_alphabetic) => Ok(op),
+        _ => Err(unknown()),
     }
 }
 

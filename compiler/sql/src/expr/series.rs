@@ -13,11 +13,12 @@ use shardlift_plan::{
 use sqlparser::ast;
 
 use super::Step;
+use super::array::array_of;
 use crate::binder::Binder;
 use crate::query::Bound;
 use crate::rows::Rows;
 use crate::syntax::{function_name, plain_call};
-use crate::typing::{Operand, arithmetic, call, cast, common_type, convert, integer, null};
+use crate::typing::{Operand, arithmetic, call, cast, common_type, convert, integer, null, zone};
 
 pub(super) struct Call<'t> {
     name: &'t str,
@@ -40,11 +41,29 @@ fn is_set_returning(name: &str) -> bool {
     matches!(
         name,
         "generate_series"
+            | "generate_subscripts"
+            | "_pg_expandarray"
             | "unnest"
             | "string_to_table"
             | "regexp_split_to_table"
             | "regexp_matches"
     )
+}
+
+/// Whether a series is of instants, and steps by days or months.
+fn is_in_zone(args: &[Operand]) -> Result<bool> {
+    let ty = common_type("generate_series", args[..2].iter());
+    let (Ok(DataType::Date | DataType::TimestampTz), [_, _, step]) = (ty, args) else {
+        return Ok(false);
+    };
+    let step = step.clone().typed_like(DataType::Interval)?;
+    match step.as_literal() {
+        Some(Value::Interval(it)) if it.months == 0 && it.days == 0 => Ok(false),
+        Some(Value::Interval(it)) if it.micros == 0 => Ok(true),
+        literal if step.ty != DataType::Interval || literal == Some(&Value::Null) => Ok(false),
+        _ => Err(Error::unsupported("this step of a series in a time zone other than UTC")
+            .with_hint("Use a literal of days or months, or one of shorter units.")),
+    }
 }
 
 fn bigint(value: i128) -> Expr {
@@ -90,7 +109,25 @@ impl<'t> Binder<'t, '_, '_> {
         }
         let mut args = self.operands(args)?;
         let types: Vec<String> = args.iter().map(Operand::type_name).collect();
+        let mut first = 1;
+        if let Some(array) = args.first_mut().filter(|_| name != "string_to_table") {
+            (*array, first) = self.as_array(array.clone())?;
+        }
+        let is_of_array = args.first().is_some_and(|arg| arg.ty().is_array());
         let series = match (name, args.len()) {
+            ("generate_subscripts", 2) if is_of_array => {
+                let array = self.computed(args.remove(0).expr);
+                self.subscripts(array, args.remove(0), first)?
+            }
+            ("_pg_expandarray", 1) if args[0].ty().element().is_some_and(DataType::is_integer) => {
+                return self.numbered_elements(args.remove(0).expr);
+            }
+            ("generate_series", 2 | 3)
+                if let Some(zone) = zone::name()
+                    && is_in_zone(&args)? =>
+            {
+                return self.local_series(args, zone);
+            }
             ("unnest", 1) => self.unnest(args.remove(0).expr),
             ("string_to_table", 2 | 3) => self.unnest(call("string_to_array", args)?),
             ("regexp_split_to_table", 2 | 3) => self.unnest(call("regexp_split_to_array", args)?),
@@ -107,9 +144,48 @@ impl<'t> Binder<'t, '_, '_> {
             let message = format!("function {name}({}) does not exist", types.join(", "));
             Error::new(SqlState::UNDEFINED_FUNCTION, message)
         })?;
+        Ok(self.add_series(series))
+    }
+
+    fn add_series(&mut self, series: Series) -> Expr {
         let value = series.value.into();
         self.level().series.push(series);
-        Ok(value)
+        value
+    }
+
+    /// The subscripts of a dimension of an array, of which the lowest is `first`.
+    fn subscripts(
+        &mut self,
+        array: Expr,
+        dimension: Operand,
+        first: i128,
+    ) -> Result<Option<Series>> {
+        let length = call("array_length", vec![array.into(), dimension])?;
+        let last = arithmetic(Arithmetic::Add, length.into(), integer(first - 1).into())?;
+        self.generate_series(vec![integer(first).into(), last.into()])
+    }
+
+    /// Each element of an array of integers with its number, as an array of the two.
+    fn numbered_elements(&mut self, array: Expr) -> Result<Expr> {
+        self.shared.system.has_pairs = true;
+        let array = self.computed(array);
+        let both = [self.unnest(array.clone()), self.subscripts(array, integer(1).into(), 1)?];
+        let both = both
+            .into_iter()
+            .flatten()
+            .map(|it| convert(self.add_series(it).into(), DataType::BigInt));
+        Ok(array_of(both.collect::<Result<_>>()?, DataType::BigInt))
+    }
+
+    /// Days and months are those of the zone's calendar.
+    fn local_series(&mut self, mut args: Vec<Operand>, zone: Expr) -> Result<Expr> {
+        for end in &mut args[..2] {
+            let instant = convert(end.clone(), DataType::TimestampTz)?;
+            *end = convert(instant.into(), DataType::Timestamp)?.into();
+        }
+        let series =
+            self.generate_series(args)?.ok_or_else(|| Error::internal("a series is lost"))?;
+        call("timezone", vec![zone.into(), self.add_series(series).into()])
     }
 
     fn unnest(&mut self, array: Expr) -> Option<Series> {

@@ -133,7 +133,7 @@ impl<'t> Binder<'t, '_, '_> {
     }
 
     /// The same value in a form that may be [repeated](Self::repeat).
-    pub(super) fn repeatable(&mut self, operand: Operand) -> Result<Operand> {
+    pub fn repeatable(&mut self, operand: Operand) -> Result<Operand> {
         if can_repeat(&operand.expr) {
             return Ok(operand);
         }

@@ -7,7 +7,7 @@ use sqlparser::ast;
 use super::function::Call;
 use crate::binder::Binder;
 use crate::typing::{
-    Operand, call, call_operator, common_type, convert, convert_alike, integer, text,
+    Operand, call, call_operator, common_type, convert, convert_alike, integer, text, zone,
 };
 
 const INTERVAL_PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
@@ -80,14 +80,19 @@ impl<'t> Binder<'t, '_, '_> {
         convert_alike(by_field("extract", &field, time)?.into(), DataType::Double)
     }
 
-    pub(super) fn date_trunc_in_zone(
+    pub(super) fn date_trunc(
         &mut self,
         field: &'t ast::Expr,
         time: &'t ast::Expr,
-        zone: &'t ast::Expr,
+        zone: Option<&'t ast::Expr>,
     ) -> Result<Expr> {
-        let (field, zone) = (self.field(field)?, self.repeatable_operand(zone)?);
-        let time = Operand::from(convert(self.operand(time)?, DataType::TimestampTz)?);
+        let (field, time) = (self.field(field)?, self.operand(time)?);
+        let zone = match (zone, zone::name()) {
+            (Some(zone), _) => self.repeatable_operand(zone)?,
+            (_, Some(zone)) if time.ty() == DataType::TimestampTz => zone.into(),
+            _ => return by_field("date_trunc", &field, time),
+        };
+        let time = Operand::from(convert(time, DataType::TimestampTz)?);
         let time = self.repeatable(time)?;
         let local =
             Operand::from(call("timezone", vec![self.repeat(&zone)?, self.repeat(&time)?])?);
@@ -125,8 +130,8 @@ impl<'t> Binder<'t, '_, '_> {
     }
 
     pub(super) fn field(&mut self, expr: &'t ast::Expr) -> Result<String> {
-        let Operand { expr: field, parameter, .. } = self.operand(expr)?;
-        if parameter.is_some() {
+        let field = self.operand(expr)?.expr;
+        if self.shared.is_trial && field.as_literal() == Some(&Value::Null) {
             // Its value is yet to come, and does not change the type of the result.
             return Ok("second".into());
         }

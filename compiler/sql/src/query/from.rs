@@ -118,6 +118,12 @@ impl<'t> Binder<'t, '_, '_> {
         with_ordinality: bool,
         alias: Option<&TableAlias>,
     ) -> Result<Rows> {
+        if args.is_empty()
+            && !with_ordinality
+            && let Some(bound) = self.system_function(name)?
+        {
+            return self.bring_into_scope(bound, Some(&Ident::new(name)), alias);
+        }
         let mut bound = self.table_function(name, args, with_ordinality)?;
         if let Some(alias) =
             alias.filter(|_| bound.outputs.len() == 1 + usize::from(with_ordinality))

@@ -12,11 +12,15 @@ use crate::{Relation, VirtualTable};
 
 impl Binder<'_, '_, '_> {
     pub fn stored(&mut self, name: &ObjectName, alias: Option<&TableAlias>) -> Result<Bound> {
-        if self.shared.names.try_find(name)?.is_none()
-            && let Some(table) =
-                self.shared.catalog.virtual_table(schema_of(name), &relation_name(name)?.value)?
-        {
-            return Ok(self.virtual_rows(table));
+        if self.shared.names.try_find(name)?.is_none() {
+            let own = &relation_name(name)?.value;
+            if let Some(table) = self.shared.catalog.virtual_table(schema_of(name), own)? {
+                return Ok(self.virtual_rows(table));
+            } else if let Some(bound) =
+                self.system_relation(schema_of(name), own, alias.is_some())?
+            {
+                return Ok(bound);
+            }
         }
         let relation = self.shared.names.find(name)?;
         let bound = match &relation {

@@ -12,6 +12,7 @@ use super::recursion::Pending;
 use super::{Bound, Output};
 use crate::binder::Binder;
 use crate::error::{error, refuse, unsupported};
+use crate::pg_catalog::is_system_schema;
 use crate::syntax::{self, offset, simple_name};
 
 /// Every name in FROM is looked for among them.
@@ -159,7 +160,7 @@ impl<'t> Binder<'t, '_, '_> {
         Ok(bound)
     }
 
-    pub(super) fn use_view(&mut self, view: &Arc<ViewDefinition>) -> Result<Bound> {
+    pub fn use_view(&mut self, view: &Arc<ViewDefinition>) -> Result<Bound> {
         let name = &view.name;
         self.spend(view.sql.len() / 16)?;
         self.shared.names.enter(view)?;
@@ -172,7 +173,7 @@ impl<'t> Binder<'t, '_, '_> {
                 .without_position()
                 .with_detail(format!("In the definition of view \"{name}\".")),
         })?;
-        if bound.outputs.len() != view.columns.len() {
+        if !is_system_schema(&name.schema) && bound.outputs.len() != view.columns.len() {
             let message =
                 format!("view \"{name}\" no longer has the columns that it was created with");
             return Err(Error::new(SqlState::INVALID_DEFINITION, message));

@@ -1,11 +1,12 @@
 //! The pass over a statement's tokens that runs in front of the parser.
 
-use shardlift_plan::{Error, MAX_DEPTH, Result, SqlState};
+use shardlift_plan::{Error, MAX_DEPTH, POSTGRES_TYPES, Result, SqlState};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Word};
 
 use super::DIALECT;
 use crate::error::{error, too_deep, unsupported};
+use crate::pg_catalog::{Alias, is_system_schema};
 
 const MAX_STATEMENT_BYTES: usize = 64 << 20;
 
@@ -37,7 +38,30 @@ pub fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
         token.span = Span::new(located(token.span.start), located(token.span.end));
         true
     });
-    respell(super::exclusion::move_into_names(tokens))
+    respell(without_own_schemas(super::exclusion::move_into_names(tokens)))
+}
+
+/// sqlparser knows a type only without its schema. It is taken off, as is that of the one function
+/// in `information_schema`.
+fn without_own_schemas(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let is_schema = |it: &TokenWithSpan| word(it).is_some_and(is_system_schema);
+    if !tokens.iter().any(is_schema) {
+        return tokens;
+    }
+    let is_own = |it: &TokenWithSpan| {
+        matches!(&it.token, Token::Word(Word { value, .. })
+        if value == "_pg_expandarray" || Alias::named(value).is_some()
+            || POSTGRES_TYPES.iter().any(|ty| ty.name == value))
+    };
+    let mut is_dropped = vec![false; tokens.len()];
+    for (at, three) in tokens.windows(3).enumerate() {
+        if is_schema(&three[0]) && three[1] == Token::Period && is_own(&three[2]) {
+            is_dropped[at..at + 2].fill(true);
+        }
+    }
+    let mut is_dropped = is_dropped.into_iter();
+    tokens.retain(|_| is_dropped.next() == Some(false));
+    tokens
 }
 
 /// Deals with the words of PostgreSQL that sqlparser would take for names.

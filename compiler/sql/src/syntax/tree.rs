@@ -170,6 +170,9 @@ fn type_name(ty: &ast::DataType) -> String {
     if let Some(element) = crate::typing::element_name(ty) {
         return type_name(element);
     }
+    if let ast::DataType::Custom(..) | ast::DataType::Regclass = ty {
+        return ty.to_string().to_lowercase().replace('"', "");
+    }
     let name = match crate::typing::data_type(ty) {
         Ok(Boolean) => "bool",
         Ok(SmallInt) => "int2",

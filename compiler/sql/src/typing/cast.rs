@@ -8,7 +8,8 @@ use shardlift_builtins::text_form;
 use shardlift_plan::{DataType, Error, Expr, ExprKind, Result, SqlState, Value};
 
 use super::names::BARE_NUMERIC;
-use super::{Operand, alike, integer, is_exact, is_point_in_time, null};
+use super::{Operand, alike, integer, is_exact, is_point_in_time, null, zone};
+use crate::pg_catalog::oid_under;
 
 /// `CAST(operand AS to)`
 pub fn cast(operand: Operand, to: DataType) -> Result<Expr> {
@@ -17,13 +18,21 @@ pub fn cast(operand: Operand, to: DataType) -> Result<Expr> {
     }
     operand.infer(to);
     let from = operand.ty();
-    build(operand.expr, to, true).ok_or_else(|| cannot_cast(from, to))
+    if from.is_array() && to.is_array() && zone::decides(from, to) {
+        return Err(Error::unsupported(
+            "a cast of arrays that depends on a time zone other than UTC",
+        ));
+    }
+    build(oid_under(operand.expr, to), to, true).ok_or_else(|| cannot_cast(from, to))
 }
 
 /// `TRY_CAST(operand AS to)`, which is NULL where the cast would fail.
 pub fn try_cast(operand: Expr, to: DataType) -> Result<Expr> {
     let from = operand.ty;
     cast(null(from).into(), to)?;
+    if zone::decides(from, to) {
+        return Err(Error::unsupported("TRY_CAST that depends on a time zone other than UTC"));
+    }
     let (name, args) = match from.is_text() {
         true => ("try_cast_text", vec![operand, type_code(to)]),
         false => ("try_cast_elements", vec![singleton(operand), type_code(from), type_code(to)]),
@@ -72,7 +81,7 @@ pub fn convert(operand: Operand, to: DataType) -> Result<Expr> {
     let from = operand.ty();
     match operand.expr.as_literal() {
         Some(Value::Text(text)) if operand.untyped && to != DataType::Text => {
-            Ok(Expr::literal(text_form::parse(text, to)?, to))
+            Ok(Expr::literal(zone::parse(text, to)?, to))
         }
         Some(Value::Null) if operand.untyped => Ok(Expr::literal(Value::Null, to)),
         _ => build(operand.expr, to, false).ok_or_else(|| cannot_cast(from, to)),
@@ -109,7 +118,7 @@ fn unrounded(operand: Operand) -> Result<Expr> {
     if untyped { folded(call) } else { Ok(folded_if_possible(call)) }
 }
 
-fn folded_if_possible(call: Expr) -> Expr {
+pub(super) fn folded_if_possible(call: Expr) -> Expr {
     match function::apply_to_literals(&call) {
         Some(Ok(value)) => Expr::literal(value, call.ty),
         _ => call,
@@ -135,6 +144,8 @@ fn build(expr: Expr, to: DataType, truncate: bool) -> Option<Expr> {
         })
     } else if to.is_text() && to != Text && !from.is_text() {
         build(build(expr, Text, truncate)?, to, truncate)
+    } else if zone::decides(from, to) {
+        zone::cast(expr, to)
     } else {
         if let Some((from, to)) = from.element().zip(to.element()) {
             build(null(from), to, truncate)?;

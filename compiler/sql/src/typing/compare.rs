@@ -8,8 +8,9 @@ use shardlift_plan::{
 
 use super::{
     Operand, alike, call, convert, convert_alike, digits_before_point, folded, is_exact,
-    no_operator, unify,
+    no_operator, unify, zone,
 };
+use crate::pg_catalog::oid_under;
 
 pub fn compare(comparison: Comparison, left: Operand, right: Operand) -> Result<Expr> {
     let (left, right) = typed(comparison, left, right)?;
@@ -49,6 +50,8 @@ pub fn literal_like(literal: &Expr, ty: DataType) -> Option<Expr> {
     }
     let to = match ty {
         _ if value.is_null() => return Some(Expr::literal(Value::Null, ty)),
+        // Two instants may have one local time.
+        _ if from == DataType::TimestampTz && zone::decides(from, ty) => return None,
         _ if ty.is_float() => DataType::Double,
         _ if is_exact(ty) && is_exact(from) => {
             let whole = digits_before_point(literal);
@@ -72,6 +75,9 @@ fn is_constant(expr: &Expr) -> bool {
 
 /// Gives untyped literals the other side's type, and checks that the two can be compared.
 fn typed(comparison: Comparison, left: Operand, right: Operand) -> Result<(Expr, Expr)> {
+    let (left_type, right_type) = (left.ty(), right.ty());
+    let left = Operand { expr: oid_under(left.expr, right_type), ..left };
+    let right = Operand { expr: oid_under(right.expr, left_type), ..right };
     let (left_type, right_type) = (left.ty(), right.ty());
     if !left.untyped && !right.untyped && unify(left_type, right_type).is_none() {
         return Err(no_operator(comparison, &[&left, &right]));

@@ -5,6 +5,7 @@ mod cast;
 mod compare;
 mod names;
 mod overload;
+pub mod zone;
 
 use std::sync::{Arc, OnceLock};
 
@@ -14,7 +15,7 @@ pub use cast::{
 };
 pub use compare::{comparable, compare, literal_like};
 pub use names::{data_type, element_name, is_bare_numeric};
-pub use overload::{call, call_host, call_operator};
+pub use overload::{call, call_host, call_operator, no_function};
 use shardlift_builtins::function::{decimal_type, whole_digits};
 use shardlift_builtins::{array, text_form};
 use shardlift_plan::{DataType, Error, Expr, ExprKind, Result, SqlState, Value};
@@ -69,7 +70,7 @@ impl Operand {
             }
             (Some(text), DataType::Array(element)) => return array_like(text, element.ty()),
             (Some(_), _) if ty.is_text() => return Ok(self.expr),
-            (Some(text), _) => (text_form::parse(text, ty)?, ty),
+            (Some(text), _) => (zone::parse(text, ty)?, ty),
         };
         Ok(Expr::literal(value, ty))
     }

@@ -10,7 +10,7 @@ const MAX_LENGTH: u64 = 10 << 20;
 
 /// PostgreSQL's types that sqlparser takes for user-defined ones.
 const LACKING: &str =
-    "bigserial bpchar cidr inet macaddr money name oid serial serial4 serial8 smallserial xml";
+    "bigserial bpchar cidr inet macaddr money serial serial4 serial8 smallserial xml";
 
 pub fn is_bare_numeric(ty: &ast::DataType) -> bool {
     use ast::DataType::{Dec, Decimal, Numeric};
@@ -59,6 +59,9 @@ pub fn data_type(ty: &ast::DataType) -> Result<DataType> {
         Bytea => DataType::Bytea,
         Uuid => DataType::Uuid,
         Interval { fields: None, precision: None } => DataType::Interval,
+        Custom(name, _) if name.to_string() == "oid" => DataType::BigInt,
+        Custom(name, _) if name.to_string() == "name" => DataType::Text,
+        Custom(name, _) if name.to_string() == "\"char\"" => DataType::Varchar(1),
         Custom(name, _) if !LACKING.split(' ').any(|lacking| lacking == name.to_string()) => {
             let known = "bigint boolean bytea date decimal integer interval numeric real smallint \
                          text time timestamp timestamptz uuid varchar";

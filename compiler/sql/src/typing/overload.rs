@@ -22,7 +22,7 @@ pub fn call_host(host: &Host, args: Vec<Operand>) -> Result<Expr> {
     Ok(host.call(args.collect::<Result<Vec<_>>>()?.into_iter()))
 }
 
-fn no_function(name: &str, args: &[Operand]) -> Error {
+pub fn no_function(name: &str, args: &[Operand]) -> Error {
     let types: Vec<String> = args.iter().map(Operand::type_name).collect();
     let message = format!("function {name}({}) does not exist", types.join(", "));
     let hint = "You might need to add explicit type casts.";
@@ -110,7 +110,7 @@ fn apply(function: Function, args: Vec<Operand>) -> Result<Expr> {
     let unwritten = parameters.ends_with(&[ELEMENT_TYPE]).then(|| Ok(type_code(element)));
     let call = function::call(function, args.chain(unwritten).collect::<Result<_>>()?);
     let ty = if call.ty == ANY_ARRAY { element.array() } else { with_zone(zoned, call.ty) };
-    Ok(Expr { ty, ..call })
+    super::zone::adapt(Expr { ty, ..call })
 }
 
 /// The type that holds a call's elements and those of its arrays. TEXT if it has none.

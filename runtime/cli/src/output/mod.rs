@@ -175,7 +175,7 @@ impl Printer {
         if self.format == Format::Json {
             let lines = StringArray::from_iter_values(text.lines());
             let batch = Batch::Text(vec![lines], text.lines().count());
-            let column = Column { name: "line".to_owned(), ty: DataType::Text };
+            let column = Column::new("line", DataType::Text);
             return self.rows(&[column], &mut [Ok(batch)].into_iter());
         }
         lines(text, &mut self.buffer);

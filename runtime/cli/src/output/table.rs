@@ -53,7 +53,7 @@ struct TableColumn {
 impl Table {
     pub fn new(columns: &[Column], room: Option<usize>, expansion: Expansion) -> Self {
         use DataType::{Array, Bytea, Char, Text, Varchar};
-        let columns = columns.iter().map(|Column { name, ty }| {
+        let columns = columns.iter().map(|Column { name, ty, .. }| {
             let name = printable(name).into_owned();
             let may_wrap = matches!(ty, Text | Varchar(_) | Char(_) | Bytea | Array(_));
             TableColumn { width: name.width(), name, is_numeric: ty.is_numeric(), may_wrap }

@@ -269,7 +269,7 @@ fn append(mut row: &[u8], builders: &mut [StringBuilder]) -> Option<()> {
 
 fn column_of(field: FieldDescription) -> Column {
     let ty = DataType::of_oid(field.type_id, field.type_modifier);
-    Column { name: field.name, ty: ty.unwrap_or(DataType::Text) }
+    Column::new(field.name, ty.unwrap_or(DataType::Text))
 }
 
 /// The protocol counts a position in characters, from 1.

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use shardlift_sql::{Argument, Described};
+use shardlift_sql::{Argument, CursorCommand, Described, Statement};
 
 use super::Connection;
-use crate::block::{Block, Permit};
 use crate::planner::Planner;
 use crate::{Column, DataType, Response, Result, Rows, statement};
 
@@ -26,18 +25,26 @@ impl Connection {
     /// from its place.
     pub fn describe(&mut self, sql: &str, declared: &[Option<DataType>]) -> Result<Description> {
         let declared = declared.to_vec();
-        let permit = self.block.as_ref().map_or(Permit::All, Block::permit).for_describing();
+        let permit = self.permit().for_describing();
         let describe = move |planner: &Planner, sql: &str| {
             let (parameters, bound) = match planner.describe(sql, &declared) {
                 Ok(Described { parameters, statement }) => (parameters, statement.map(Ok)),
                 Err(error) => (Vec::new(), Some(Err(error))),
             };
             let bound = bound.map(|bound| permit.check(bound)).transpose()?;
-            let is_query = matches!(bound, Some(shardlift_sql::Statement::Query(_)));
+            let is_query = matches!(bound, Some(Statement::Query(_)));
+            let cursor = match &bound {
+                Some(Statement::Cursor(CursorCommand::Fetch { name, is_move: false, .. })) => {
+                    Some(name.clone())
+                }
+                _ => None,
+            };
             let columns = bound.map(|bound| statement::columns(planner, bound)).transpose()?;
-            Ok(Description { parameters, columns: columns.flatten(), is_query })
+            Ok((Description { parameters, columns: columns.flatten(), is_query }, cursor))
         };
-        self.inspect(sql, describe).inspect_err(|_| self.fail_block())
+        let (own, cursor) = self.inspect(sql, describe).inspect_err(|_| self.fail_block())?;
+        let columns = cursor.and_then(|name| self.cursor_columns(&name)).or(own.columns);
+        Ok(Description { columns, ..own })
     }
 
     /// Runs one statement with values for `$1`, `$2` and so on.

@@ -6,7 +6,6 @@ use std::io::Write;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use encoding_rs::Encoding;
 use shardlift_builtins::arrow::{Values, value_at};
-use shardlift_builtins::datetime::Civil;
 use shardlift_builtins::{array, text_form};
 use shardlift_plan::{DataType, Error, Result, SqlState, Value};
 
@@ -258,32 +257,8 @@ fn spell(array: &ArrayRef, row: usize, ty: DataType, text: &mut String) {
 /// A quick way to the text forms of integers, decimals and dates. Says whether it was taken.
 #[inline]
 fn push_number(values: Values, row: usize, ty: DataType, out: &mut Vec<u8>) -> bool {
-    let value = match values {
-        Values::I16(values) => values[row].into(),
-        Values::I32(values) => values[row].into(),
-        Values::I64(values) if ty.is_numeric() => values[row],
-        _ => return false,
-    };
-    if ty == DataType::Date {
-        let Civil { year: year @ 1..=9999, month, day } = Civil::of_days(value) else {
-            return false;
-        };
-        let [a, b, c, d] = [year / 100, year % 100, month, day]
-            .map(|it| [it as u8 / 10, it as u8 % 10].map(|it| b'0' + it));
-        out.extend_from_slice(&[a[0], a[1], b[0], b[1], b'-', c[0], c[1], b'-', d[0], d[1]]);
-        return true;
-    }
-    let mut buffer = itoa::Buffer::new();
-    let (digits, scale) = (buffer.format(value.unsigned_abs()).as_bytes(), usize::from(ty.scale()));
-    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
-    out.extend((value < 0).then_some(b'-'));
-    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
-    if scale > 0 {
-        out.push(b'.');
-        out.resize(out.len() + scale - fraction.len(), b'0');
-        out.extend_from_slice(fraction);
-    }
-    true
+    (ty.is_integer() || ty.is_decimal() || ty == DataType::Date)
+        && text_form::push_quickly(values, row, ty, out)
 }
 
 fn push_json(value: &Value, ty: DataType, out: &mut Vec<u8>) {
