@@ -14,8 +14,10 @@ pub mod concurrent;
 pub mod engines;
 pub mod kernels;
 pub mod measure;
+pub mod protocol;
 pub mod report;
 pub mod scan_memory;
+pub mod servers;
 pub mod suites;
 pub mod workload;
 

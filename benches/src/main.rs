@@ -12,6 +12,7 @@ use shardlift_bench::concurrent::Concurrent;
 use shardlift_bench::engines::{PeerKind, Setup, build_package, build_shardlift};
 use shardlift_bench::kernels::Kernels;
 use shardlift_bench::measure::measure;
+use shardlift_bench::protocol::Protocol;
 use shardlift_bench::report::{self, Machine, Report};
 use shardlift_bench::suites::{Suite, tpch};
 use shardlift_bench::{say, scan_memory};
@@ -87,6 +88,8 @@ enum Benchmark {
     Commits(Commits),
     /// Embedded kernels beside arrow-rs and, unless the peers are none, pyarrow and Polars
     Kernels(Kernels),
+    /// Rows sent to psql, and a prepared point query, beside PostgreSQL
+    Protocol(Protocol),
     /// Many clients on TPC-H at once, with point queries and cancels among them
     Concurrent(Concurrent),
     /// The memory that a scan takes, of a file and of one ten times its size
@@ -135,7 +138,8 @@ fn run(args: Args) -> Result<Option<Report>> {
     if thread_counts.is_empty() {
         thread_counts.push((machine.cores / nodes).max(1));
     }
-    let is_stored = args.stored || matches!(args.benchmark, Benchmark::Commits(_));
+    let is_stored =
+        args.stored || matches!(args.benchmark, Benchmark::Commits(_) | Benchmark::Protocol(_));
     let mut setup = Setup {
         binary,
         nodes,
@@ -150,6 +154,10 @@ fn run(args: Args) -> Result<Option<Report>> {
         Benchmark::Suite(suite) => suite.prepare(&cache)?,
         Benchmark::ScanMemory(args) => {
             say_lines(&scan_memory::measure(&args, &setup, &cache)?.to_string())?;
+            return Ok(None);
+        }
+        Benchmark::Protocol(protocol) => {
+            say(protocol.measure(&setup, args.repeat.get())?)?;
             return Ok(None);
         }
         Benchmark::Commits(commits) => {

@@ -14,6 +14,7 @@ mod harness;
 mod memory;
 mod page;
 mod plans;
+mod server;
 mod session;
 mod slt;
 mod support;

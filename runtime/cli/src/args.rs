@@ -12,6 +12,7 @@ use shardlift::Stage;
 use crate::output::Format;
 use crate::remote::Address;
 use crate::script::Script;
+use crate::serve::Serve;
 
 /// The options that only mean something to a database that this process opens.
 const LOCAL_OPTIONS: &[&str] = &["db", "nodes", "threads", "memory", "allow_files", "spill_limit"];
@@ -75,6 +76,8 @@ enum Command {
         #[command(flatten)]
         sources: Sources,
     },
+    /// Serve the database in --db over PostgreSQL's protocol
+    Serve(Serve),
     /// Print a script that lets a shell complete these commands
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completions { shell: clap_complete::Shell },
@@ -162,6 +165,8 @@ pub enum Action {
     /// With the file for the profile.
     Run(Vec<Script>, Option<PathBuf>),
     Compile(Vec<Script>, Stage),
+    /// With the database's folder.
+    Serve(Serve, PathBuf),
     Print(Vec<u8>),
 }
 
@@ -179,6 +184,10 @@ pub fn parse(args: Vec<OsString>) -> Result<Invocation, clap::Error> {
         Some(Command::Compile { emit, sources }) => {
             Action::Compile(sources.open(matches)?, emit.into())
         }
+        Some(Command::Serve(serve)) => Action::Serve(
+            serve,
+            options.db.clone().ok_or_else(|| usage_error("serve needs --db DIR"))?,
+        ),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut CommandLine::command(), "shardlift", &mut script);

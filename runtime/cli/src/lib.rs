@@ -13,6 +13,7 @@ mod output;
 mod printable;
 mod remote;
 mod script;
+mod serve;
 mod session;
 mod shell;
 
@@ -68,7 +69,7 @@ fn perform(
                 (remote.monitor().clone(), Backend::Remote(remote.into()))
             }
             None => {
-                let connection = open(&options, node_executable.clone())?.connect();
+                let connection = open(&options, node_executable.clone(), false)?.connect();
                 (monitor(Some(connection.handle()))?, Backend::Local(connection.into()))
             }
         };
@@ -78,6 +79,10 @@ fn perform(
     let outcome = match action {
         Action::Print(text) => {
             return Ok(status(io::stdout().write_all(&text).map_err(Stop::Output), false));
+        }
+        Action::Serve(serve, folder) => {
+            serve.check(&options.allow_files, &folder)?;
+            return serve.run(open(&options, node_executable, true)?, &folder).map(|()| SUCCESS);
         }
         Action::Shell => {
             session = start()?;
@@ -122,11 +127,16 @@ fn status(outcome: Result<(), Stop>, has_failed: bool) -> u8 {
     }
 }
 
-fn open(options: &Options, node_executable: Option<PathBuf>) -> shardlift::Result<Database> {
+/// A server's clients reach no files but those that are allowed.
+fn open(
+    options: &Options,
+    node_executable: Option<PathBuf>,
+    is_served: bool,
+) -> shardlift::Result<Database> {
     let engine = shardlift::Options {
         held_types: true,
         node_arguments: Vec::new(),
-        allow_files: Some(options.allow_files.clone()).filter(|it| !it.is_empty()),
+        allow_files: Some(options.allow_files.clone()).filter(|it| is_served || !it.is_empty()),
         nodes: options.nodes.map(usize::from),
         threads: options.threads.map(usize::from),
         memory: options.memory,

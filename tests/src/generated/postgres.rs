@@ -1,96 +1,28 @@
 //! A PostgreSQL server of the test's own, on loopback, and one `psql` session with it.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Stdio};
 
-use tempfile::TempDir;
+use shardlift_bench::servers;
 
 use super::{Engine, Outcome};
 
-const NOBODY: u32 = 65534;
 /// No generated text holds the separator of cells, or starts like the end of an answer.
 const SEPARATOR: &str = "\u{1}";
 const END: &str = "!end ";
 
-struct Server {
-    programs: PathBuf,
-    folder: TempDir,
-}
-
 pub struct Postgres {
     psql: Child,
     answers: BufReader<ChildStdout>,
-    _server: Server,
-}
-
-fn is_root() -> bool {
-    // SAFETY: the call has no preconditions.
-    unsafe { libc::geteuid() == 0 }
-}
-
-impl Server {
-    /// The server refuses to run as root.
-    fn run(&self, program: &str, args: &[&str]) -> bool {
-        let mut command = Command::new(self.programs.join(program));
-        if is_root() {
-            command.uid(NOBODY).gid(NOBODY);
-        }
-        command.current_dir(&self.folder).args(["-D", "data"]).args(args).stdout(Stdio::null());
-        command.status().is_ok_and(|status| status.success())
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.run("pg_ctl", &["stop", "-m", "immediate"]);
-    }
+    _server: servers::Postgres,
 }
 
 impl Postgres {
     pub fn start() -> Self {
-        let programs = glob::glob("/usr/lib/postgresql/*/bin").unwrap().flatten().last();
-        let programs = programs.expect("Debian's package postgresql is installed");
-        let server = Server { programs, folder: TempDir::new().unwrap() };
-        let password =
-            std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0).to_string();
-        std::fs::write(server.folder.path().join("password"), &password).unwrap();
-        if is_root() {
-            std::os::unix::fs::chown(&server.folder, Some(NOBODY), Some(NOBODY)).unwrap();
-        }
-        let args = [
-            "--no-sync",
-            "--locale=C",
-            "--encoding=UTF8",
-            "--username=test",
-            "--auth=scram-sha-256",
-            "--pwfile=password",
-        ];
-        assert!(server.run("initdb", &args));
-        let port =
-            TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
-        let options = format!(
-            "-h 127.0.0.1 -p {port} -k '' -F -c jit=off -c statement_timeout=3s -c log_min_messages=fatal"
-        );
-        assert!(server.run("pg_ctl", &["start", "-l", "log", "-o", &options]));
-
-        let mut psql = Command::new(server.programs.join("psql"));
-        psql.args([
-            "-XAtq",
-            "-F",
-            SEPARATOR,
-            "-P",
-            "null=NULL",
-            "-h",
-            "127.0.0.1",
-            "-p",
-            &port,
-            "postgres",
-            "test",
-        ]);
-        psql.env("PGPASSWORD", password).env("PGCLIENTENCODING", "UTF8");
+        let options = "-c jit=off -c statement_timeout=3s -c log_min_messages=fatal";
+        let server = servers::Postgres::start(options).unwrap();
+        let mut psql = server.access.psql();
+        psql.args(["-F", SEPARATOR, "-P", "null=NULL"]);
         let mut psql = psql
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -1,0 +1,138 @@
+//! Listening, a thread for each connection, and the end of the server.
+
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use shardlift::{Database, Error, Result, SqlState};
+
+use crate::Tls;
+use crate::clients::{Clients, Place};
+use crate::login::{Gate, Greeting};
+use crate::session::Session;
+use crate::wire::{Fault, Wire};
+
+/// How often time limits are applied, and the request to stop is looked at.
+const TICK: Duration = Duration::from_millis(50);
+
+pub struct Config {
+    /// `HOST:PORT`. Port 0 stands for any that is free.
+    pub listen: String,
+    /// Of the built-in administrator.
+    pub password: String,
+    /// Needed for any address but loopback, and there every client must use it.
+    pub tls: Option<Tls>,
+    /// Of sessions, and apart from those of connections that have yet to log in.
+    pub max_connections: usize,
+    pub login_timeout: Duration,
+    /// How long statements and transactions may go on once the server is to stop.
+    pub drain_timeout: Duration,
+}
+
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    gate: Gate,
+    clients: Clients,
+    drain_timeout: Duration,
+}
+
+impl Server {
+    /// Starts to listen. Clients are answered once the server [runs](Self::run).
+    pub fn bind(database: Database, config: Config) -> Result<Self> {
+        let Config { listen, password, tls, max_connections, login_timeout, drain_timeout } =
+            config;
+        if password.is_empty() {
+            return Err(Error::new(SqlState::INVALID_PARAMETER, "the password must not be empty"));
+        }
+        let failed = |cause: io::Error| {
+            Error::new(SqlState::IO_ERROR, format!("could not listen on \"{listen}\": {cause}"))
+        };
+        let addresses: Vec<_> =
+            std::net::ToSocketAddrs::to_socket_addrs(&listen).map_err(failed)?.collect();
+        let needs_tls = addresses.iter().any(|it| !it.ip().to_canonical().is_loopback());
+        if needs_tls && tls.is_none() {
+            let message = format!("\"{listen}\" is not a loopback address, and so needs TLS");
+            return Err(Error::new(SqlState::INVALID_PARAMETER, message)
+                .with_hint("Give --tls-cert and --tls-key."));
+        }
+        let listener = TcpListener::bind(&*addresses).map_err(failed)?;
+        listener.set_nonblocking(true).map_err(failed)?;
+        Ok(Self {
+            address: listener.local_addr().map_err(failed)?,
+            listener,
+            gate: Gate::new(database, &password, tls, needs_tls),
+            clients: Clients::new(max_connections, login_timeout),
+            drain_timeout,
+        })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until `stop` is set, and returns when the last session has ended. From then on
+    /// nobody can log in, and a session ends as soon as it is outside a transaction.
+    pub fn run(self, stop: &AtomicBool) {
+        thread::scope(|scope| {
+            let (mut stopped_at, mut watched_at) = (None, Instant::now());
+            while stopped_at.is_none() || !self.clients.is_empty() {
+                // Cancel requests are still taken while the server drains.
+                if let Some(socket) = self.accept()
+                    && let Ok(place) = self.clients.enter(&socket)
+                {
+                    let (server, builder) = (&self, thread::Builder::new().name("client".into()));
+                    // Without a thread the connection is closed.
+                    _ = builder.spawn_scoped(scope, move || server.attend(socket, &place));
+                }
+                if watched_at.elapsed() >= TICK {
+                    watched_at = Instant::now();
+                    self.clients.watch();
+                    if stop.load(Relaxed) {
+                        let since = stopped_at.get_or_insert(watched_at).elapsed();
+                        self.clients.drain(since >= self.drain_timeout);
+                    }
+                }
+            }
+        });
+    }
+
+    /// Waits no longer than a tick.
+    fn accept(&self) -> Option<TcpStream> {
+        let fd = self.listener.as_raw_fd();
+        let mut wanted = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+        // SAFETY: the pointer is to one `pollfd`.
+        unsafe { libc::poll(&raw mut wanted, 1, TICK.as_millis() as i32) };
+        let accepted = self.listener.accept().inspect_err(|error| {
+            // Such as a lack of file descriptors, which another try at once would not cure.
+            if error.kind() != io::ErrorKind::WouldBlock {
+                thread::sleep(TICK);
+            }
+        });
+        let (socket, _) = accepted.ok()?;
+        socket.set_nodelay(true).ok()?;
+        socket2::SockRef::from(&socket).set_keepalive(true).ok()?;
+        Some(socket)
+    }
+
+    fn attend(&self, socket: TcpStream, place: &Place) {
+        let peer = socket.peer_addr();
+        let mut wire = Wire::new(socket);
+        let outcome = match self.gate.greet(&mut wire) {
+            Ok(Greeting::Cancel(key)) => return self.clients.cancel(key),
+            Ok(Greeting::Session(connection)) => Session::run(&mut wire, *connection, place),
+            Err(fault) => Err(fault),
+        };
+        if let Err(Fault::Failed(error) | Fault::Fatal(error)) = outcome {
+            if let (SqlState::INVALID_PASSWORD, Ok(peer)) = (error.code(), peer) {
+                // Not the user's name, where people type their password by mistake.
+                _ = writeln!(io::stderr(), "password authentication failed for a client at {peer}");
+            }
+            _ = wire.report("FATAL", &error);
+        }
+        wire.close();
+    }
+}
