@@ -4,6 +4,7 @@ mod compile;
 mod errors;
 mod formats;
 mod input;
+mod remote;
 mod shell;
 mod terminal;
 

@@ -115,6 +115,18 @@ impl Terminal {
         self.wait_until(|screen| screen.rsplit_once('\n').is_some_and(|(_, last)| is_prompt(last)))
     }
 
+    /// A program may print its prompt before it hides what is typed.
+    pub fn wait_until_echo_is_off(&self) {
+        // SAFETY: any bytes are a `termios`, and the call only writes to this one.
+        let echoes = || unsafe {
+            let mut modes: libc::termios = std::mem::zeroed();
+            assert_eq!(libc::tcgetattr(self.keyboard.as_raw_fd(), &raw mut modes), 0);
+            modes.c_lflag & libc::ECHO != 0
+        };
+        let mut tries = (0..6000).inspect(|_| thread::sleep(Duration::from_millis(10)));
+        assert!(tries.any(|_| !echoes()));
+    }
+
     /// Clears the screen at a prompt, so that only what follows is seen.
     pub fn clear(&mut self) {
         self.press("\x0c");
