@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use shardlift_plan::{DataType, Error, Result, SqlState, Value};
+use shardlift_plan::{DataType, Error, Result, SqlState, Value, shown_path};
 
 use crate::binder::Shared;
 use crate::command::{self, parameter_number};
@@ -90,7 +90,7 @@ pub fn bind_with(text: &str, arguments: &[Argument], catalog: &dyn Catalog) -> R
         let arguments = arguments.iter().map(Argument::operand).collect::<Result<_>>()?;
         bind(syntax, catalog, arguments)
     });
-    bound.map_err(|error| command::discreet(error, text))
+    bound.map_err(|error| discreet(error, text))
 }
 
 /// Finds the types of the parameters that `declared` leaves open, each from its first place that
@@ -125,7 +125,7 @@ pub fn describe(
         let parameters = types.iter().map(|ty| ty.get().copied().unwrap_or(DataType::Text));
         Ok(Described { parameters: parameters.collect(), statement })
     });
-    described.map_err(|error| command::discreet(error, text))
+    described.map_err(|error| discreet(error, text))
 }
 
 fn bind(syntax: &mut Syntax, catalog: &dyn Catalog, arguments: Vec<Operand>) -> Result<Statement> {
@@ -144,4 +144,11 @@ fn bind(syntax: &mut Syntax, catalog: &dyn Catalog, arguments: Vec<Operand>) -> 
         }
         statement => Ok(statement),
     }
+}
+
+/// A client shows the line that an error points at, and a URL there may be signed.
+fn discreet(error: Error, text: &str) -> Error {
+    let error = command::discreet(error, text);
+    let is_signed = |literal: &str| shown_path(literal) != literal;
+    if text.split('\'').any(is_signed) { error.without_position() } else { error }
 }

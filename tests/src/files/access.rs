@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 use shardlift::{Database, Options};
 
 use super::{Folder, assert_has};
+use crate::support;
 
 #[test]
 fn only_allowed_files_are_read_or_written() {
@@ -18,7 +19,7 @@ fn only_allowed_files_are_read_or_written() {
     symlink(path("closed/secret.csv"), path("open/links/file.csv")).unwrap();
     symlink(path("closed/new.csv"), path("open/links/dangling")).unwrap();
     let prefixes = [folder.expand("~/open"), "http://127.0.0.1:1/open".to_owned()];
-    let options = Options { allow_files: Some(prefixes.into()), ..Options::default() };
+    let options = Options { allow_files: Some(prefixes.into()), ..support::options(1) };
     folder.connection = Database::open_with(path("open/db"), &options).unwrap().connect();
 
     assert_eq!(folder.run("SELECT sum(n) FROM read_csv(['~/open/*.csv', '~/open/deep'])"), "2");

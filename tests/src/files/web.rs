@@ -117,6 +117,14 @@ fn secrets_are_not_shown() {
         "{shown:?}"
     );
     assert_has(&shown[2], &["42501", "403"]);
+    let signed = format!("'{url}/signed/t.csv?key=right-secret'");
+    for sql in [format!("SELECT nite FROM {signed}"), format!("SELECT 1 FROM {signed}, {signed}")] {
+        let error = folder.try_run(&sql).unwrap_err();
+        assert!(
+            error.position().is_none() && !format!("{error:?}").contains("secret"),
+            "{error:?}"
+        );
+    }
     let error =
         folder.fail(&format!("SELECT * FROM '{}/t.csv'", url.replace("//", "//me:secret@")));
     assert!(error.starts_with("0A000") && !error.contains("secret"), "{error}");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use shardlift_plan::{
-    DataType, Error, FileRequest, JoinKind, Operator, Result, Scan, Source, SqlState,
+    DataType, Error, FileRequest, JoinKind, Operator, Result, Scan, Source, SqlState, shown_path,
 };
 use sqlparser::ast::{self, Ident, ObjectName, TableAlias, TableFactor};
 
@@ -86,7 +86,11 @@ impl<'t> Binder<'t, '_, '_> {
                 refuse(name_position(name), clauses)?;
                 let bound =
                     self.named(name, alias.as_ref()).map_err(|it| it.at(name_position(name)))?;
-                self.bring_into_scope(bound, Some(relation_name(name)?), alias.as_ref())
+                let mut own = relation_name(name)?.clone();
+                if own.quote_style == Some('\'') {
+                    own.value = shown_path(&own.value);
+                }
+                self.bring_into_scope(bound, Some(&own), alias.as_ref())
             }
             TableFactor::Derived { lateral, subquery, alias, sample: None } => {
                 let scope = &mut self.level().scope;
