@@ -4,8 +4,8 @@
 //! A node's [`Store`] writes and maps segments, and learns from each statement which to read.
 //! A [`Feed`] reads rows that are not stored.
 //!
-//! This crate starts threads only to wait for S3 and web servers. It must not know SQL syntax,
-//! kernels, drivers or the cluster's network.
+//! This crate starts threads only to wait for servers and for the disk. It must not know SQL
+//! syntax, kernels, drivers or the cluster's network.
 
 mod catalog;
 mod codec;

@@ -4,6 +4,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 
 use shardlift_plan::{Error, Result, SqlState, shown_path};
 use tempfile::TempDir;
@@ -11,6 +12,8 @@ use tempfile::TempDir;
 use crate::files::address::Address;
 use crate::files::location::failure;
 use crate::files::{FileAccess, Objects, remote};
+
+const SYNC_BYTES: usize = 8 << 20;
 
 pub struct Target {
     name: String,
@@ -30,6 +33,9 @@ enum Place {
 pub struct Output {
     path: PathBuf,
     kept_open: Option<File>,
+    /// The bytes written since the last sync was started, and that sync.
+    unsynced: usize,
+    syncing: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl Target {
@@ -89,12 +95,11 @@ impl Target {
                 {
                     file.set_permissions(old.permissions())?;
                 }
-                return Ok(Output { path: self.staged(), kept_open: Some(file) });
+                return Ok(Output::new(self.staged(), Some(file)));
             };
             let folder = self.staged().join(folder);
             fs::create_dir_all(&folder)?;
-            File::create_new(folder.join(name))
-                .map(|_| Output { path: folder.join(name), kept_open: None })
+            File::create_new(folder.join(name)).map(|_| Output::new(folder.join(name), None))
         };
         create().map_err(|error| self.failed(&error))
     }
@@ -146,6 +151,10 @@ pub fn unwritable(name: &str, error: &io::Error) -> Error {
 }
 
 impl Output {
+    fn new(path: PathBuf, kept_open: Option<File>) -> Self {
+        Self { path, kept_open, unsynced: 0, syncing: None }
+    }
+
     fn with_file<T>(&self, work: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
         match &self.kept_open {
             Some(file) => work(file),
@@ -154,14 +163,35 @@ impl Output {
     }
 
     /// So that not even a crash leaves a part of the file under its name.
-    pub fn sync(self) -> io::Result<()> {
-        self.with_file(File::sync_data)
+    pub fn sync(mut self) -> io::Result<()> {
+        self.await_sync().and_then(|()| self.with_file(File::sync_data))
+    }
+
+    /// Lets the disk work while rows are still being encoded, so that little is left for the end.
+    fn sync_ahead(&mut self) -> io::Result<()> {
+        let is_idle = self.syncing.as_ref().is_none_or(JoinHandle::is_finished);
+        if let Some(file) =
+            self.kept_open.as_ref().filter(|_| is_idle && self.unsynced >= SYNC_BYTES)
+        {
+            let file = file.try_clone()?;
+            self.await_sync()?;
+            self.syncing = Some(thread::Builder::new().spawn(move || file.sync_data())?);
+            self.unsynced = 0;
+        }
+        Ok(())
+    }
+
+    /// The system reports a failed write to only one sync.
+    fn await_sync(&mut self) -> io::Result<()> {
+        let Some(syncing) = self.syncing.take() else { return Ok(()) };
+        syncing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.with_file(|mut file| file.write(bytes))
+        self.sync_ahead()?;
+        self.with_file(|mut file| file.write(bytes)).inspect(|written| self.unsynced += written)
     }
 
     fn flush(&mut self) -> io::Result<()> {
