@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use quinn::congestion::CubicConfig;
 use quinn::udp::UdpSocketState;
-use quinn::{Endpoint, EndpointConfig, ServerConfig, TokioRuntime, TransportConfig};
+use quinn::{
+    AckFrequencyConfig, Endpoint, EndpointConfig, ServerConfig, TokioRuntime, TransportConfig,
+};
 
 use crate::{Lane, Member};
 
@@ -45,7 +47,11 @@ pub(crate) fn parameters(members: &[Member]) -> Arc<TransportConfig> {
     if members.iter().all(|member| member.address.ip().is_loopback()) {
         let mut congestion = CubicConfig::default();
         congestion.initial_window(1 << 20);
+        // Nothing is lost here, and each acknowledgement wakes two processes.
+        let mut acknowledgements = AckFrequencyConfig::default();
+        acknowledgements.ack_eliciting_threshold(8_u32.into());
         config
+            .ack_frequency_config(Some(acknowledgements))
             .initial_mtu(LOOPBACK_PACKET)
             .min_mtu(LOOPBACK_PACKET)
             .mtu_discovery_config(None)

@@ -31,7 +31,7 @@ impl Bitmap {
 
     /// Whether a bitmap costs little beside handling `keys` keys and `probes` look-ups.
     pub fn suits(bounds: Bounds, keys: usize, probes: u64) -> bool {
-        let affordable_words = (2 * keys as u128).max(u128::from(probes) / 24).max(1024);
+        let affordable_words = (2 * keys as u128).max(u128::from(probes) / 12).max(1024);
         bounds.span() < Self::MAX_BITS && bounds.span() / 64 <= affordable_words
     }
 
@@ -45,8 +45,13 @@ impl Bitmap {
         let bitmap = Arc::new(Self::empty(memory, bounds)?);
         let (shared, keys) = (bitmap.clone(), keys.clone());
         let chunks = keys.chunks().len();
+        let is_alone = workers.count() == 1;
         let insert = move |chunk| {
-            shared.insert(keys.words(chunk));
+            if is_alone {
+                shared.insert_alone(keys.words(chunk))
+            } else {
+                shared.insert(keys.words(chunk))
+            };
             Ok(())
         };
         workers.run(chunks, Arc::new(insert)).await?;
@@ -61,8 +66,18 @@ impl Bitmap {
             return Ok(None);
         };
         let bitmap = Self::empty(memory, bounds)?;
-        bitmap.insert(words);
+        bitmap.insert_alone(words);
         Ok(Some(bitmap))
+    }
+
+    /// For a single writer, which needs no atomic operation and no branch.
+    fn insert_alone(&self, keys: &[u64]) {
+        // SAFETY: nothing else uses the bitmap until it is built.
+        let words = unsafe { self.words.part(0..self.words.len()) };
+        for &key in keys {
+            let bit = key.wrapping_sub(self.min as u64);
+            words[bit as usize / 64] |= 1 << (bit % 64);
+        }
     }
 
     fn insert(&self, keys: &[u64]) {
@@ -131,13 +146,16 @@ impl Bloom {
         });
         let (shared, keys) = (bloom.clone(), keys.clone());
         let chunks = keys.chunks().len();
+        let is_alone = workers.count() == 1;
         let insert = move |chunk| {
             for &key in keys.words(chunk) {
                 let (index, bits) = shared.shape.locate(key);
                 // SAFETY: `shift` keeps it in bounds, and it is only used atomically for now.
                 let word =
                     unsafe { AtomicU32::from_ptr(shared.words.as_ptr().add(index as usize)) };
-                if word.load(Relaxed) & bits != bits {
+                if is_alone {
+                    word.store(word.load(Relaxed) | bits, Relaxed);
+                } else if word.load(Relaxed) & bits != bits {
                     word.fetch_or(bits, Relaxed);
                 }
             }

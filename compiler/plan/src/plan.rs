@@ -125,6 +125,23 @@ impl Plan {
         }
     }
 
+    /// Makes the estimated rows those of one of so many nodes. Each has all the rows of a leaf that
+    /// `is_whole`, and of what is made of such alone. Says whether it has all of this plan's.
+    pub fn divide_estimates(
+        &mut self,
+        nodes: usize,
+        is_whole: &impl Fn(&Operator) -> bool,
+    ) -> bool {
+        let mut has_all = !self.inputs.is_empty() || is_whole(&self.operator);
+        for input in &mut self.inputs {
+            has_all &= input.divide_estimates(nodes, is_whole);
+        }
+        if !has_all {
+            self.estimate.rows /= nodes as f64;
+        }
+        has_all
+    }
+
     /// Visits this operator and then those below it.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Plan)) {
         visit(self);

@@ -185,7 +185,9 @@ impl Message {
     fn body(&mut self) -> Option<&mut Bytes> {
         match self {
             Self::Request(Request::Deploy(_, _, _, Cargo::Encoded(body))) => Some(body),
-            Self::Signal(_, _, Signal::Rows(parcel)) => parcel.body(),
+            Self::Signal(_, _, Signal::Rows(parcel) | Signal::End { last: Some(parcel), .. }) => {
+                parcel.body()
+            }
             Self::Signal(_, _, Signal::Keys(_, Cargo::Encoded(body))) => Some(body),
             _ => None,
         }

@@ -9,7 +9,9 @@ use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use shardlift_builtins::account::LEAST_SPILLED;
 use shardlift_net::codec;
-use shardlift_plan::{Error, Fragment, FragmentId, JoinFilterId, Result, Scan};
+use shardlift_plan::{
+    Destination, Error, Exchange, Fragment, FragmentId, JoinFilterId, Operator, Result, Scan,
+};
 use shardlift_storage::{Share, Write};
 
 use crate::deal::Deals;
@@ -167,10 +169,11 @@ impl Query {
         self.check_reachable()?;
         self.tables()?;
         let started = (self.node.me() != COORDINATOR).then(cpu_time);
-        let fragments = match fragments {
+        let mut fragments = match fragments {
             Cargo::Local(fragments) => fragments,
             Cargo::Encoded(bytes) => codec::decode(&bytes).map_err(Error::internal)?,
         };
+        self.divide_estimates(&mut fragments);
         let own = fragments.iter().filter(|fragment| self.share(fragment.id).is_some());
         let spools = Arc::new(spools(own, || {
             self.allowance.shelf(&self.deployment.settings, LEAST_SPILLED)
@@ -191,6 +194,23 @@ impl Query {
         }
         self.node.executor().print_code(&mut report.figures)?;
         Ok(report)
+    }
+
+    /// The optimizer counts the rows of the whole cluster, and kernels are chosen for one node's.
+    fn divide_estimates(&self, fragments: &mut [Fragment]) {
+        let is_broadcast = |fragment: &&Fragment| {
+            matches!(
+                fragment.destination,
+                Destination::Exchange { exchange: Exchange::Broadcast, .. }
+            )
+        };
+        let broadcast: Vec<_> = fragments.iter().filter(is_broadcast).map(|it| it.id).collect();
+        let is_whole = |leaf: &Operator| matches!(leaf, Operator::Receive { from, .. } if broadcast.contains(from));
+        for fragment in fragments {
+            if let Some(share) = self.share(fragment.id).filter(|share| share.nodes > 1) {
+                fragment.plan.divide_estimates(share.nodes, &is_whole);
+            }
+        }
     }
 
     /// Which of the fragment's instances runs on this node, if any.

@@ -143,17 +143,41 @@ impl ShardMap {
 
     #[inline]
     pub fn node_of(&self, hash: u64) -> usize {
-        self.owners[self.starts.partition_point(|&start| start <= hash)]
+        self.owners[self.shard_of(hash)]
+    }
+
+    #[inline]
+    fn shard_of(&self, hash: u64) -> usize {
+        self.starts.partition_point(|&start| start <= hash)
     }
 
     /// For each node, the positions of the hashes that it owns, ascending.
     pub fn split(&self, hashes: &[u64]) -> Vec<UInt32Array> {
         let nodes = self.nodes();
-        let share = hashes.len() / nodes;
-        let mut rows: Vec<_> = (0..nodes).map(|_| Vec::with_capacity(share + share / 4)).collect();
-        for (row, &hash) in hashes.iter().enumerate() {
-            rows[self.node_of(hash)].push(row as u32);
+        // A hash's first byte nearly always settles its node, without a search.
+        let ends = |byte: u64| [byte << 56, byte << 56 | u64::MAX >> 8].map(|it| self.shard_of(it));
+        let settled: Vec<_> = (0..if hashes.len() < 1024 { 0 } else { 256 }).map(ends).collect();
+        let mut counts = vec![0; nodes];
+        let owner = |&hash: &u64| {
+            let node = match settled.get((hash >> 56) as usize) {
+                Some(&[first, last]) if first == last => self.owners[first],
+                _ => self.node_of(hash),
+            };
+            counts[node] += 1;
+            node as u16
+        };
+        let owners: Vec<u16> = hashes.iter().map(owner).collect();
+        let (mut next, mut total) = (Vec::with_capacity(nodes), 0);
+        for count in &counts {
+            next.push(total);
+            total += count;
         }
-        rows.into_iter().map(UInt32Array::from).collect()
+        let mut rows = vec![0_u32; total];
+        for (row, &node) in (0..).zip(&owners) {
+            rows[next[usize::from(node)]] = row;
+            next[usize::from(node)] += 1;
+        }
+        let rows = UInt32Array::from(rows);
+        next.iter().zip(counts).map(|(end, count)| rows.slice(end - count, count)).collect()
     }
 }

@@ -33,13 +33,23 @@ impl Planner<'_, '_> {
         input: Plan,
         regrouped: &[ColumnId],
     ) -> Result<Placed> {
-        let mut input = match input.operator {
+        let input = match input.operator {
             Operator::Aggregate(below) => {
                 self.aggregate(below, tree::only(input.inputs), &key_columns(&aggregate))?
             }
             _ if self.starts_region(&input) => self.joins(input, Some(&mut aggregate))?,
             _ => self.place(input)?,
         };
+        Ok(self.spread(aggregate, input, regrouped))
+    }
+
+    /// Chooses the phases of an aggregate, and the exchange that comes with them.
+    fn spread(
+        &mut self,
+        mut aggregate: Aggregate,
+        mut input: Placed,
+        regrouped: &[ColumnId],
+    ) -> Placed {
         // The order of additions shows in a sum of floats, and copies must not differ.
         if aggregate.calls.iter().any(|(column, _)| column.ty.is_float()) {
             input = self.once(input);
@@ -47,15 +57,15 @@ impl Planner<'_, '_> {
         let (estimator, rows) = (&self.statement.estimator, input.rows());
         estimator.lead_with_determining_keys(&mut aggregate, rows);
         let groups = estimator.groups(&aggregate.keys, rows);
-        let partial_groups = rows.min(groups * self.cluster.nodes);
+        let partial_groups = self.partial_groups(rows, groups);
 
         let mut is_skewed = false;
         let phases = match self.statement.context.settings.aggregate_phases {
-            _ if !input.is_partitioned() => return Ok(self.group(input, aggregate, groups)),
+            _ if !input.is_partitioned() => return self.group(input, aggregate, groups),
             _ if aggregate.keys.is_empty() => AggregatePhases::Gather,
             AggregatePhases::Auto => {
                 if placement::keeps_together(&input.placement, &key_columns(&aggregate)) {
-                    return Ok(self.group(input, aggregate, groups));
+                    return self.group(input, aggregate, groups);
                 }
                 let cheapest = self.cheapest_phases(&input, groups, partial_groups);
                 let hashed = aggregate.leading_keys.unwrap_or(aggregate.keys.len());
@@ -81,7 +91,7 @@ impl Planner<'_, '_> {
         };
         let mut grouped = self.group(input, aggregate, groups);
         grouped.plan.notes.is_skewed = is_skewed;
-        Ok(grouped)
+        grouped
     }
 
     /// The positions of the keys to redistribute by. Fewer keys, if they spread the rows evenly,
@@ -106,6 +116,12 @@ impl Planner<'_, '_> {
         };
         let mut fewer = [above, Vec::from_iter(richest)].into_iter();
         fewer.find(|it| keys.len() > 1 && spreads(it)).unwrap_or_else(|| hashed.collect())
+    }
+
+    /// How many groups the nodes have between them, if each row is as likely to be on any.
+    fn partial_groups(&self, rows: f64, groups: f64) -> f64 {
+        let places = groups * self.cluster.nodes;
+        (places * -(-rows / places).exp_m1()).max(groups.min(rows))
     }
 
     fn cheapest_phases(&self, input: &Placed, groups: f64, partial_groups: f64) -> AggregatePhases {
@@ -171,12 +187,20 @@ impl Planner<'_, '_> {
             }
             early.calls.push((partial, mem::replace(call, call.merging(merged))));
         }
+        // Rows that the join would move by their one key may as well be merged where they arrive.
+        let would_move = early.keys.len() == 1
+            && groups * self.cluster.nodes > MOST_GATHERED
+            && region.relations.iter().all(|relation| relation.placed.is_partitioned());
         let Placed { plan, placement } = &mut region.relations[index].placed;
         let input = Placed { plan: tree::take(plan), placement: placement.clone() };
+        if would_move {
+            region.relations[index].placed = self.spread(early, input, &[]);
+            return true;
+        }
         let mut groups = groups;
         if input.is_partitioned() && !placement::keeps_together(placement, &key_columns(&early)) {
             early.phase = AggregatePhase::Partial;
-            groups = input.rows().min(groups * self.cluster.nodes);
+            groups = self.partial_groups(input.rows(), groups);
         }
         region.relations[index].placed = self.group(input, early, groups);
         true

@@ -144,14 +144,17 @@ impl Planner<'_, '_> {
     }
 
     fn exchange(&self, input: Placed, exchange: Exchange) -> Placed {
-        let (placement, copies) = match &exchange {
-            Exchange::Gather { .. } => (Placement::Single, 1.0),
-            Exchange::Broadcast => (Placement::Replicated, self.cluster.nodes),
-            Exchange::Redistribute(keys) => (placement::hashed(keys.iter().copied()), 1.0),
-            Exchange::Skewed(skewed) => (placement::of_skewed(skewed), 1.0),
+        let placement = match &exchange {
+            Exchange::Gather { .. } => Placement::Single,
+            Exchange::Broadcast => Placement::Replicated,
+            Exchange::Redistribute(keys) => placement::hashed(keys.iter().copied()),
+            Exchange::Skewed(skewed) => placement::of_skewed(skewed),
         };
         let Estimate { rows, width, .. } = input.plan.estimate;
-        let work = cost::exchange(rows * copies, width);
+        let work = match exchange {
+            Exchange::Broadcast => cost::broadcast(rows, width, self.cluster.nodes),
+            _ => cost::exchange(rows, width),
+        };
         self.over(Placed { placement, ..input }, Operator::Exchange(exchange), rows, work)
     }
 

@@ -156,19 +156,18 @@ impl Cluster {
         // Work that is not divided among the nodes holds all of them up.
         let [on_left, on_right] = spreads(shape, moves)
             .map(|spread| if spread == Spread::Partitioned { 1.0 } else { self.nodes });
-        let moving = moves.iter().zip(shape.inputs).map(|(step, input)| match step {
+        let cost_of = |step: Move, input: Input| match step {
             Move::Stay => 0.0,
-            Move::Broadcast => cost::exchange(input.rows * self.nodes, input.width),
+            Move::Broadcast => cost::broadcast(input.rows, input.width, self.nodes),
             _ => cost::exchange(input.rows, input.width),
-        });
+        };
+        let moving = cost_of(moves[0], left) + cost_of(moves[1], right);
 
         let Reduction { share, work } = shape.reduction;
         let (sending, merging) = match moves[0] {
             Move::Stay => (0.0, 0.0),
             step => (
-                left.rows
-                    * cost::sending(left.width)
-                    * if step == Move::Broadcast { self.nodes } else { 1.0 },
+                cost_of(step, left) - cost_of(step, Input { rows: 0.0, ..left }),
                 cost::merging_filter(right.rows, self.nodes),
             ),
         };
@@ -193,7 +192,7 @@ impl Cluster {
         let building = (cost::build(right.rows, right.width) + rereading) * on_right;
         Way {
             moves,
-            cost: moving.sum::<f64>() + filtering + building + streaming,
+            cost: moving + filtering + building + streaming,
             streaming,
             sending: sending * share,
             share,

@@ -61,7 +61,10 @@ impl Inbox {
     }
 
     /// Posts nothing unless the consumer is running.
-    pub fn deliver(&self, from: usize, signal: Signal) {
+    pub fn deliver(&self, from: usize, mut signal: Signal) {
+        if let Signal::End { last, .. } = &mut signal {
+            last.take().into_iter().for_each(|parcel| self.deliver(from, Signal::Rows(parcel)));
+        }
         let stream = from.wrapping_sub(self.senders.start);
         if let Signal::Rows(parcel) = signal {
             // Outside the lock, because it may write to disk.
@@ -152,7 +155,7 @@ impl State {
             return None;
         }
         match (self.streams.get_mut(stream), signal) {
-            (Some(stream), Signal::End { rows }) if rows == stream.rows => stream.ended = true,
+            (Some(stream), Signal::End { rows, .. }) if rows == stream.rows => stream.ended = true,
             (Some(stream), Signal::Waiting) => {
                 stream.waiting = true;
                 return self.running.then_some(Reply::Running);

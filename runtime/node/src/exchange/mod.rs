@@ -14,6 +14,7 @@ mod narrow;
 mod outbox;
 mod parcel;
 mod receiver;
+mod repeated;
 mod sender;
 mod skew;
 
@@ -37,9 +38,11 @@ pub(crate) use sender::{Routing, Sender, width};
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Signal {
     Rows(Parcel),
-    /// The sender has finished, after so many rows for this receiver.
+    /// The sender has finished, after so many rows for this receiver. The last of them come along,
+    /// since for few rows a message costs more than they do.
     End {
         rows: u64,
+        last: Option<Parcel>,
     },
     /// The sender has had to wait, and from now on needs to know who is running.
     Waiting,

@@ -30,6 +30,7 @@ struct Stream {
     rows: u64,
     /// Bytes sent for which no credit has come back.
     held: u64,
+    last: Option<Parcel>,
     running: bool,
     closed: bool,
 }
@@ -71,8 +72,15 @@ impl Outbox {
         });
     }
 
-    /// Sends a batch of about `bytes` on each of these streams, room or not.
-    pub fn send(&self, streams: Range<usize>, batch: &RecordBatch, bytes: u64) -> Result<()> {
+    /// Sends a batch of about `bytes` on each of these streams, room or not. One that `is_last`
+    /// may wait for the end.
+    pub fn send(
+        &self,
+        streams: Range<usize>,
+        batch: &RecordBatch,
+        bytes: u64,
+        is_last: bool,
+    ) -> Result<()> {
         let mut encoded = None;
         for index in streams {
             if self.state.lock().streams[index].closed {
@@ -86,10 +94,13 @@ impl Outbox {
             };
             let mut state = self.state.lock();
             state.streams[index].rows += parcel.rows;
-            state.streams[index].held += parcel.bytes;
+            // No credit can come for a parcel that waits here, so it must hold nobody back.
+            state.streams[index].held += if is_last { 0 } else { parcel.bytes };
             state.bytes_sent += if to == self.me { 0 } else { parcel.bytes };
+            let due =
+                if is_last { state.streams[index].last.replace(parcel) } else { Some(parcel) };
             drop(state);
-            (self.post)(to, Signal::Rows(parcel));
+            due.into_iter().for_each(|parcel| (self.post)(to, Signal::Rows(parcel)));
         }
         Ok(())
     }
@@ -125,9 +136,12 @@ impl Outbox {
     /// to be cancelled and have no error of their own to report.
     pub fn end(&self) {
         for (index, to) in self.receivers.clone().enumerate() {
-            let Stream { rows, closed, .. } = self.state.lock().streams[index];
+            let (rows, closed, last) = {
+                let stream = &mut self.state.lock().streams[index];
+                (stream.rows, stream.closed, stream.last.take())
+            };
             if !closed {
-                (self.post)(to, Signal::End { rows });
+                (self.post)(to, Signal::End { rows, last });
             }
         }
     }

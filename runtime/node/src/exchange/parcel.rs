@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use shardlift_plan::{Error, Result, SqlState};
 
 use super::narrow::{Offsets, narrow};
+use super::repeated::{self, Texts};
 use crate::message::Cargo;
 
 /// What the widest value needs, and what allocators give.
@@ -26,24 +27,57 @@ pub(crate) struct Parcel {
     pub bytes: u64,
     /// The IPC message that describes an encoded body. Both ends know the schema from the plan.
     header: Vec<u8>,
-    /// For each column of an encoded body, if it was narrowed.
-    offsets: Vec<Option<Offsets>>,
+    /// For each column of an encoded body.
+    codings: Vec<Coding>,
     #[serde(skip)]
     cargo: Cargo<RecordBatch>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Coding {
+    Plain,
+    Offsets(Offsets),
+    Texts(Texts),
+}
+
+impl Coding {
+    fn encode(array: &ArrayRef) -> (ArrayRef, Self) {
+        let narrowed = narrow(array).map(|(array, it)| (array, Self::Offsets(it)));
+        let coded = || repeated::code(array).map(|(array, it)| (array, Self::Texts(it)));
+        narrowed.or_else(coded).unwrap_or_else(|| (array.clone(), Self::Plain))
+    }
+
+    /// What travels for a column of type `ty`.
+    fn data_type(&self, ty: &DataType) -> DataType {
+        match self {
+            Self::Plain => ty.clone(),
+            Self::Offsets(offsets) => offsets.data_type(),
+            Self::Texts(_) => DataType::UInt8,
+        }
+    }
+
+    fn decode(&self, array: &ArrayRef, ty: &DataType) -> Option<ArrayRef> {
+        match self {
+            Self::Plain => Some(array.clone()),
+            Self::Offsets(offsets) => offsets.widen(array, ty),
+            Self::Texts(texts) => texts.decode(array),
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        if let Self::Texts(texts) = self { texts.bytes() } else { 0 }
+    }
 }
 
 impl Parcel {
     pub fn local(batch: RecordBatch, bytes: u64) -> Self {
         let rows = batch.num_rows() as u64;
-        Self { rows, bytes, header: Vec::new(), offsets: Vec::new(), cargo: Cargo::Local(batch) }
+        Self { rows, bytes, header: Vec::new(), codings: Vec::new(), cargo: Cargo::Local(batch) }
     }
 
     pub fn encode(batch: &RecordBatch) -> Result<Self> {
-        let column = |array: &ArrayRef| match narrow(array) {
-            Some((narrowed, offsets)) => (narrowed, Some(offsets)),
-            None => (array.clone(), None),
-        };
-        let (arrays, offsets): (Vec<_>, _) = batch.columns().iter().map(column).unzip();
+        let (arrays, codings): (Vec<_>, Vec<_>) =
+            batch.columns().iter().map(Coding::encode).unzip();
         let schema = schema_of(arrays.iter().map(|array| array.data_type().clone()));
         let encode = || {
             let batch = &assemble(schema, arrays, batch.num_rows())?;
@@ -55,9 +89,11 @@ impl Parcel {
         let (_, encoded) = encode().map_err(Error::internal)?;
         Ok(Self {
             rows: batch.num_rows() as u64,
-            bytes: (encoded.ipc_message.len() + encoded.arrow_data.len()) as u64,
+            bytes: (encoded.ipc_message.len()
+                + encoded.arrow_data.len()
+                + codings.iter().map(Coding::bytes).sum::<usize>()) as u64,
             header: encoded.ipc_message,
-            offsets,
+            codings,
             cargo: Cargo::Encoded(encoded.arrow_data.into()),
         })
     }
@@ -86,16 +122,13 @@ impl Parcel {
         let decode = || {
             let message = root_as_message(&self.header).ok()?;
             let (layout, version) = (message.header_as_record_batch()?, message.version());
-            let columns = schema.fields().iter().map(|field| field.data_type()).zip(&self.offsets);
-            let sent =
-                columns.clone().map(|(ty, offsets)| offsets.map_or(ty.clone(), Offsets::data_type));
+            let columns = schema.fields().iter().map(|field| field.data_type()).zip(&self.codings);
+            let sent = columns.clone().map(|(ty, coding)| coding.data_type(ty));
             let batch =
                 read_record_batch(&body, layout, schema_of(sent), &HashMap::new(), None, &version)
                     .ok()?;
-            let arrays = columns.zip(batch.columns()).map(|((ty, offsets), array)| match offsets {
-                Some(offsets) => offsets.widen(array, ty),
-                None => Some(array.clone()),
-            });
+            let arrays =
+                columns.zip(batch.columns()).map(|((ty, coding), array)| coding.decode(array, ty));
             assemble(schema.clone(), arrays.collect::<Option<_>>()?, batch.num_rows()).ok()
         };
         decode().filter(|batch| batch.num_rows() as u64 == self.rows).ok_or_else(|| {

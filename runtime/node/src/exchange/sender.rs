@@ -93,7 +93,7 @@ impl Sender {
             for (pending, part) in self.pending.iter_mut().zip(parts) {
                 pending.add(part, width);
                 if pending.bytes >= self.parcel_bytes || matches!(self.routing, Routing::Prompt) {
-                    pending.flush(&self.outbox)?;
+                    pending.flush(&self.outbox, false)?;
                 }
             }
             demand = self.outbox.room().await;
@@ -142,7 +142,9 @@ impl BatchWriter for Sender {
     }
 
     fn finish(&mut self) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async { self.pending.iter_mut().try_for_each(|rest| rest.flush(&self.outbox)) })
+        Box::pin(async {
+            self.pending.iter_mut().try_for_each(|rest| rest.flush(&self.outbox, true))
+        })
     }
 }
 
@@ -154,14 +156,14 @@ impl Pending {
         }
     }
 
-    fn flush(&mut self, outbox: &Outbox) -> Result<()> {
+    fn flush(&mut self, outbox: &Outbox, is_last: bool) -> Result<()> {
         let batch = match self.batches.as_slice() {
             [] => return Ok(()),
             [batch] => batch.clone(),
             batches => concat_batches(batches[0].schema_ref(), batches).map_err(Error::internal)?,
         };
         self.batches.clear();
-        outbox.send(self.streams.clone(), &batch, std::mem::take(&mut self.bytes))
+        outbox.send(self.streams.clone(), &batch, std::mem::take(&mut self.bytes), is_last)
     }
 }
 

@@ -112,16 +112,16 @@ fn small_batches_travel_together_and_only_an_end_ends_them() {
     let mut reader = exchange.start(0);
     (0..3).for_each(|value| assert_eq!(exchange.write(value), Some(Demand::More)));
     exchange.sender.finish().now_or_never().unwrap().unwrap();
-    assert_eq!(drain(&mut reader), [[0, 1, 2]]);
     assert_eq!(reader.next().now_or_never(), None);
     exchange.outbox.end();
+    assert_eq!(drain(&mut reader), [[0, 1, 2]]);
     assert_eq!(reader.next().now_or_never(), Some(Ok(None)));
 }
 
 #[test]
 fn an_end_with_another_row_count_is_an_error() {
     let exchange = Broadcast::new(1);
-    exchange.inboxes[0].deliver(0, Signal::End { rows: 1 });
+    exchange.inboxes[0].deliver(0, Signal::End { rows: 1, last: None });
     let error = exchange.start(0).next().now_or_never().unwrap().unwrap_err();
     assert_eq!(error.code(), SqlState::PROTOCOL_VIOLATION);
 }
@@ -158,6 +158,22 @@ fn integers_travel_as_offsets_and_arrive_unchanged() {
         let parcel = Parcel::encode(&batch).unwrap();
         let plain = 900 * batch.column(0).data_type().primitive_width().unwrap() as u64;
         assert!(parcel.bytes < plain * 2 / 3, "{ty}: {} bytes", parcel.bytes);
+        assert_eq!(parcel.open(&schema), Ok(batch));
+    }
+}
+
+#[test]
+fn repeated_texts_travel_once_and_arrive_unchanged() {
+    for (different, is_smaller) in [(1, true), (100, true), (1000, false)] {
+        let value = |n: usize| match n % 7 {
+            0 => Value::Null,
+            _ => Value::Text(format!("the text with number {}", n % different).into()),
+        };
+        let (values, schema) = ((0..2000).map(value).collect::<Vec<_>>(), schema([DataType::Text]));
+        let array = array_of(values.iter(), DataType::Text);
+        let batch = RecordBatch::try_new(schema.clone(), vec![array]).unwrap().slice(3, 1900);
+        let parcel = Parcel::encode(&batch).unwrap();
+        assert_eq!(parcel.bytes < 6000, is_smaller, "{different}: {} bytes", parcel.bytes);
         assert_eq!(parcel.open(&schema), Ok(batch));
     }
 }
