@@ -69,6 +69,16 @@ fn answer(connection: &mut Connection, sql: &str) -> Result<String, shardlift::E
     rows(connection, sql).map(|rows| rows.concat().join(" "))
 }
 
+/// The drivers of a failed query take a moment to let go.
+fn assert_all_is_freed(connection: &mut Connection) {
+    let held = "SELECT memory_used + spilled FROM system.nodes WHERE is_coordinator";
+    let is_freed = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        answer(connection, held).unwrap() == "0"
+    };
+    assert!((0..3000).any(is_freed), "memory or spill files are still held");
+}
+
 #[test]
 fn large_queries_spill() {
     for nodes in [1, 2] {
@@ -87,10 +97,7 @@ fn spill_files_have_a_limit_that_a_failed_query_gives_back() {
         let outcome = answer(&mut connection, sql).map_err(|error| error.code());
         assert_eq!(outcome, Err(SqlState::SPILL_LIMIT_EXCEEDED), "{sql}");
     }
-    connection.execute("SET forced_spills = 1").unwrap();
-    let small = "SELECT count(DISTINCT s) FROM t WHERE n <= 1000";
-    // The drivers of the last failure may take a moment to let go.
-    assert!((0..100).any(|_| answer(&mut connection, small).as_deref() == Ok("1000")));
+    assert_all_is_freed(&mut connection);
 }
 
 #[test]
@@ -190,6 +197,7 @@ fn any_request_for_memory_may_fail() {
             }
             assert!(failures > 0, "{sql}");
             connection.execute("RESET failing_reservation").unwrap();
+            assert_all_is_freed(&mut connection);
             if expected.is_empty() {
                 let count = answer(&mut connection, "SELECT count(*) FROM v").unwrap();
                 assert_eq!(count, inserted.to_string());

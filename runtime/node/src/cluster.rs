@@ -50,6 +50,8 @@ pub struct NodeStatus {
     /// Why it cannot be reached.
     pub failure: Option<Error>,
     pub queries: usize,
+    /// The bytes that queries hold in memory and in spill files, if it is this process.
+    pub usage: Option<(u64, u64)>,
 }
 
 impl Cluster {
@@ -85,6 +87,7 @@ impl Cluster {
             shard: self.node.data_nodes().position(|it| it == member),
             failure: self.node.check_reachable(member).err(),
             queries: self.node.queries_on(member),
+            usage: (member == COORDINATOR).then(|| self.executor().usage()),
         };
         (COORDINATOR..self.node.data_nodes().end).map(status).collect()
     }

@@ -25,6 +25,8 @@ const NODES: &[Field<Member>] = &[
     ("is_up", Boolean, |it| int(it.status.failure.is_none())),
     ("workers", BigInt, |it| int(it.workers)),
     ("memory_limit", BigInt, |it| int(it.memory)),
+    ("memory_used", BigInt, |it| or_null(it.status.usage, |(memory, _)| int(memory))),
+    ("spilled", BigInt, |it| or_null(it.status.usage, |(_, spilled)| int(spilled))),
     ("queries", BigInt, |it| int(it.status.queries)),
     ("error", Text, |it| or_null(it.status.failure.as_ref(), |error| text(error.message()))),
 ];
