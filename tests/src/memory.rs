@@ -101,6 +101,29 @@ fn spill_files_have_a_limit_that_a_failed_query_gives_back() {
 }
 
 #[test]
+fn a_window_gets_through_whatever_its_rows_take() {
+    let mut connection = Database::temporary(&limited(1, None)).unwrap().connect();
+    // The first has more rows than can be listed in memory. The second has few, but long results.
+    let many = "SELECT max(r) FROM (SELECT row_number() OVER (ORDER BY n) AS r
+        FROM generate_series(1, 1400000) AS g (n)) AS w";
+    assert_eq!(answer(&mut connection, many).unwrap(), "1400000");
+    let long = "SELECT max(length(j)) FROM (SELECT string_agg(lpad('', 1000), '') OVER
+        (ORDER BY n ROWS 19 PRECEDING) AS j FROM generate_series(1, 1500) AS g (n)) AS w";
+    assert_eq!(answer(&mut connection, long).unwrap(), "20000");
+}
+
+#[test]
+fn a_spilled_sort_keeps_its_first_rows_for_any_reader() {
+    let mut connection = support::open(1).connect();
+    connection.execute("SET forced_spills = 1").unwrap();
+    let sql = "SELECT max(n), sum(n) FROM
+        (SELECT n FROM generate_series(1, 100000) AS g (n) ORDER BY n LIMIT 30000) AS s";
+    for _ in 0..3 {
+        assert_eq!(answer(&mut connection, sql).unwrap(), "30000 450015000");
+    }
+}
+
+#[test]
 fn spill_files_have_no_name() {
     fn files(folder: &Path) -> Vec<std::path::PathBuf> {
         let pattern = format!("{}/**/*", folder.display());

@@ -12,6 +12,8 @@ use crate::workers::Workers;
 pub struct Partitioned {
     pub pairs: Array<[u64; 2]>,
     starts: Vec<usize>,
+    /// A worker may go on after the one that waited for it has been cancelled.
+    _rows: Arc<Collected>,
 }
 
 impl Partitioned {
@@ -45,7 +47,8 @@ impl Partitioned {
             }
             starts.push(total);
         }
-        let partitioned = Arc::new(Self { pairs: Array::unfilled(memory, total)?, starts });
+        let partitioned =
+            Arc::new(Self { pairs: Array::unfilled(memory, total)?, starts, _rows: rows.clone() });
         let (rows, target) = (rows.clone(), partitioned.clone());
         let scatter = move |number: usize| {
             let (mut positions, pairs) = (positions[number].clone(), target.pairs.as_ptr());

@@ -14,7 +14,8 @@ pub trait Workers: Send + Sync {
     fn count(&self) -> usize;
 
     /// Calls `work` with each number below `items`, in any order and on any threads. When it
-    /// succeeds, every clone of `work` has been dropped.
+    /// succeeds, every clone of `work` has been dropped. When it fails or is dropped, a call may
+    /// still be running, so `work` must own all that it reads, or be [`Holding`] it.
     fn run(&self, items: usize, work: Work) -> Done<'_>;
 }
 
@@ -63,6 +64,26 @@ impl Stop {
             Error::new(SqlState::CANCELED, "the query was stopped")
         }
         if self.is_raised() { Err(stopped()) } else { Ok(()) }
+    }
+}
+
+/// Workers that keep something alive for as long as any of their work runs.
+pub struct Holding<'a, T>(pub &'a dyn Workers, pub T);
+
+impl<T: Clone + Send + Sync + 'static> Workers for Holding<'_, T> {
+    fn count(&self) -> usize {
+        self.0.count()
+    }
+
+    fn run(&self, items: usize, work: Work) -> Done<'_> {
+        let held = self.1.clone();
+        self.0.run(
+            items,
+            Arc::new(move |item| {
+                let _held = &held;
+                work(item)
+            }),
+        )
     }
 }
 

@@ -1,6 +1,7 @@
 //! Takes batches through a pipeline's stages, depth first, and can stop between any two of them.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -41,6 +42,8 @@ pub struct Driver<'a> {
     /// The look-up stages that have pairs left, the deepest last.
     open: Vec<usize>,
     sink: SinkState,
+    /// The text that reading groups has made.
+    merged: Vec<Arc<Texts>>,
 }
 
 /// Why a driver has stopped.
@@ -103,6 +106,7 @@ impl<'a> Driver<'a> {
             contexts: program.stages.iter().map(context).collect(),
             lookups: program.stages.iter().map(lookup).collect(),
             open: Vec::new(),
+            merged: Vec::new(),
             memory,
         })
     }
@@ -210,7 +214,14 @@ impl<'a> Driver<'a> {
         self.pressure.note_spill();
         let own = self.contexts.iter_mut().map(|context| context.kept.split_off()).collect();
         let state = std::mem::replace(&mut self.sink, SinkState::Nothing);
-        Partial { state, texts: Texts { own, earlier: Vec::new() } }
+        if let Reader::Rows { list, .. } = &mut self.reader {
+            // Rows that are still to come point into these too.
+            self.merged
+                .push(Texts { own: vec![list.texts.split_off()], earlier: Vec::new() }.into());
+        }
+        let earlier =
+            [self.run.needed.texts_for(self.run.pipeline()), self.merged.clone()].concat();
+        Partial { state, texts: Texts { own, earlier } }
     }
 
     /// Gives the driver an empty sink, best when the last one has been freed.
@@ -231,11 +242,7 @@ impl<'a> Driver<'a> {
     }
 
     pub fn finish(mut self) -> Partial {
-        let mut kept = self.take_kept();
-        if let Reader::Rows { list, .. } = self.reader {
-            kept.texts.own.push(list.texts);
-        }
-        kept
+        self.take_kept()
     }
 
     /// Takes `rows` through the stages from `first` on, as far as the next look-up.

@@ -14,7 +14,7 @@ use shardlift_builtins::join::JoinTable;
 use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::memory::Memory;
 use shardlift_builtins::scan::Sift;
-use shardlift_builtins::workers::{Stop, Workers};
+use shardlift_builtins::workers::{Holding, Stop, Workers};
 use shardlift_codegen::{
     Code, Compiler, Inputs, Pipeline, PipelineId, Program, Sink, Source, generate, split,
 };
@@ -347,18 +347,20 @@ impl FragmentRun {
     /// Makes what later pipelines need out of the drivers' parts, of which there is at least one.
     /// If the host can spill and that would take too much memory, gives the rows back.
     pub async fn finish(
-        &self,
+        self: &Arc<Self>,
         run: Arc<PipelineRun>,
         parts: Vec<Partial>,
         workers: &dyn Workers,
     ) -> Result<Option<Partial>> {
-        let (id, earlier) = (run.id, run.needed.texts_for(run.pipeline()));
+        let id = run.id;
         drop(run);
         let (states, texts): (Vec<_>, Vec<_>) =
-            parts.into_iter().map(|part| (part.state, part.texts.own)).unzip();
-        let mut texts = Texts { own: texts.into_iter().flatten().collect(), earlier };
+            parts.into_iter().map(|part| (part.state, part.texts)).unzip();
+        let read = Arc::new(texts.into_iter().fold(Texts::default(), Texts::join));
+        let workers = Holding(workers, (self.clone(), read.clone()));
+        let mut texts = Texts { own: Vec::new(), earlier: vec![read] };
         let (sink, account) = (&self.program(id).sink, self.account(id));
-        match Made::of(sink, states, &mut texts.own, account, &self.environment, workers).await? {
+        match Made::of(sink, states, &mut texts.own, account, &self.environment, &workers).await? {
             Made::Product(product) => self.leave(id, product, texts),
             Made::Refused(rows) => {
                 return Ok(Some(Partial { state: SinkState::Collected(rows), texts }));

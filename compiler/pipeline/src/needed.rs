@@ -13,8 +13,15 @@ use crate::sink::Product;
 #[derive(Default)]
 pub(crate) struct Texts {
     pub own: Vec<TextArena>,
-    #[expect(dead_code, reason = "only kept alive")]
     pub earlier: Vec<Arc<Texts>>,
+}
+
+impl Texts {
+    pub fn join(mut self, other: Self) -> Self {
+        self.own.extend(other.own);
+        self.earlier.extend(other.earlier);
+        self
+    }
 }
 
 #[derive(Clone)]

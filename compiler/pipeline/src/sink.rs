@@ -26,10 +26,10 @@ const ROWS_PER_PARTITION: usize = 32_768;
 const MOST_PARTITIONS: usize = 256;
 
 pub(crate) enum SinkState {
-    /// A sort holds a claim on what its end will take.
+    /// A sort that can spill holds a claim on what its end will take, so that it spills in time.
     Rows {
         collector: Collector,
-        later: Claim,
+        later: Option<Claim>,
     },
     /// The rows of all drivers, for which a join table would be too large.
     Collected(Arc<Collected>),
@@ -50,7 +50,7 @@ impl SinkState {
         let environment = &run.fragment.environment;
         let rows = |stride| Self::Rows {
             collector: Collector::new(memory, stride),
-            later: Claim::empty(memory),
+            later: environment.can_spill.then(|| Claim::empty(memory)),
         };
         Ok(match (&run.program().sink, &run.pipeline().sink) {
             (SinkProgram::Build { spec, .. }, _) => rows(spec.stride),
@@ -112,9 +112,8 @@ impl SinkState {
                     if let Some(greatest) = spec.prune(collector)? {
                         slots[threshold.0] = greatest as usize;
                     }
-                    later.grow_to(
-                        (collector.len() * Sorted::BYTES_PER_ROW).next_multiple_of(1 << 16),
-                    )?;
+                    let bytes = (collector.len() * Sorted::BYTES_PER_ROW).next_multiple_of(1 << 16);
+                    later.iter_mut().try_for_each(|claim| claim.grow_to(bytes))?;
                 }
             }
             // SAFETY: the caller's promise.

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use parking_lot::Mutex;
 use shardlift_builtins::collector::Collected;
 use shardlift_builtins::sort::Sorted;
-use shardlift_builtins::workers::Workers;
+use shardlift_builtins::workers::{Holding, Workers};
 use shardlift_codegen::{Code, Pipeline, PipelineId, Program, SinkProgram};
 use shardlift_plan::Result;
 
@@ -32,7 +32,8 @@ impl Unloader {
     /// A run for one driver, whose output is `kept`. A sort's rows come out in order.
     pub async fn open(&self, kept: Partial, workers: &dyn Workers) -> Result<PipelineRun> {
         let (fragment, id) = (&self.fragment, self.id);
-        let Partial { state, texts } = kept;
+        let (state, texts) = (kept.state, Arc::new(kept.texts));
+        let workers = &Holding(workers, (fragment.clone(), texts.clone()));
         let rows = |state| match state {
             SinkState::Rows { collector, .. } => Arc::new(collector.into()),
             SinkState::Collected(rows) => rows,
@@ -53,7 +54,7 @@ impl Unloader {
             }
             (_, state) => Product::Rows(rows(state)),
         };
-        let needed = Needed(vec![Finished { id, product, texts: texts.into() }]);
+        let needed = Needed(vec![Finished { id, product, texts }]);
         let (pipeline, program, code) = self.compiled()?;
         Ok(PipelineRun {
             fragment: fragment.clone(),

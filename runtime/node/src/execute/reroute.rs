@@ -87,6 +87,8 @@ impl Job {
             }
         };
         let mut part = whole.resumed(0, columns, rows as f64);
+        // The limit must meet the rows in order, whatever the sink needs.
+        part.is_ordered |= limit.is_some();
         part.steps.splice(0..0, limit);
         Some(Stretch { part: Some(part.into()), input: Some(input), ..Stretch::default() })
     }

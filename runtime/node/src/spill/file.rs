@@ -113,6 +113,11 @@ impl SpillFile {
         file.as_ref().map_err(Error::clone)
     }
 
+    /// Whether more had better go to a new file, which can be freed apart. Files stay few.
+    pub fn is_long(&self) -> bool {
+        self.len.load(Relaxed) > (self.space.disk.used() / 16).max(64 << 20)
+    }
+
     /// Lets `work` use the file.
     pub fn with<T>(&self, work: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
         work(&self.opened()?.0).map_err(|error| self.space.disk.failure(error))

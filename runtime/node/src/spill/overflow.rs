@@ -66,9 +66,8 @@ impl Overflow {
                 let this = self.clone();
                 async move { this.write(part).await }
             };
-            // The rows may point into text that the run holds.
-            together(&self.pool, parts.into_iter().map(write)).await?;
             drop(run);
+            together(&self.pool, parts.into_iter().map(write)).await?;
         } else if let Some(refused) = self.fragment.finish(run, parts, &self.pool).await? {
             self.write(refused).await?;
         } else {

@@ -14,8 +14,8 @@ use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::scan::Sift;
 use shardlift_pipeline::{Environment, FragmentRun, key_columns};
 use shardlift_plan::{
-    Aggregate, AggregatePhase, Column, Error, FragmentId, Join, JoinFilterId, Operator, Plan,
-    Result, Sort, SortKey, TableId, Window,
+    Aggregate, AggregatePhase, Column, Error, FragmentId, Join, JoinFilterId, JoinKind, Operator,
+    Plan, Result, Sort, SortKey, TableId, Window,
 };
 use tokio::sync::mpsc;
 
@@ -62,9 +62,7 @@ impl Resumer {
         if aggregate.keeps_order() {
             self.environment.drivers = 1;
         } else if aggregate.phase == AggregatePhase::Partial {
-            let mut all = Part::default();
-            self.spill.parts().iter().for_each(|part| all.add(part));
-            return self.spill.source(all);
+            return self.spill.source(self.spill.whole());
         }
         let calls = aggregate.calls.iter().map(|(it, call)| (*it, call.merging((*it).into())));
         let merging = Operator::Aggregate(Aggregate {
@@ -137,6 +135,12 @@ impl Resumer {
             let spills: Vec<_> = left.into_iter().chain([self.spill.clone()]).collect();
             let mut parts: Vec<VecDeque<Part>> =
                 spills.iter().map(|it| it.parts().into()).collect();
+            if let (Operator::Join(join), [left, right]) = (&operators[0], &mut parts[..])
+                && !matches!(join.kind, JoinKind::Right | JoinKind::Full | JoinKind::RightAnti)
+            {
+                let unprobed = right.iter_mut().zip(left).filter(|(_, left)| left.rows == 0);
+                unprobed.for_each(|(right, _)| *right = Part::default());
+            }
             while let Some(Round { parts, is_mapped }) = self.next_round(&mut parts) {
                 let mut plans: Vec<_> = (0..)
                     .zip(&spills)
@@ -162,8 +166,11 @@ impl Resumer {
     /// Takes as many of the partitions that are left as fit together, and at least one.
     fn next_round(&self, inputs: &mut [VecDeque<Part>]) -> Option<Round> {
         let need = |part: &Part| 2 * part.bytes + 64 * part.rows;
-        let (budget, kept) =
+        let (all, depth) = (self.spill.whole(), self.spill.space().depth);
+        let (room, kept) =
             ((self.environment.memory.room() / 2).max(LEAST_SPILLED), inputs.len() - 1);
+        // The need is only a guess. Rows that have spilled together once more have disproved it.
+        let budget = if depth > 0 { room.min(need(&all) / 2) } else { room };
         let forced = self.environment.settings.forced_spills;
         let (mut parts, mut count) = (vec![Part::default(); inputs.len()], 0);
         while let Some(next) = inputs[kept].front() {
@@ -176,11 +183,8 @@ impl Resumer {
             parts.iter_mut().zip(taken).for_each(|(all, part)| all.add(&part));
             count += 1;
         }
-        let (own, depth) = (&parts[kept], self.spill.space().depth);
-        let all_bytes = || self.spill.parts().iter().map(|part| part.bytes).sum::<usize>();
-        let is_stuck =
-            need(own) > budget && (depth >= MOST_DEPTH || own.bytes > all_bytes() / 10 * 9);
-        let is_mapped = is_stuck || forced > 0 && depth > 0;
+        let is_stuck = need(&parts[kept]) > budget && parts[kept].bytes > all.bytes / 10 * 9;
+        let is_mapped = is_stuck || depth >= MOST_DEPTH || forced > 0 && depth > 0;
         parts.iter().any(|part| part.rows > 0).then_some(Round { parts, is_mapped })
     }
 

@@ -79,6 +79,12 @@ impl Spill {
         self.parts.lock().clone()
     }
 
+    pub(super) fn whole(&self) -> Part {
+        let mut all = Part::default();
+        self.parts.lock().iter().for_each(|part| all.add(part));
+        all
+    }
+
     pub fn rows(&self) -> usize {
         self.parts.lock().iter().map(|part| part.rows).sum()
     }

@@ -1,9 +1,10 @@
 //! Rows that wait for a reader: in memory while there is room, and else on disk.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
+use parking_lot::Mutex;
 use shardlift_builtins::account::{Account, Claim};
 use shardlift_builtins::memory::{Allocator, Memory};
 use shardlift_plan::{Result, Settings};
@@ -13,7 +14,9 @@ use crate::exchange::Parcel;
 
 pub(crate) struct Shelf {
     account: Arc<Account>,
-    file: Arc<SpillFile>,
+    space: Space,
+    /// The one being filled. Each goes with the last of its parcels.
+    file: Mutex<Weak<SpillFile>>,
     /// Bytes that stay in memory even when it is short, or `None` if all must spill.
     least: Option<usize>,
 }
@@ -33,13 +36,22 @@ impl Shelf {
     pub fn new(memory: Memory, space: Space, settings: &Settings, least: usize) -> Self {
         Self {
             account: Account::new(memory, None),
-            file: Arc::new(SpillFile::new(space)),
+            space,
+            file: Mutex::default(),
             least: (settings.forced_spills == 0).then_some(least),
         }
     }
 
     pub fn peak_memory(&self) -> usize {
         self.account.peak()
+    }
+
+    fn file(&self) -> Arc<SpillFile> {
+        let mut last = self.file.lock();
+        let open = last.upgrade().filter(|file| !file.is_long());
+        let file = open.unwrap_or_else(|| SpillFile::new(self.space.clone()).into());
+        *last = Arc::downgrade(&file);
+        file
     }
 
     pub fn put(&self, parcel: Parcel) -> Result<Shelved> {
@@ -51,7 +63,11 @@ impl Shelf {
             self.least.filter(|&it| has_room(it)).and_then(|_| Claim::new(&memory, bytes).ok());
         Ok(Shelved(match claim {
             Some(claim) => Place::Memory(parcel, claim),
-            None => Place::Disk(self.file.clone(), self.file.write(parcel)?),
+            None => {
+                let file = self.file();
+                let block = file.write(parcel)?;
+                Place::Disk(file, block)
+            }
         }))
     }
 
