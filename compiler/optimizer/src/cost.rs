@@ -44,7 +44,7 @@ pub(crate) fn exchange(rows: f64, width: f64) -> f64 {
 
 /// Rows are encoded once for all nodes, and need not be hashed or divided.
 pub(crate) fn broadcast(rows: f64, width: f64, nodes: f64) -> f64 {
-    EXCHANGE_START + rows * (sending(width) / 2.0 + nodes * (8.0 + 1.5 * width))
+    EXCHANGE_START + rows * (sending(width) / 2.0 + nodes * (14.0 + 1.5 * width))
 }
 
 /// What an exchange spends on one row.

@@ -41,7 +41,7 @@ pub fn sink<'a>(
         let words = packed.last as f64 + 1.0;
         let bytes = words * (4 + 8 * aggregate.calls.len()) as f64;
         let is_well_used =
-            words <= (g.volume.expected / g.inputs.drivers() as f64).min(16.0 * groups);
+            words <= (2.0 * g.volume.expected / g.inputs.drivers() as f64).min(32.0 * groups);
         let affordable = (g.inputs.room() / 4 / g.inputs.drivers()) as f64;
         if words <= 1024.0 || is_well_used && bytes <= LARGEST_DIRECT_BYTES.min(affordable) {
             let rows = e.frame.variable();

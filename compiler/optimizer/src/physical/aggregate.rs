@@ -14,6 +14,7 @@ use super::{Placed, Planner, placement};
 use crate::columns::ColumnSet;
 use crate::cost;
 use crate::expr::{bigint, can_fail, coalesce, interchangeable};
+use crate::facts::columns_without_nulls;
 use crate::tree::{self, passed};
 
 /// The coordinator merges this many partial groups sooner than another fragment would start.
@@ -67,7 +68,7 @@ impl Planner<'_, '_> {
                 if placement::keeps_together(&input.placement, &key_columns(&aggregate)) {
                     return self.group(input, aggregate, groups);
                 }
-                let cheapest = self.cheapest_phases(&input, groups, partial_groups);
+                let cheapest = self.cheapest_phases(&input, &aggregate, groups, partial_groups);
                 let hashed = aggregate.leading_keys.unwrap_or(aggregate.keys.len());
                 let hashed = aggregate.keys[..hashed].iter().map(|(_, key)| key);
                 is_skewed = cheapest != AggregatePhases::Gather
@@ -124,12 +125,34 @@ impl Planner<'_, '_> {
         (places * -(-rows / places).exp_m1()).max(groups.min(rows))
     }
 
-    fn cheapest_phases(&self, input: &Placed, groups: f64, partial_groups: f64) -> AggregatePhases {
-        let (rows, width) = (input.rows(), input.plan.estimate.width);
-        let twice = cost::exchange(partial_groups, width) + cost::aggregate(partial_groups, groups);
+    fn cheapest_phases(
+        &self,
+        input: &Placed,
+        aggregate: &Aggregate,
+        groups: f64,
+        partial_groups: f64,
+    ) -> AggregatePhases {
+        let (estimator, mut read) = (&self.statement.estimator, ColumnSet::default());
+        let arguments = aggregate.calls.iter().flat_map(|(_, call)| &call.args);
+        aggregate
+            .keys
+            .iter()
+            .map(|(_, key)| key)
+            .chain(arguments)
+            .for_each(|it| read.add_mentions(it));
+        let columns = input.plan.columns().into_iter().filter(|column| read.contains(column.id));
+        let (rows, width) =
+            (input.rows(), columns.map(|it| estimator.column(it).width).sum::<f64>());
+        // After the exchange a node has only its own groups, but before it any.
+        let finishing = |rows, width| {
+            cost::exchange(rows, width) + cost::aggregate(rows, groups / self.cluster.nodes)
+        };
+        let counts = aggregate.calls.iter().filter(|(_, call)| call.args.is_empty()).count();
+        let twice =
+            cost::aggregate(rows, groups) + finishing(partial_groups, width + 8.0 * counts as f64);
         if partial_groups <= MOST_GATHERED {
             AggregatePhases::Gather
-        } else if twice < cost::exchange(rows, width) {
+        } else if twice < finishing(rows, width) {
             AggregatePhases::Two
         } else {
             AggregatePhases::One
@@ -172,10 +195,11 @@ impl Planner<'_, '_> {
         aggregate: &mut Aggregate,
         region: &mut Region,
         graph: &Graph,
-    ) -> bool {
+    ) -> Result<bool> {
         let Some((index, keys, groups)) = self.early_grouping(aggregate, region, graph) else {
-            return false;
+            return Ok(false);
         };
+        let known = columns_without_nulls(&region.relations[index].placed.plan, self.statement)?;
         let mut early = tree::aggregate(passed(keys), Vec::new());
         for (column, call) in &mut aggregate.calls {
             let partial = self.statement.another(*column);
@@ -185,7 +209,12 @@ impl Planner<'_, '_> {
             {
                 merged = coalesce(merged, bigint(call.args.is_empty()));
             }
-            early.calls.push((partial, mem::replace(call, call.merging(merged))));
+            let mut below = mem::replace(call, call.merging(merged));
+            if below.function == AggregateFunction::Count {
+                // Before the join has padded it, the column may have no NULL to skip.
+                below.args.retain(|arg| !arg.as_column().is_some_and(|it| known.contains(it.id)));
+            }
+            early.calls.push((partial, below));
         }
         // Rows that the join would move by their one key may as well be merged where they arrive.
         let would_move = early.keys.len() == 1
@@ -195,7 +224,7 @@ impl Planner<'_, '_> {
         let input = Placed { plan: tree::take(plan), placement: placement.clone() };
         if would_move {
             region.relations[index].placed = self.spread(early, input, &[]);
-            return true;
+            return Ok(true);
         }
         let mut groups = groups;
         if input.is_partitioned() && !placement::keeps_together(placement, &key_columns(&early)) {
@@ -203,7 +232,7 @@ impl Planner<'_, '_> {
             groups = self.partial_groups(input.rows(), groups);
         }
         region.relations[index].placed = self.group(input, early, groups);
-        true
+        Ok(true)
     }
 
     /// The relation to group early, its keys and its groups, if that is legal and clearly pays.

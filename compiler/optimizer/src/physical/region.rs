@@ -65,7 +65,7 @@ impl Planner<'_, '_> {
         }
         let mut graph = Graph::new(&mut region.relations, &region.terms, &self.statement.estimator);
         if let Some(aggregate) = above.filter(|_| movable)
-            && self.aggregate_early(aggregate, &mut region, &graph)
+            && self.aggregate_early(aggregate, &mut region, &graph)?
         {
             graph = Graph::new(&mut region.relations, &region.terms, &self.statement.estimator);
         }
