@@ -46,10 +46,11 @@ impl Budget {
         self.used.fetch_sub(bytes as u64, Relaxed);
     }
 
-    /// Operators fill two thirds before they spill. The rest is for what cannot spill: buffers,
+    /// Operators spill before they fill the last part. That is for what cannot spill: buffers,
     /// batches on their way, and the spilling itself.
     fn room(&self) -> u64 {
-        (self.limit / 3 * 2).saturating_sub(self.used())
+        let last_part = (self.limit / 3).min((64 << 20) + self.limit / 16);
+        (self.limit - last_part).saturating_sub(self.used())
     }
 }
 
