@@ -58,6 +58,16 @@ fn lines_are_those_of_postgresql() {
 }
 
 #[test]
+fn options_may_come_without_parentheses() {
+    let server = Server::start(&[]);
+    let mut client = server.connect();
+    text(&mut client, "CREATE TABLE t (a text, b text)");
+    copy_in(&mut client, "COPY t FROM STDIN CSV FORCE NOT NULL a FORCE NULL b", b",\"\"\n")
+        .unwrap();
+    assert_eq!(text(&mut client, "SELECT * FROM t"), "|NULL");
+}
+
+#[test]
 fn a_time_without_a_zone_is_read_in_the_sessions() {
     let server = Server::start(&[]);
     let mut client = server.connect();
@@ -78,6 +88,8 @@ fn a_copy_that_fails_or_is_given_up_loads_nothing() {
     for data in [&binary[..binary.len() - 3], &binary[1..], &binary.repeat(2)] {
         assert_eq!(code(copy_in(&mut client, "COPY t FROM STDIN BINARY", data)), "22P04");
     }
+    let ended_early = copy_in(&mut client, "COPY t (s) FROM STDIN", b"a long line\n\\.\nb\n");
+    assert_eq!(code(ended_early), "22P04");
     assert_eq!(code(client.copy_in("COPY absent FROM STDIN")), "42P01");
 
     let mut writer = client.copy_in("COPY t FROM STDIN").unwrap();

@@ -24,6 +24,9 @@ const BARE_OPTIONS: [(&str, bool); 6] = [
     ("encoding", true),
 ];
 
+/// Those that a list of columns follows.
+const FORCED: [&str; 3] = ["force quote", "force not null", "force null"];
+
 /// A COPY whose data travels over the client's connection.
 #[derive(Clone, Debug)]
 pub struct ClientCopy {
@@ -193,8 +196,8 @@ fn option(syntax: &mut Syntax) -> Result<FileOption> {
 fn bare_option(syntax: &mut Syntax) -> Result<Option<FileOption>> {
     if let Some(format) = ["csv", "binary"].into_iter().find(|format| syntax.eat(format)) {
         return Ok(Some(FileOption::new("format", format)));
-    } else if syntax.eat("force quote") {
-        return Ok(Some(FileOption { name: "force_quote".into(), values: syntax.list(value)? }));
+    } else if let Some(words) = FORCED.into_iter().find(|words| syntax.eat(words)) {
+        return Ok(Some(FileOption { name: words.replace(' ', "_"), values: syntax.list(value)? }));
     }
     let Some((name, has_value)) = BARE_OPTIONS.into_iter().find(|(name, _)| syntax.eat(name))
     else {

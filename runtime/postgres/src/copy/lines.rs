@@ -37,9 +37,13 @@ fn is_any(option: &FileOption, words: &[&str]) -> bool {
     single(option).is_ok_and(|value| words.iter().any(|word| word.eq_ignore_ascii_case(value)))
 }
 
+pub fn is_csv(options: &[FileOption]) -> bool {
+    options.iter().any(|option| option.name == "format" && is_any(option, &["csv"]))
+}
+
 impl Dialect {
     pub fn new(options: &[FileOption], columns: &[Column]) -> Result<Self> {
-        let is_csv = options.iter().any(|it| it.name == "format" && is_any(it, &["csv"]));
+        let is_csv = is_csv(options);
         let (mut delimiter, mut null) = if is_csv { (b',', "") } else { (b'\t', "\\N") };
         let (mut quote, mut escape, mut has_header, mut forced) = (b'"', None, false, &[][..]);
         for option in options {

@@ -87,6 +87,9 @@ impl Session<'_> {
             lines.flush().map_err(unwritable)?;
         } else {
             receive::cut_end_marker(file.as_file()).map_err(unwritable)?;
+            if !lines::is_csv(&copy.options) {
+                receive::refuse_inner_marker(file.as_file())?;
+            }
         }
         let done = self.connection.import(sql, file.path())?;
         self.conclude(done)

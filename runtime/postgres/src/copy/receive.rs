@@ -1,7 +1,7 @@
 //! The data of `COPY ... FROM STDIN`, on its way into a file that the engine can load.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
 
 use pgwire::messages::PgWireFrontendMessage as Frontend;
@@ -43,6 +43,24 @@ pub fn cut_end_marker(file: &File) -> io::Result<()> {
     let markers: [&[u8]; 3] = [b"\n\\.\r\n", b"\n\\.\n", b"\n\\."];
     let marker = markers.into_iter().find(|marker| tail.ends_with(marker));
     marker.map_or(Ok(()), |marker| file.set_len(length + 1 - marker.len() as u64))
+}
+
+/// In the text format a line of `\.` is never a row. PostgreSQL would drop all that follows it.
+pub fn refuse_inner_marker(mut file: &File) -> Result<()> {
+    file.rewind().map_err(unwritable)?;
+    let (mut data, mut line) = (BufReader::with_capacity(1 << 18, file), Vec::new());
+    while (&mut data).take(4).read_until(b'\n', &mut line).map_err(unwritable)? > 0 {
+        if matches!(&line[..], b"\\.\n" | b"\\.\r\n") {
+            return Err(Error::new(
+                SqlState::BAD_FILE_FORMAT,
+                "more data follows the end marker of COPY",
+            ));
+        } else if line.last() != Some(&b'\n') {
+            data.skip_until(b'\n').map_err(unwritable)?;
+        }
+        line.clear();
+    }
+    Ok(())
 }
 
 fn malformed(what: impl std::fmt::Display) -> Error {
