@@ -50,7 +50,7 @@ fn plus(mut at: TimestampTz, span: Interval, name: &str) -> Result<TimestampTz> 
 
 /// The offset from UTC in seconds, or its part of hours or of minutes, as `unit` says in seconds.
 fn offset(at: TimestampTz, unit: i32, name: &str) -> Result<Fixed<5, 0>> {
-    let units = (zone(name)?.local(at)?.0 - at.0.0) / SECOND / i64::from(unit);
+    let units = (zone(name)?.local(at)?.0 - at.0.0) / SECOND / i64::from(unit.max(1));
     Ok(Fixed(if unit == 60 { units % 60 } else { units }.into()))
 }
 
