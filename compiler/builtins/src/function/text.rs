@@ -98,7 +98,8 @@ pub(super) fn joined<'a>(
     pieces: impl Iterator<Item = &'a str> + Clone,
     context: &mut Context,
 ) -> Result<TextView> {
-    let len = pieces.clone().map(str::len).sum();
+    // A plain sum is vectorized, and its wide loads wait for the kernel's narrow stores to land.
+    let len = pieces.clone().map(str::len).fold(0, usize::saturating_add);
     check_length(len)?;
     let bytes = context.scratch.room(len)?;
     pieces.fold(bytes, |end, piece| {
