@@ -81,6 +81,7 @@ impl Connection {
     }
 
     /// With the role that it had at the last statement.
+    #[doc(hidden)]
     pub fn user(&self) -> &User {
         &self.caller.login.user
     }
@@ -119,6 +120,7 @@ impl Connection {
     }
 
     /// Marks the open transaction block as failed, as an error in one of its statements does.
+    #[doc(hidden)]
     pub fn fail_block(&self) {
         self.block.iter().for_each(|block| block.failed.set());
     }
@@ -128,6 +130,7 @@ impl Connection {
     }
 
     /// As [`execute`](Self::execute), but also measures the statement's query, if it has one.
+    #[doc(hidden)]
     pub fn profile(&mut self, sql: &str) -> Result<(Response, Option<Profile>)> {
         self.is_profiled = true;
         let response = self.execute(sql);
@@ -261,6 +264,7 @@ impl Connection {
     }
 
     /// The columns of the cursor of this name, if there is one.
+    #[doc(hidden)]
     pub fn cursor_columns(&self, name: &str) -> Option<Vec<Column>> {
         self.cursors.columns(name)
     }

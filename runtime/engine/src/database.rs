@@ -98,6 +98,7 @@ impl Database {
 
     /// A session for a client, with the rights of a user. By default it times out if it leaves
     /// rows unread or a transaction open. Its rows have the [held types](Options::held_types).
+    #[doc(hidden)]
     pub fn connect_as(&self, login: Login) -> Connection {
         Connection::new(self.clone(), login, true)
     }

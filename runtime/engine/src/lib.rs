@@ -52,22 +52,27 @@ mod work;
 
 pub use connection::{Connection, Description, Stage, TransactionStatus};
 pub use database::Database;
-pub use explain::Profile;
 pub use local_nodes::serve_if_local_node;
 pub use options::Options;
 pub use response::{Column, Done, Metrics, Response, Rows};
 pub use session::SessionHandle;
-pub use shardlift_builtins::text_form::split_array;
-pub use shardlift_plan::{DEFAULT_USER, DataType, Error, FileOption, Result, Role, SqlState, User};
-pub use shardlift_sql::{
-    Argument, ClientCopy, Lexeme, client_copy, lexemes, split, without_password,
-};
-pub use shardlift_storage::allow_standard_input;
-pub use units::parse_size;
-pub use users::{Login, Verifier, password_verifier};
-#[doc(hidden)]
-pub use wait::cancel_waiting_when;
+pub use shardlift_plan::{DataType, Error, Result, SqlState};
+pub use shardlift_sql::{Argument, split};
 pub use {arrow_array, arrow_schema};
+
+// What is hidden, here and among the methods, serves the command line, the server and the Python
+// package. It is no part of the library's API.
+#[doc(hidden)]
+pub use {
+    explain::Profile,
+    shardlift_builtins::text_form::split_array,
+    shardlift_plan::{DEFAULT_USER, FileOption, Role, User},
+    shardlift_sql::{ClientCopy, Lexeme, client_copy, lexemes, without_password},
+    shardlift_storage::allow_standard_input,
+    units::parse_size,
+    users::{Login, Verifier, password_verifier},
+    wait::cancel_waiting_when,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/embedding.md")]

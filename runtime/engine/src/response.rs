@@ -97,6 +97,7 @@ pub struct Column {
 }
 
 impl Column {
+    #[doc(hidden)]
     pub fn new(name: impl Into<String>, ty: DataType) -> Self {
         Self { name: name.into(), ty, zone: None }
     }
@@ -210,6 +211,7 @@ impl Rows {
     }
 
     /// PostgreSQL's command tag, after so many rows.
+    #[doc(hidden)]
     pub fn tag(&self, count: usize) -> String {
         match self.verb {
             "SELECT" | "FETCH" => format!("{} {count}", self.verb),
@@ -218,6 +220,7 @@ impl Rows {
     }
 
     /// The next batch, cut to at most so many rows. The others come next.
+    #[doc(hidden)]
     pub fn next_at_most(&mut self, most: usize) -> Option<Result<RecordBatch>> {
         Some(self.next()?.map(|batch| match batch.num_rows().saturating_sub(most) {
             0 => batch,

@@ -32,6 +32,7 @@ pub fn password_verifier(password: &str) -> String {
 impl Database {
     /// The account of this name. The caller checks the password before it
     /// [connects](Self::connect_as).
+    #[doc(hidden)]
     pub fn login(&self, name: &str) -> Option<Login> {
         if name == DEFAULT_USER {
             return Some(Login::administrator());

@@ -14,6 +14,7 @@ use crate::{Column, Done, Error, Response, Result, SqlState, groups, users};
 /// Of one session.
 const MAX_PREPARED: usize = 100_000;
 
+#[doc(hidden)]
 impl Connection {
     /// Takes what a client says when it connects: its name for the database, and the settings to
     /// which RESET will go back.
