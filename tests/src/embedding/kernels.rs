@@ -62,7 +62,8 @@ fn slices_of_every_layout_give_what_a_loop_does() {
         );
         [doubled, text, negated, texts[row].clone()].map(shown).join(" ")
     };
-    let filters: [(_, &dyn Fn(&usize) -> bool); 2] = [
+    type Test<'a> = &'a dyn Fn(&usize) -> bool;
+    let filters: [(_, Test); 2] = [
         ("", &|_| true),
         ("WHERE d < 6 OR t = 'aéb'", &|&row| {
             numbers[row].is_some_and(|it| it < 600) || lengths[row] == Some(3)
