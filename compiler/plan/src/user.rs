@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 /// The administrator that every database has. Its password is not kept in the catalog.
 pub const DEFAULT_USER: &str = "shardlift";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Each may do all that those before it may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Role {
     /// Changes neither the database nor any file.
     Reader,

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use shardlift_plan::Settings;
+use shardlift_plan::{Role, Settings};
 use shardlift_sql::Statement;
 use shardlift_storage::Mark;
 
@@ -23,6 +23,8 @@ pub(crate) struct Block {
     pub is_read_only: bool,
     /// Whether no BEGIN has asked for it, but a client that has sent several statements at once.
     pub is_implicit: bool,
+    /// The highest that any of its statements has run with.
+    pub role: Role,
     pub failed: Failed,
     /// Has the transaction and the savepoints between two statements.
     resting: Option<Arc<Resting>>,
@@ -65,6 +67,7 @@ impl Block {
             savepoints: Vec::new(),
             is_read_only: settings.client.is_read_only,
             is_implicit: true,
+            role: Role::Reader,
             failed,
             resting: None,
             was_dropped: false,

@@ -234,7 +234,7 @@ impl Connection {
             }
             Action::Control(control) => self.control(control, deadline)?,
             Action::Prepare(name, prepared) => {
-                self.prepared().insert(name, prepared);
+                self.add_prepared(&name, prepared)?;
                 ("PREPARE", None)
             }
             Action::Deallocate(Some(name)) => {

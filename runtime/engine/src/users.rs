@@ -16,6 +16,9 @@ const SCRAM: &str = "SCRAM-SHA-256$";
 /// As in PostgreSQL, whose clients may cut a longer one.
 const MAX_NAME_BYTES: usize = 63;
 
+/// The salt is sent to anybody who names the user.
+const MAX_SALT_BYTES: usize = 256;
+
 /// An account as it was when somebody asked to log in.
 #[derive(Clone)]
 pub struct Login {
@@ -196,7 +199,7 @@ impl Verifier {
         let key = |text| BASE64_STANDARD.decode(text).ok().filter(|key| key.len() == 32);
         Some(Self {
             iterations: iterations.parse().ok().filter(|&count| count > 0)?,
-            salt: BASE64_STANDARD.decode(salt).ok()?,
+            salt: BASE64_STANDARD.decode(salt).ok().filter(|salt| salt.len() <= MAX_SALT_BYTES)?,
             stored_key: key(stored)?,
             server_key: key(server)?,
         })

@@ -36,8 +36,6 @@ pub enum Phase {
     /// Between transactions.
     Idle,
     Busy,
-    /// Computing rows, which are of no use once the client has gone.
-    Streaming,
     Dismissed,
 }
 
@@ -87,7 +85,7 @@ impl Clients {
         sessions.filter(|(own, _)| *own == key).for_each(|(_, session)| session.cancel());
     }
 
-    /// Ends the log-ins that take too long, and the queries whose clients have gone.
+    /// Ends the log-ins that take too long, and the statements whose clients have gone.
     pub fn watch(&self) {
         for client in self.all.lock().values() {
             let phase = *client.phase.lock();
@@ -95,7 +93,7 @@ impl Clients {
                 Phase::Greeting if client.arrived.elapsed() >= self.login_timeout => {
                     client.dismiss();
                 }
-                Phase::Streaming if client.has_gone() => client.cancel(),
+                Phase::Busy if client.has_gone() => client.cancel(),
                 _ => {}
             }
         }

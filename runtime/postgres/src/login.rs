@@ -28,6 +28,8 @@ const EXTENSION: &str = "_pq_.";
 pub struct Gate {
     database: Database,
     administrator: Verifier,
+    /// What the salts of unknown users come from. It has nothing to do with any password.
+    decoy_key: [u8; 32],
     tls: Option<Tls>,
     needs_tls: bool,
 }
@@ -41,7 +43,7 @@ impl Gate {
     pub fn new(database: Database, password: &str, tls: Option<Tls>, needs_tls: bool) -> Self {
         let administrator = Verifier::read(&password_verifier(password));
         let administrator = administrator.expect("a new verifier is well-formed");
-        Self { database, administrator, tls, needs_tls }
+        Self { database, administrator, decoy_key: rand::random(), tls, needs_tls }
     }
 
     pub fn greet(&self, wire: &mut Wire) -> Outcome<Greeting> {
@@ -132,7 +134,7 @@ impl Gate {
     /// A verifier that no password fits, so that an unknown user fails as a known one does.
     fn decoy(&self, user: &str) -> Verifier {
         let real = &self.administrator;
-        let salt = Sha256::new().chain_update(&real.server_key).chain_update(user).finalize();
+        let salt = Sha256::new().chain_update(self.decoy_key).chain_update(user).finalize();
         let key = || rand::random::<[u8; 32]>().to_vec();
         let salt = salt[..real.salt.len()].to_vec();
         Verifier { iterations: real.iterations, salt, stored_key: key(), server_key: key() }

@@ -220,10 +220,7 @@ impl<'a> Session<'a> {
     ) -> Outcome<usize> {
         let mut count = 0;
         while count < most {
-            self.place.enter(Phase::Streaming);
-            let next = rows.next_at_most(most - count);
-            self.place.enter(Phase::Busy);
-            let Some(batch) = next.transpose()? else { break };
+            let Some(batch) = rows.next_at_most(most - count).transpose()? else { break };
             let columns = batch.columns().iter().zip(rows.columns());
             let columns: Vec<_> =
                 columns.map(|(array, column)| Cells::new(array, column)).collect();

@@ -90,6 +90,7 @@ fn a_copy_that_fails_or_is_given_up_loads_nothing() {
     }
     let ended_early = copy_in(&mut client, "COPY t (s) FROM STDIN", b"a long line\n\\.\nb\n");
     assert_eq!(code(ended_early), "22P04");
+    assert_eq!(code(client.batch_execute("COPY (INSERT INTO t VALUES (1)) TO STDOUT")), "0A000");
     assert_eq!(code(client.copy_in("COPY absent FROM STDIN")), "42P01");
 
     let mut writer = client.copy_in("COPY t FROM STDIN").unwrap();

@@ -38,7 +38,7 @@ fn a_client_that_goes_leaves_no_query_and_no_transaction() {
     let server = Server::start(&[]);
     let (mut raw, mut watcher) = (Raw::logged_in(&server.served.access), server.connect());
     raw.query("BEGIN; CREATE TABLE t (n int)");
-    raw.send(b'Q', format!("{ENDLESS}\0").as_bytes());
+    raw.send(b'Q', format!("EXPLAIN ANALYZE {ENDLESS}\0").as_bytes());
     await_endless(&mut watcher, 1);
     drop(raw);
     await_endless(&mut watcher, 0);

@@ -112,6 +112,9 @@ fn a_read_only_user_changes_nothing() {
     for sql in ["ALTER USER bob PASSWORD 'b'", "ALTER USER ann SUPERUSER", "DROP USER bob"] {
         assert_eq!(code(ann.batch_execute(sql)), "42501", "{sql}");
     }
+    text(&mut ann, "BEGIN; INSERT INTO t VALUES (3)");
+    text(&mut admin, "ALTER USER ann READ ONLY");
+    assert_eq!(code(ann.batch_execute("COMMIT")), "42501");
     text(&mut admin, "DROP USER ann; CREATE USER ann SUPERUSER");
     assert_eq!(code(ann.batch_execute("SELECT 1")), "28000");
 }

@@ -6,7 +6,7 @@ use sqlparser::tokenizer::Token;
 
 use super::insert::insertion;
 use super::write::table_of;
-use super::{finished, positions};
+use super::{finished, positions, starts_query};
 use crate::Statement;
 use crate::binder::{Binder, Shared};
 use crate::error::{error, unsupported};
@@ -61,6 +61,9 @@ fn read_client_copy(syntax: &mut Syntax) -> Result<Option<(bool, String, Vec<Fil
         return Ok(None);
     }
     let is_query = syntax.eat_token(Token::LParen);
+    if is_query && !starts_query(syntax, 0) {
+        return Ok(None);
+    }
     let query = if is_query {
         let (start, (_, query)) = (syntax.at(), syntax.with_text(Syntax::query)?);
         close(syntax).map(|()| " ".repeat(start) + query)?

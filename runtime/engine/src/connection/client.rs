@@ -61,6 +61,10 @@ impl Connection {
     /// Takes a name among the prepared statements for one that the caller keeps, so that
     /// DEALLOCATE finds it.
     pub fn reserve_statement(&mut self, name: &str) -> Result<()> {
+        self.add_prepared(name, Arc::new(Prepared::reserved()))
+    }
+
+    pub(super) fn add_prepared(&mut self, name: &str, prepared: Arc<Prepared>) -> Result<()> {
         if self.is_prepared(name) {
             let message = format!("prepared statement \"{name}\" already exists");
             return Err(Error::new(SqlState::DUPLICATE_STATEMENT, message));
@@ -68,7 +72,7 @@ impl Connection {
             let message = format!("a session can have at most {MAX_PREPARED} prepared statements");
             return Err(Error::new(SqlState::LIMIT_EXCEEDED, message));
         }
-        self.prepared().insert(name.to_owned(), Arc::new(Prepared::reserved()));
+        self.prepared().insert(name.to_owned(), prepared);
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use shardlift_sql::Control;
 use super::Connection;
 use crate::block;
 use crate::wait::Deadline;
-use crate::{Error, Result, SqlState, settings};
+use crate::{Error, Result, SqlState, settings, users};
 
 const NO_BLOCK: Option<&str> = Some("there is no transaction in progress");
 
@@ -88,6 +88,10 @@ impl Connection {
         let Some(block) = &mut self.block else { return Ok(()) };
         let committed = match block.take_transaction() {
             _ if block.has_expired() => Err(block::expired()),
+            _ if block.role > self.caller.login.user.role => Err(users::denied(
+                &self.caller.login.user,
+                "commit what was done with a higher role",
+            )),
             Some(it) => it.commit(self.database.engine(), None, &self.settings, deadline),
             None => Ok(()),
         };
@@ -106,6 +110,8 @@ impl Connection {
 
     /// Lets the next statement know whether it may write.
     pub(super) fn note_access(&mut self) {
+        let role = self.caller.login.user.role;
+        self.block.iter_mut().for_each(|block| block.role = block.role.max(role));
         let by_default = self.settings.client.is_read_only;
         let is_read_only = self.block.as_ref().map_or(by_default, |block| block.is_read_only);
         Arc::make_mut(&mut self.caller).is_read_only = is_read_only;
