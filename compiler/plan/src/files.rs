@@ -60,5 +60,8 @@ pub fn shown_path(path: &str) -> String {
     let host = rest.split('/').next().unwrap_or(rest);
     let has_user = host.contains('@')
         || host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
-    format!("{scheme}://{}", rest.rsplit_once('@').filter(|_| has_user).map_or(rest, |it| it.1))
+    // With a question mark in it, a password has been cut short of its end.
+    let is_cut = has_user && !rest.contains('@') && path.contains('@');
+    let rest = rest.rsplit_once('@').filter(|_| has_user).map_or(rest, |it| it.1);
+    format!("{scheme}://{}", if is_cut { "" } else { rest })
 }

@@ -74,7 +74,7 @@ impl Activity {
         sql: &str,
         settings: &Settings,
     ) -> Self {
-        let ((text, is_cut), started) = (shown(sql), Instant::now());
+        let ((text, is_cut), started) = (shown(sql, SHOWN_BYTES), Instant::now());
         Self {
             id,
             longest_stall: session.limit(settings.stalled_reader_timeout, CLIENTS_STALL),
@@ -186,7 +186,7 @@ impl Activity {
     pub fn conclude(&self, error: Option<&Error>) {
         self.state.lock().error = error.map(|error| {
             let message = if self.is_cut { "" } else { error.message() };
-            Error::new(error.code(), shown(message).0)
+            Error::new(error.code(), shown(message, SHOWN_BYTES).0)
         });
     }
 
@@ -247,9 +247,9 @@ fn timeout() -> Error {
 }
 
 /// The part of `text` that others may see, and whether there was more.
-fn shown(text: &str) -> (String, bool) {
+pub(crate) fn shown(text: &str, most_bytes: usize) -> (String, bool) {
     let text = text.trim();
-    let start = &text[..text.floor_char_boundary(SHOWN_BYTES)];
+    let start = &text[..text.floor_char_boundary(most_bytes)];
     let start = &start[..password_at(start).unwrap_or(start.len())];
     let lower = start.to_ascii_lowercase();
     let words = BEFORE_SECRETS.iter().filter_map(|word| Some(lower.find(word)? + word.len()));

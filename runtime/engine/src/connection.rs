@@ -218,7 +218,7 @@ impl Connection {
             Action::Export(export, columns, run) => {
                 let rows = Rows::streamed(columns, metrics, run, deadline, database.clone(), None);
                 let memory = engine.cluster.executor().memory(&self.settings);
-                return explained(Response::Done(export::run(*export, rows, memory)?));
+                return explained(Response::Done(export::run(*export, rows, memory, deadline)?));
             }
             Action::Change(work) => {
                 let has_rows = !work.loads.is_empty();

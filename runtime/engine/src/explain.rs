@@ -77,6 +77,8 @@ impl Probe {
             nodes: cluster.data_nodes(),
             bytes_per_node: cluster.executor().memory_limit(),
         };
+        // A page gets passed around.
+        let statement = crate::activity::shown(&statement, usize::MAX).0;
         Self { format, mode, allowance, statement, is_profile: false, explanation: None, run: None }
     }
 

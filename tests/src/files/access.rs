@@ -48,7 +48,11 @@ fn only_allowed_files_are_read_or_written() {
             assert_has(&folder.fail(&sql.replace('?', path)), &["42501", "--allow-files"]);
         }
     }
-    for path in ["~/open", "~/open/links", "~/open/links/*/*.csv", "~/open/db/*", "-"] {
+    // Whether anything matches behind a forbidden folder must not show.
+    let blind =
+        ["~/open/.?/closed/none*", "~/open/links/*/none*", "~/open/d?/none*", "~/open/**/none"];
+    let folders = ["~/open", "~/open/links", "~/open/links/*/*.csv", "~/open/db/*", "-"];
+    for path in folders.into_iter().chain(blind) {
         let error = folder.fail(&format!("SELECT * FROM '{path}'"));
         assert!(error.starts_with("42501") && !error.contains("secret"), "{path}: {error}");
     }

@@ -117,6 +117,9 @@ fn secrets_are_not_shown() {
         "{shown:?}"
     );
     assert_has(&shown[2], &["42501", "403"]);
+    let page = folder.run(&format!("EXPLAIN (FORMAT HTML) SELECT * FROM {from}"));
+    assert!(page.contains("/signed/t.csv") && !page.contains("right-secret"));
+    assert!(!folder.fail("SELECT * FROM 'https://user:secret?x@host/t.csv'").contains("secret"));
     let signed = format!("'{url}/signed/t.csv?key=right-secret'");
     for sql in [format!("SELECT nite FROM {signed}"), format!("SELECT 1 FROM {signed}, {signed}")] {
         let error = folder.try_run(&sql).unwrap_err();

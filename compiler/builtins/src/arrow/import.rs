@@ -6,8 +6,9 @@ use std::sync::Arc;
 use arrow_array::builder::LargeStringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
-    ArrowPrimitiveType, Decimal64Type, Decimal128Type, Int64Type, IntervalMonthDayNanoType,
-    Time64MicrosecondType, TimestampMicrosecondType, TimestampNanosecondType,
+    ArrowPrimitiveType, Date64Type, Decimal64Type, Decimal128Type, Int64Type,
+    IntervalMonthDayNanoType, Time64MicrosecondType, TimestampMicrosecondType,
+    TimestampNanosecondType,
 };
 use arrow_array::{Array, ArrayRef, LargeListArray, PrimitiveArray};
 use arrow_buffer::IntervalMonthDayNano;
@@ -148,6 +149,10 @@ pub fn normalize(array: &ArrayRef, ty: DataType) -> Option<ArrayRef> {
         ArrowType::List(item) | ArrowType::LargeList(item) | ArrowType::FixedSizeList(item, _) => {
             let lists = cast(array, &ArrowType::LargeList(item.clone()))?;
             arrays(lists.as_list(), ty.element()?)
+        }
+        ArrowType::Date64 => {
+            let is_whole_days = all(array.as_primitive::<Date64Type>(), |it| it % 86_400_000 == 0);
+            cast(array, &target).filter(|_| is_whole_days)
         }
         same if *same == target => Some(array.clone()),
         _ => cast(array, &target),

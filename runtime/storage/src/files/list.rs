@@ -35,6 +35,9 @@ pub fn list(paths: &[String], access: &FileAccess) -> Result<Vec<Location>> {
         if access.is_limited() && is_pipe(path) {
             return Err(denied(path));
         }
+        if access.is_limited() {
+            check_the_way(path, access)?;
+        }
         let (mut files, mut folders) = (Vec::new(), FxHashSet::default());
         for found in matches(path)? {
             collect(found, &mut files, &mut folders, &|found| access.check(found, path))?;
@@ -101,6 +104,22 @@ fn list_remote(path: &str, address: &Address) -> Result<Vec<Location>> {
     }
     let located = |(key, object)| Location::remote(format!("s3://{bucket}/{key}"), object);
     Ok(objects.into_iter().map(located).collect())
+}
+
+/// Checks each folder that a pattern leads through before anything in it is matched. Otherwise the
+/// kind of error would tell what lies in a forbidden one.
+fn check_the_way(path: &str, access: &FileAccess) -> Result<()> {
+    let mut steps: Vec<_> = Path::new(path).ancestors().map(Path::to_string_lossy).collect();
+    steps.retain(|step| step.contains(WILDCARDS) && (**step != *path || step.ends_with("**")));
+    for step in steps.iter().rev() {
+        // The matches come one at a time, a folder before what it holds.
+        for found in glob::glob_with(step, MATCHING).into_iter().flatten().flatten() {
+            if found.is_dir() {
+                access.check(&found, path)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A name that exists is not a pattern, whatever characters it has.

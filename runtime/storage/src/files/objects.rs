@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use shardlift_builtins::workers::Stop;
 use shardlift_plan::{Error, Result, shown_path};
 
 use super::address::Address;
@@ -37,10 +38,10 @@ impl Objects {
     }
 
     /// Stores the `size` bytes of `contents` durably, and whole or not at all.
-    pub fn put(&self, name: &str, contents: &mut dyn Read, size: u64) -> Result<()> {
+    pub fn put(&self, name: &str, contents: &mut dyn Read, size: u64, stop: &Stop) -> Result<()> {
         let (path, address) = self.locate(name)?;
         let stored = match address {
-            Some(address) => remote::upload(&address, contents, size),
+            Some(address) => remote::upload(&address, contents, size, stop),
             None => replace(path.as_ref(), contents, size),
         };
         stored.map_err(|error| unwritable(&shown_path(&path), &error))
@@ -118,10 +119,10 @@ fn a_folder_keeps_whole_objects() {
     let root = folder.path().join("new");
     let objects = Objects::at(root.to_str().unwrap(), &FileAccess::default()).unwrap();
     assert_eq!(objects.list().unwrap(), []);
-    objects.put("a/b", &mut &b"first"[..], 5).unwrap();
-    objects.put("c", &mut &b""[..], 0).unwrap();
-    objects.put("a/b", &mut &b"cut"[..], 9).unwrap_err();
-    objects.put("../d", &mut &b""[..], 0).unwrap_err();
+    objects.put("a/b", &mut &b"first"[..], 5, &Stop::default()).unwrap();
+    objects.put("c", &mut &b""[..], 0, &Stop::default()).unwrap();
+    objects.put("a/b", &mut &b"cut"[..], 9, &Stop::default()).unwrap_err();
+    objects.put("../d", &mut &b""[..], 0, &Stop::default()).unwrap_err();
     assert_eq!(io::read_to_string(objects.get("a/b").unwrap()).unwrap(), "first");
     assert_eq!(objects.list().unwrap(), [("a/b".to_owned(), 5), ("c".to_owned(), 0)]);
     objects.delete("c").and_then(|()| objects.delete("c")).unwrap();

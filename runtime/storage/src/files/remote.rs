@@ -3,6 +3,7 @@
 //!
 //! The library's errors quote URLs and replies, which may hold secrets. None leaves this module.
 
+use std::env;
 use std::error::Error as StdError;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -26,6 +27,7 @@ use parking_lot::Mutex;
 use reqwest::redirect::Policy;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use shardlift_builtins::workers::Stop;
 use shardlift_plan::{Error, Result};
 use tokio::runtime::{Builder, Runtime};
 
@@ -37,6 +39,10 @@ const RETRIES: usize = 4;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A transfer may take any time, as long as it moves.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The client hears nothing until it has sent a whole part.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// How often an upload looks whether it has been cancelled.
+const PATIENCE: Duration = Duration::from_millis(20);
 const MOST_BUCKETS: usize = 64;
 const MOST_LISTED: usize = 1_000_000;
 
@@ -165,8 +171,14 @@ impl Read for Download {
 }
 
 /// Stores the `size` bytes of `contents`. The object appears whole or not at all.
-pub fn upload(address: &Address, contents: &mut dyn Read, size: u64) -> io::Result<()> {
-    let ((store, key), part_bytes) = (connect(address)?, PART_BYTES.max(size / MOST_PARTS));
+pub fn upload(
+    address: &Address,
+    contents: &mut dyn Read,
+    size: u64,
+    stop: &Stop,
+) -> io::Result<()> {
+    let ((store, key), part_bytes) =
+        (connect_for(address, true)?, PART_BYTES.max(size / MOST_PARTS));
     let mut next = |bytes: u64| {
         let mut part = vec![0; bytes as usize];
         contents.read_exact(&mut part).map(|()| Bytes::from(part))
@@ -176,13 +188,13 @@ pub fn upload(address: &Address, contents: &mut dyn Read, size: u64) -> io::Resu
             let most = LARGEST_PUT_BYTES >> 20;
             return Err(io::Error::other(format!("a web server is sent at most {most} MB")));
         }
-        return wait(store.put(&key, next(size)?.into())).map(drop);
+        return runtime()?.block_on(unless(stop, store.put(&key, next(size)?.into()))).map(drop);
     }
     runtime()?.block_on(async {
         let upload = store.put_multipart(&key).await.map_err(told)?;
         let mut upload = WriteMultipart::new_with_chunk_size(upload, part_bytes as usize);
         for start in (0..size).step_by(part_bytes as usize) {
-            let room = upload.wait_for_capacity(PARTS_UNDER_WAY).await.map_err(told);
+            let room = unless(stop, upload.wait_for_capacity(PARTS_UNDER_WAY)).await;
             match room.and_then(|()| next(part_bytes.min(size - start))) {
                 Ok(part) => upload.put(part),
                 Err(error) => {
@@ -192,8 +204,26 @@ pub fn upload(address: &Address, contents: &mut dyn Read, size: u64) -> io::Resu
                 }
             }
         }
+        if let Err(error) = unless(stop, upload.wait_for_capacity(1)).await {
+            _ = upload.abort().await;
+            return Err(error);
+        }
         upload.finish().await.map(drop).map_err(told)
     })
+}
+
+/// Gives `request` up when `stop` is raised.
+async fn unless<T>(
+    stop: &Stop,
+    request: impl Future<Output = object_store::Result<T>>,
+) -> io::Result<T> {
+    let mut request = std::pin::pin!(request);
+    while !stop.is_raised() {
+        if let Ok(outcome) = tokio::time::timeout(PATIENCE, &mut request).await {
+            return outcome.map_err(told);
+        }
+    }
+    Err(io::Error::other("it was cancelled"))
 }
 
 pub fn delete(address: &Address) -> io::Result<()> {
@@ -221,34 +251,58 @@ fn wait<T>(request: impl Future<Output = object_store::Result<T>>) -> io::Result
     runtime()?.block_on(request).map_err(told)
 }
 
+/// Without any of these the library would ask a metadata address for the machine's role, and sign
+/// with it whatever server it talks to. That takes the user's word.
+fn has_credentials() -> bool {
+    let sources = [
+        "AWS_ACCESS_KEY_ID",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+        "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+        "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    ];
+    sources.iter().any(|name| env::var_os(name).is_some())
+        || env::var("AWS_EC2_METADATA_DISABLED").is_ok_and(|it| it.eq_ignore_ascii_case("false"))
+}
+
+fn timeout(is_upload: bool) -> Duration {
+    if is_upload { UPLOAD_TIMEOUT } else { SILENCE_TIMEOUT }
+}
+
 fn connect(address: &Address) -> io::Result<(Arc<dyn ObjectStore>, Key)> {
+    connect_for(address, false)
+}
+
+fn connect_for(address: &Address, is_upload: bool) -> io::Result<(Arc<dyn ObjectStore>, Key)> {
+    type Stores = FxHashMap<(String, bool), Arc<dyn ObjectStore>>;
     /// They keep their connections and credentials.
-    static BUCKETS: LazyLock<Mutex<FxHashMap<String, Arc<dyn ObjectStore>>>> =
-        LazyLock::new(Mutex::default);
+    static BUCKETS: LazyLock<Mutex<Stores>> = LazyLock::new(Mutex::default);
     runtime()?;
     let retry = RetryConfig { max_retries: RETRIES, ..RetryConfig::default() };
     match address {
         Address::S3 { bucket, key } => {
-            let mut buckets = BUCKETS.lock();
-            if !buckets.contains_key(bucket) {
+            let (mut buckets, name) = (BUCKETS.lock(), (bucket.clone(), is_upload));
+            if !buckets.contains_key(&name) {
                 // Only an endpoint that the user has given as http:// is reached without TLS.
                 let options = ClientOptions::new()
                     .with_allow_http(true)
                     .with_connect_timeout(CONNECT_TIMEOUT)
                     .with_timeout_disabled()
-                    .with_read_timeout(SILENCE_TIMEOUT);
+                    .with_read_timeout(timeout(is_upload));
                 let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
+                let builder =
+                    if has_credentials() { builder } else { builder.with_skip_signature(true) };
                 let store = builder.with_client_options(options).with_retry(retry).build();
                 if buckets.len() == MOST_BUCKETS {
                     buckets.clear();
                 }
-                buckets.insert(bucket.clone(), Arc::new(store.map_err(told)?));
+                buckets.insert(name.clone(), Arc::new(store.map_err(told)?));
             }
-            Ok((buckets[bucket].clone(), Key::parse(key).map_err(io::Error::other)?))
+            Ok((buckets[&name].clone(), Key::parse(key).map_err(io::Error::other)?))
         }
         &Address::Web { ref url, follows_redirects } => {
             let builder = HttpBuilder::new().with_url(url).with_retry(retry);
-            let store = builder.with_http_connector(WebClient { follows_redirects }).build();
+            let store =
+                builder.with_http_connector(WebClient { follows_redirects, is_upload }).build();
             Ok((Arc::new(store.map_err(told)?), Key::default()))
         }
     }
@@ -258,12 +312,14 @@ fn connect(address: &Address) -> io::Result<(Arc<dyn ObjectStore>, Key)> {
 #[derive(Debug)]
 struct WebClient {
     follows_redirects: bool,
+    is_upload: bool,
 }
 
 impl HttpConnector for WebClient {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        static CLIENTS: [OnceLock<reqwest::Client>; 2] = [const { OnceLock::new() }; 2];
-        let shared = &CLIENTS[usize::from(self.follows_redirects)];
+        static CLIENTS: [OnceLock<reqwest::Client>; 4] = [const { OnceLock::new() }; 4];
+        let shared =
+            &CLIENTS[usize::from(self.follows_redirects) + 2 * usize::from(self.is_upload)];
         if let Some(client) = shared.get() {
             return Ok(HttpClient::new(client.clone()));
         }
@@ -272,7 +328,7 @@ impl HttpConnector for WebClient {
             .redirect(if self.follows_redirects { Policy::default() } else { Policy::none() })
             .referer(false)
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(SILENCE_TIMEOUT)
+            .read_timeout(timeout(self.is_upload))
             .build()
             .map_err(|it| object_store::Error::Generic { store: "HTTP", source: it.into() })?;
         Ok(HttpClient::new(shared.get_or_init(|| client).clone()))

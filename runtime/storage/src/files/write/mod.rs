@@ -12,6 +12,7 @@ use std::io::Write;
 use ::parquet::arrow::arrow_writer::ArrowColumnChunk;
 use arrow_array::RecordBatch;
 use parking_lot::Mutex;
+use shardlift_builtins::workers::Stop;
 use shardlift_plan::{DataType, Error, FileOption, Result, shown_path};
 
 use self::parquet::{ParquetEncoder, ParquetWriter};
@@ -152,7 +153,8 @@ impl Export {
         writer.map_err(|error| self.target.failed(&error))
     }
 
-    pub fn finish(self) -> Result<()> {
+    /// May wait for the network, until `stop` is raised.
+    pub fn finish(self, stop: &Stop) -> Result<()> {
         let mut files = std::mem::take(&mut *self.files.lock());
         if files.is_empty() && self.partitioning.is_empty() {
             files.insert(String::new(), self.start("")?);
@@ -164,7 +166,7 @@ impl Export {
             };
             output.and_then(Output::sync).map_err(|error| self.target.failed(&error))?;
         }
-        self.target.publish()
+        self.target.publish(stop)
     }
 }
 

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
+use shardlift_builtins::workers::Stop;
 use shardlift_plan::{Error, Result, SqlState, shown_path};
 use tempfile::TempDir;
 
@@ -104,16 +105,17 @@ impl Target {
         create().map_err(|error| self.failed(&error))
     }
 
-    pub fn publish(self) -> Result<()> {
+    pub fn publish(self, stop: &Stop) -> Result<()> {
         let staged = self.staged();
         if self.file_name.is_some() {
             fs::create_dir_all(&staged).map_err(|error| self.failed(&error))?;
         }
         let published = match &self.place {
             Place::Local(path) => fs::rename(staged, path),
-            Place::Object(address) => File::open(&staged)
-                .and_then(|mut file| remote::upload(address, &mut file, staged.metadata()?.len())),
-            Place::Partitions(objects) => return upload_all(&staged, objects),
+            Place::Object(address) => File::open(&staged).and_then(|mut file| {
+                remote::upload(address, &mut file, staged.metadata()?.len(), stop)
+            }),
+            Place::Partitions(objects) => return upload_all(&staged, objects, stop),
         };
         published.map_err(|error| self.failed(&error))
     }
@@ -124,11 +126,11 @@ impl Target {
 }
 
 /// S3 cannot make several objects appear at once, so a failure takes back those that have.
-fn upload_all(staged: &Path, target: &Objects) -> Result<()> {
+fn upload_all(staged: &Path, target: &Objects, stop: &Stop) -> Result<()> {
     let source = Objects::at(&staged.to_string_lossy(), &FileAccess::default())?;
     let files = source.list()?;
     files.iter().enumerate().try_for_each(|(done, (name, size))| {
-        let stored = source.get(name).and_then(|mut file| target.put(name, &mut file, *size));
+        let stored = source.get(name).and_then(|mut file| target.put(name, &mut file, *size, stop));
         // The first failure is the one to report.
         stored
             .inspect_err(|_| _ = files[..done].iter().try_for_each(|(name, _)| target.delete(name)))
