@@ -7,6 +7,7 @@
 mod args;
 mod backend;
 mod commands;
+mod heap;
 mod messages;
 mod monitor;
 mod output;
@@ -30,9 +31,6 @@ use crate::monitor::Monitor;
 use crate::script::Script;
 use crate::session::{Session, Stop};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const SUCCESS: u8 = 0;
 const FAILURE: u8 = 1;
 
@@ -43,7 +41,7 @@ pub fn main() -> ExitCode {
 }
 
 /// Runs the command line `args`, whose first is the program's name, and gives the exit status.
-/// `node_executable` is what `--nodes` starts.
+/// `node_executable` is what `--nodes` starts. The process should have no other thread yet.
 pub fn run(args: Vec<OsString>, node_executable: Option<PathBuf>) -> u8 {
     let invocation = match args::parse(args) {
         Ok(invocation) => invocation,
@@ -59,6 +57,7 @@ fn perform(
     Invocation { mut options, server, action }: Invocation,
     node_executable: Option<PathBuf>,
 ) -> shardlift::Result<u8> {
+    heap::fit_to(options.memory);
     let is_interactive = matches!(action, Action::Shell) && io::stdin().is_terminal();
     options.keep_going |= matches!(action, Action::Shell);
     let start = || -> shardlift::Result<Session> {
