@@ -2,7 +2,7 @@
 //! Debian's package `postgresql`.
 
 use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStderr, Command, Stdio};
@@ -73,10 +73,14 @@ impl Served {
     pub fn of(command: &mut Command, access: Access) -> Result<Self> {
         let mut process = command.stderr(Stdio::piped()).spawn()?;
         let log = BufReader::new(process.stderr.take().context("no pipe")?);
-        let (mut served, mut line) = (Self { access, process, log }, String::new());
-        served.log.read_line(&mut line)?;
-        let port = line.strip_prefix("Listening on ").and_then(|it| it.trim().rsplit_once(':'));
-        served.access.port = port.with_context(|| line.clone())?.1.parse()?;
+        let (mut served, mut text) = (Self { access, process, log }, String::new());
+        let address = loop {
+            ensure!(served.log.read_line(&mut text)? > 0, "the server has ended: {text}");
+            if let Some((_, rest)) = text.split_once("Listening on ") {
+                break rest.split(['"', '\n']).next().unwrap_or_default();
+            }
+        };
+        served.access.port = address.parse::<SocketAddr>()?.port();
         Ok(served)
     }
 }

@@ -4,6 +4,7 @@ Without SHARDLIFT in the environment the tests use the server that those variabl
 PostgreSQL passes them too, which is where their expected values come from.
 """
 
+import json
 import os
 import secrets
 import subprocess
@@ -42,7 +43,7 @@ def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr is not None
-            port = process.stderr.readline().rsplit(":", 1)[1].strip()
+            port = json.loads(process.stderr.readline())["address"].rsplit(":", 1)[1]
             os.environ.update(PGHOST="127.0.0.1", PGPORT=port, PGPASSWORD=password)
             os.environ.update(PGUSER="shardlift", PGDATABASE="shardlift")
             yield

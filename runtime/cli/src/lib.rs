@@ -7,7 +7,9 @@
 mod args;
 mod backend;
 mod commands;
+mod endpoints;
 mod heap;
+mod logging;
 mod messages;
 mod monitor;
 mod output;
@@ -81,6 +83,7 @@ fn perform(
         }
         Action::Serve(serve, folder) => {
             serve.check(&options.allow_files, &folder)?;
+            let _log = logging::start(serve.log_level)?;
             return serve.run(open(&options, node_executable, true)?, &folder).map(|()| SUCCESS);
         }
         Action::Shell => {

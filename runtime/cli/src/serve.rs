@@ -8,14 +8,18 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use clap::Args;
-use shardlift::{Database, Error, Result, SqlState};
-use shardlift_postgres::{Config, Server, Tls, stored_password};
+use shardlift::{Database, Error, Figure, Result, SqlState};
+use shardlift_postgres::{Config, Server, Tls, Watch, stored_password};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-use crate::messages;
+use crate::endpoints::{Endpoints, Subject};
+use crate::logging::Level;
 
 const PASSWORD: &str = "SHARDLIFT_PASSWORD";
+
+const USUAL_HTTP: &str = "127.0.0.1:9432";
+const ANY_HTTP: &str = "127.0.0.1:0";
 
 #[derive(Args)]
 pub struct Serve {
@@ -37,6 +41,25 @@ pub struct Serve {
     /// How long open transactions may go on after SIGTERM
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
     drain_timeout: Duration,
+    /// Where /live, /health and /metrics answer [default: 127.0.0.1:9432, else a free port]
+    #[arg(long, value_name = "HOST:PORT")]
+    http: Option<String>,
+    /// What is logged to stderr, as lines of JSON
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: Level,
+}
+
+struct Serving(Database, Watch);
+
+impl Subject for Serving {
+    fn health(&self) -> Result<()> {
+        self.1.check_open().and_then(|()| self.0.health())
+    }
+
+    fn figures(&self) -> Vec<Figure> {
+        let sessions = Figure::new("sessions", "Clients logged in.", self.1.sessions() as f64);
+        [sessions].into_iter().chain(self.0.figures()).collect()
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -72,6 +95,11 @@ impl Serve {
             }
         };
         let tls = self.tls_cert.zip(self.tls_key).map(|(chain, key)| Tls::read(&chain, &key));
+        let http = match &self.http {
+            Some(address) => vec![address.as_str()],
+            None if self.listen.ends_with(":0") => vec![ANY_HTTP],
+            None => vec![USUAL_HTTP, ANY_HTTP],
+        };
         let config = Config {
             listen: self.listen,
             password,
@@ -80,15 +108,20 @@ impl Serve {
             login_timeout: self.login_timeout,
             drain_timeout: self.drain_timeout,
         };
-        let (server, stop) = (Server::bind(database, config)?, Arc::new(AtomicBool::new(false)));
+        let server = Server::bind(database.clone(), config)?;
+        let endpoints = Endpoints::start(&http, Serving(database, server.watch()))?;
+        let stop = Arc::new(AtomicBool::new(false));
         for signal in [SIGTERM, SIGINT] {
             // The second one ends the process at once, which loses nothing that was committed.
             flag::register_conditional_default(signal, stop.clone()).map_err(Error::internal)?;
             flag::register(signal, stop.clone()).map_err(Error::internal)?;
         }
-        messages::line(format_args!("Listening on {}", server.address()));
-        messages::line(format_args!("The password of the user shardlift is in {source}."));
+        let (address, http) = (server.address(), endpoints.address());
+        tracing::info!(%address, "Listening on {address}");
+        tracing::info!(address = %http, "Health and metrics are at http://{http}");
+        tracing::info!("The password of the user shardlift is in {source}");
         server.run(&stop);
+        tracing::info!("stopped");
         Ok(())
     }
 }

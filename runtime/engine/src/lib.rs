@@ -28,6 +28,7 @@ mod database;
 mod edit;
 mod explain;
 mod export;
+mod figures;
 mod files;
 mod groups;
 mod keys;
@@ -65,6 +66,7 @@ pub use {arrow_array, arrow_schema};
 #[doc(hidden)]
 pub use {
     explain::Profile,
+    figures::{Figure, Sample},
     shardlift_builtins::text_form::split_array,
     shardlift_plan::{DEFAULT_USER, FileOption, Role, User},
     shardlift_sql::{ClientCopy, Lexeme, client_copy, lexemes, without_password},

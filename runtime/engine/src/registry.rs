@@ -11,6 +11,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::activity::Activity;
 use crate::block::Resting;
+use crate::figures::{self, Totals};
 use crate::{Error, Result};
 
 const RECENT_STATEMENTS: usize = 1000;
@@ -30,6 +31,7 @@ pub(crate) struct Registry {
 struct State {
     running: BTreeMap<u64, Arc<Activity>>,
     recent: VecDeque<Arc<Activity>>,
+    totals: Totals,
     resting: Vec<Weak<Resting>>,
     /// The thread does not tick while there is nothing to watch.
     is_asleep: bool,
@@ -51,7 +53,10 @@ impl Registry {
 
     pub fn end(&self, activity: &Activity, remembers: bool) {
         activity.end();
+        let status = Some(activity.status()).filter(|it| remembers || it.error.is_some());
+        status.iter().for_each(|status| figures::log(activity, status));
         let state = &mut *self.state.lock();
+        status.iter().for_each(|status| state.totals.add(status));
         state.recent.extend(state.running.remove(&activity.id).filter(|_| remembers));
         if state.recent.len() > RECENT_STATEMENTS {
             state.recent.pop_front();
@@ -82,6 +87,10 @@ impl Registry {
     /// In the order in which they ended.
     pub fn recent(&self) -> Vec<Arc<Activity>> {
         self.state.lock().recent.iter().cloned().collect()
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.state.lock().totals.clone()
     }
 
     pub fn start_timer(self: &Arc<Self>) -> Result<JoinHandle<()>> {

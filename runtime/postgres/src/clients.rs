@@ -63,6 +63,17 @@ impl Clients {
         self.all.lock().is_empty()
     }
 
+    pub fn sessions(&self) -> usize {
+        count_sessions(&self.all.lock())
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        match self.is_draining.load(Relaxed) {
+            true => Err(Error::new(SqlState::SHUTDOWN, "the server is shutting down")),
+            false => Ok(()),
+        }
+    }
+
     /// If too many have yet to log in, the one that has had longest makes room. Turning the new
     /// one away would let silent connections shut everybody out.
     pub fn enter(&self, socket: &TcpStream) -> io::Result<Place<'_>> {
@@ -101,7 +112,9 @@ impl Clients {
 
     /// Ends the idle sessions, or all.
     pub fn drain(&self, is_overdue: bool) {
-        self.is_draining.store(true, Relaxed);
+        if !self.is_draining.swap(true, Relaxed) {
+            tracing::info!(sessions = self.sessions(), "draining");
+        }
         for client in self.all.lock().values() {
             if is_overdue {
                 client.dismiss();
@@ -111,6 +124,10 @@ impl Clients {
             }
         }
     }
+}
+
+fn count_sessions(all: &BTreeMap<u64, Arc<Client>>) -> usize {
+    all.values().filter(|client| client.session.get().is_some()).count()
 }
 
 impl Client {
@@ -137,7 +154,7 @@ impl Place<'_> {
     pub fn admit(&self, session: SessionHandle) -> Result<CancelKey> {
         self.check_open()?;
         let (all, most) = (self.clients.all.lock(), self.clients.max_sessions);
-        if all.values().filter(|client| client.session.get().is_some()).count() >= most {
+        if count_sessions(&all) >= most {
             return Err(Error::new(SqlState::TOO_MANY_CONNECTIONS, "too many clients already")
                 .with_detail(format!("The server allows {most} connections.")));
         }
@@ -153,10 +170,7 @@ impl Place<'_> {
 
     /// Fails once the server is stopping.
     pub fn check_open(&self) -> Result<()> {
-        match self.clients.is_draining.load(Relaxed) {
-            true => Err(Error::new(SqlState::SHUTDOWN, "the server is shutting down")),
-            false => Ok(()),
-        }
+        self.clients.check_open()
     }
 }
 

@@ -18,5 +18,5 @@ mod tls;
 mod wire;
 
 pub use password::stored_password;
-pub use server::{Config, Server};
+pub use server::{Config, Server, Watch};
 pub use tls::Tls;

@@ -1,8 +1,9 @@
 //! Listening, a thread for each connection, and the end of the server.
 
-use std::io::{self, Write};
+use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -36,8 +37,22 @@ pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     gate: Gate,
-    clients: Clients,
+    clients: Arc<Clients>,
     drain_timeout: Duration,
+}
+
+/// What another thread can learn of a server while it runs.
+pub struct Watch(Arc<Clients>);
+
+impl Watch {
+    pub fn sessions(&self) -> usize {
+        self.0.sessions()
+    }
+
+    /// Fails once the server is stopping.
+    pub fn check_open(&self) -> Result<()> {
+        self.0.check_open()
+    }
 }
 
 impl Server {
@@ -65,13 +80,17 @@ impl Server {
             address: listener.local_addr().map_err(failed)?,
             listener,
             gate: Gate::new(database, &password, tls, needs_tls),
-            clients: Clients::new(max_connections, login_timeout),
+            clients: Arc::new(Clients::new(max_connections, login_timeout)),
             drain_timeout,
         })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn watch(&self) -> Watch {
+        Watch(self.clients.clone())
     }
 
     /// Serves until `stop` is set, and returns when the last session has ended. From then on
@@ -119,17 +138,28 @@ impl Server {
     }
 
     fn attend(&self, socket: TcpStream, place: &Place) {
-        let peer = socket.peer_addr();
+        let peer = socket.peer_addr().map(|peer| peer.to_string()).unwrap_or_default();
         let mut wire = Wire::new(socket);
         let outcome = match self.gate.greet(&mut wire) {
             Ok(Greeting::Cancel(key)) => return self.clients.cancel(key),
-            Ok(Greeting::Session(connection)) => Session::run(&mut wire, *connection, place),
+            Ok(Greeting::Session(connection)) => {
+                let session = connection.handle().id();
+                tracing::debug!(session, peer, user = &*connection.user().name, "session began");
+                let outcome = Session::run(&mut wire, *connection, place);
+                tracing::debug!(session, "session ended");
+                outcome
+            }
             Err(fault) => Err(fault),
         };
         if let Err(Fault::Failed(error) | Fault::Fatal(error)) = outcome {
-            if let (SqlState::INVALID_PASSWORD, Ok(peer)) = (error.code(), peer) {
-                // Not the user's name, where people type their password by mistake.
-                _ = writeln!(io::stderr(), "password authentication failed for a client at {peer}");
+            // Not the message, which may quote a password that was typed in another place.
+            let code = error.code();
+            match code {
+                SqlState::SHUTDOWN => {}
+                SqlState::INVALID_PASSWORD => {
+                    tracing::warn!(peer, "password authentication failed")
+                }
+                _ => tracing::warn!(peer, %code, "a client was turned away"),
             }
             _ = wire.report("FATAL", &error);
         }

@@ -6,12 +6,7 @@ use std::thread;
 use postgres::NoTls;
 
 use super::raw::Raw;
-use super::{ENDLESS, Server, await_endless, code, text};
-
-fn terminate(server: &Server) {
-    // SAFETY: the call has no preconditions, and the process is this test's child.
-    assert_eq!(unsafe { libc::kill(server.served.process.id() as i32, libc::SIGTERM) }, 0);
-}
+use super::{ENDLESS, Server, await_endless, code, terminate, text};
 
 #[test]
 fn only_the_right_key_cancels_a_statement() {

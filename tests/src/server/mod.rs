@@ -4,6 +4,7 @@
 mod copy;
 mod lifetime;
 mod messages;
+mod operating;
 mod queries;
 mod raw;
 mod safety;
@@ -41,6 +42,11 @@ impl Server {
     fn access(&self, user: &str, password: &str) -> Access {
         Access { user: user.into(), password: password.into(), ..self.served.access.clone() }
     }
+}
+
+fn terminate(server: &Server) {
+    // SAFETY: the call has no preconditions, and the process is this test's child.
+    assert_eq!(unsafe { libc::kill(server.served.process.id() as i32, libc::SIGTERM) }, 0);
 }
 
 /// The rows of a simple query, with `|` between cells and `;` between rows.
