@@ -93,10 +93,26 @@ fn a_shuffled_chain_of_64_tables_has_no_cross_product() {
 }
 
 #[test]
-fn copies_of_subqueries_cannot_grow_without_limit() {
-    let nested = (0..12).fold("SELECT 1".to_owned(), |inner, _| {
-        format!("SELECT nullif(n, 1) FROM digit WHERE nullif(n, 2) NOT IN ({inner})")
+fn a_plan_grows_no_faster_than_the_depth_of_its_subqueries() {
+    let mut connection = shops(1);
+    let [shallow, deep] = [8, 16].map(|depth| {
+        let nested = (0..depth).fold("SELECT 1".to_owned(), |inner, _| {
+            format!("SELECT nullif(n, 1) FROM digit WHERE nullif(n, 2) NOT IN ({inner})")
+        });
+        explain(&mut connection, &nested).len()
     });
-    let error = shops(1).execute(&format!("EXPLAIN {nested}")).err().unwrap();
-    assert_eq!(error.code(), SqlState::TOO_COMPLEX);
+    assert!(deep < 3 * shallow, "{shallow} lines became {deep}");
+}
+
+#[test]
+fn copies_of_a_working_table_cannot_grow_without_limit() {
+    let step = |at: usize| {
+        format!(", LATERAL (SELECT count(*) AS c FROM digit WHERE n < s{at}.c) s{}", at + 1)
+    };
+    let steps: String = (0..20).map(step).collect();
+    let sql = format!(
+        "EXPLAIN WITH RECURSIVE s0(c) AS (SELECT 1::bigint UNION SELECT s20.c FROM s0{steps})
+         SELECT c FROM s0"
+    );
+    assert_eq!(shops(1).execute(&sql).err().unwrap().code(), SqlState::TOO_COMPLEX);
 }

@@ -30,6 +30,8 @@ pub(crate) struct Statement<'a> {
     pub shared: FxHashMap<CteId, shared::Description>,
     /// Where the rows of the WITH query just planned lie, unless on the coordinator.
     pub delivered: Option<Distribution>,
+    /// What the removal of subqueries has just taken out of a query, to be computed once.
+    pub set_aside: Vec<shared::Body>,
     /// How many operators have been copied to remove subqueries.
     pub copied: usize,
     sources: FxHashMap<Source, (Distribution, Arc<TableStats>)>,
@@ -124,6 +126,7 @@ pub fn optimize(
         context: *context,
         estimator: Estimator::default(),
         filters: Vec::new(),
+        set_aside: Vec::new(),
         copied: 0,
         shared: FxHashMap::default(),
         delivered: None,

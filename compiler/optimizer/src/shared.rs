@@ -2,14 +2,14 @@
 //!
 //! Such a query is taken out of the plan, and each use becomes a scan. When filters have come down
 //! to those scans, the query is priced both ways: as a copy for each use, under that use's filter,
-//! and as one set of rows that all uses read.
+//! and as one set of rows that all uses read. Rows that a subquery reads twice are shared likewise.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use shardlift_plan::{
-    AggregateCall, AggregateFunction, Column, Cte, CteId, Distribution, Estimate, Expr, Operator,
-    Plan, Result, Scan, Site, Source, TableStats,
+    Cte, CteId, DataType, Distribution, Estimate, Expr, Operator, Plan, Result, Scan, Site, Source,
+    TableStats,
 };
 
 use crate::cost;
@@ -18,7 +18,7 @@ use crate::expr::{is_harmless, substitute};
 use crate::passes::{LOWERING, PLACING, Query, REWRITING, Statement};
 use crate::rewrite::simplify::disjunction;
 use crate::subquery::copy::renamed;
-use crate::tree::{any_operator, filter, is_volatile, only, size, take, walk_mut};
+use crate::tree::{any_operator, filter, only, size, take, walk_mut};
 
 /// With more uses, copies are not even priced.
 const MOST_COPIES: usize = 16;
@@ -38,7 +38,7 @@ impl Default for Description {
     }
 }
 
-struct Body {
+pub(crate) struct Body {
     cte: Cte,
     query: Query,
     /// For each output column, the position by which the scans know it.
@@ -56,20 +56,16 @@ struct Use {
 
 /// Takes a bound plan through all passes.
 pub(crate) fn optimize(mut plan: Plan, statement: &mut Statement) -> Result<Plan> {
-    let (mut counts, mut bodies) = (FxHashMap::default(), Vec::new());
+    let (mut counts, mut extracted) = (FxHashMap::default(), Vec::new());
     count_uses(&plan, &mut counts);
     if !counts.is_empty() {
-        extract(&mut plan, &mut counts, &mut bodies);
+        extract(&mut plan, &mut counts, &mut extracted);
     }
     let mut main = Query { output: plan.columns(), plan };
     let target = statement.target.take();
-    for body in &mut bodies {
-        statement.run(LOWERING, &mut body.query)?;
-        statement.run(REWRITING, &mut body.query)?;
-        body.estimate = place(body, body.query.clone(), statement)?.estimate;
-    }
-    statement.run(LOWERING, &mut main)?;
-    statement.run(REWRITING, &mut main)?;
+    let mut bodies = Vec::new();
+    extracted.into_iter().try_for_each(|body| add(body, &mut bodies, statement))?;
+    rewrite(&mut main, &mut bodies, statement)?;
 
     // Readers are decided before what they read, whose uses they multiply by being copied.
     let mut shared: Vec<Body> = Vec::new();
@@ -95,6 +91,31 @@ pub(crate) fn optimize(mut plan: Plan, statement: &mut Statement) -> Result<Plan
     statement.run(PLACING, &mut main)?;
     attach(&mut main.plan, shared);
     Ok(main.plan)
+}
+
+/// Takes `query` through the passes that need no costs, and adds the bodies that they give it.
+fn rewrite(query: &mut Query, bodies: &mut Vec<Body>, statement: &mut Statement) -> Result<()> {
+    statement.run(LOWERING, query)?;
+    for body in std::mem::take(&mut statement.set_aside) {
+        add(body, bodies, statement)?;
+    }
+    statement.run(REWRITING, query)
+}
+
+fn add(mut body: Body, bodies: &mut Vec<Body>, statement: &mut Statement) -> Result<()> {
+    rewrite(&mut body.query, bodies, statement)?;
+    body.estimate = place(&body, body.query.clone(), statement)?.estimate;
+    bodies.push(body);
+    Ok(())
+}
+
+/// Replaces `plan` by a scan of its rows, which are computed once however often that is copied.
+pub(crate) fn set_aside(plan: &mut Plan, statement: &mut Statement) {
+    const NAME: &str = "read_twice";
+    let id = CteId(statement.ids.add(NAME, DataType::Boolean).id.0);
+    let body = Body::new(Cte { id, name: NAME.into(), materialized: true }, take(plan));
+    *plan = body.scan();
+    statement.set_aside.push(body);
 }
 
 /// Looks into only one copy of each query, since the others may go.
@@ -123,13 +144,10 @@ fn extract(plan: &mut Plan, counts: &mut FxHashMap<CteId, usize>, bodies: &mut V
         *plan = copy;
         return;
     }
-    let output = copy.columns();
-    let source = Source::Shared { id: cte.id, site: Site::Coordinator };
-    let scan = Scan::new(source, &cte.name, output.iter().copied().zip(0..).collect());
-    *plan = Plan::new(Operator::Scan(scan), Vec::new());
+    let body = Body::new(cte, copy);
+    *plan = body.scan();
     if count != Some(0) {
-        let (positions, query) = ((0..output.len()).collect(), Query { plan: copy, output });
-        bodies.push(Body { cte, query, positions, estimate: Estimate::default() });
+        bodies.push(body);
     }
 }
 
@@ -146,21 +164,19 @@ fn reads(plan: &Plan, id: CteId) -> bool {
     any_operator(plan, &|operator| as_scan(operator, id).is_some())
 }
 
-/// Whether two evaluations may give different rows.
-fn may_vary(operator: &Operator) -> bool {
-    use AggregateFunction::{Concat, Moments};
-    let depends_on_order = |(column, call): &(Column, AggregateCall)| {
-        column.ty.is_float() || matches!(call.function, Concat | Moments)
-    };
-    match operator {
-        Operator::Limit(_) | Operator::Window(_) => true,
-        Operator::Sort(sort) => sort.limit.is_some(),
-        Operator::Aggregate(aggregate) if aggregate.calls.iter().any(depends_on_order) => true,
-        _ => is_volatile(operator),
-    }
-}
-
 impl Body {
+    fn new(cte: Cte, plan: Plan) -> Self {
+        let output = plan.columns();
+        let positions = (0..output.len()).collect();
+        Self { cte, query: Query { plan, output }, positions, estimate: Estimate::default() }
+    }
+
+    fn scan(&self) -> Plan {
+        let source = Source::Shared { id: self.cte.id, site: Site::Coordinator };
+        let columns = self.query.output.iter().copied().zip(0..).collect();
+        Plan::new(Operator::Scan(Scan::new(source, &self.cte.name, columns)), Vec::new())
+    }
+
     fn uses_in(&self, plan: &Plan) -> Vec<Use> {
         let (mut uses, mut above) = (Vec::new(), &[][..]);
         plan.walk(&mut |plan| {
@@ -209,7 +225,9 @@ impl Body {
         let plan = &self.query.plan;
         if uses.len() < 2 {
             return Ok(false);
-        } else if self.cte.materialized || uses.len() > MOST_COPIES || any_operator(plan, &may_vary)
+        } else if self.cte.materialized
+            || uses.len() > MOST_COPIES
+            || any_operator(plan, &Operator::may_vary)
         {
             return Ok(true);
         }

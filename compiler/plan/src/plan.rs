@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::tree::{Tree, sent_flat};
-use crate::{Column, Exchange, Expr, FrameBound, Join, JoinKind, Operator};
+use crate::{AggregateFunction, Column, Exchange, Expr, FrameBound, Join, JoinKind, Operator};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -198,6 +198,21 @@ macro_rules! expression_visitor {
 impl Operator {
     expression_visitor!(for_each_expr, iter);
     expression_visitor!(for_each_expr_mut, iter_mut, mut);
+
+    /// Whether two evaluations over the same rows may give different ones.
+    pub fn may_vary(&self) -> bool {
+        use AggregateFunction::{Concat, Moments};
+        let mut varies = match self {
+            Self::Limit(_) | Self::Window(_) => true,
+            Self::Sort(sort) => sort.limit.is_some(),
+            Self::Aggregate(aggregate) => aggregate.calls.iter().any(|(column, call)| {
+                column.ty.is_float() || matches!(call.function, Concat | Moments)
+            }),
+            _ => false,
+        };
+        self.for_each_expr(|expr| varies = varies || expr.is_volatile());
+        varies
+    }
 }
 
 impl Tree for Plan {

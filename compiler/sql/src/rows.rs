@@ -21,6 +21,11 @@ impl Rows {
         if fits { Ok(Self { plan, depth }) } else { Err(too_deep()) }
     }
 
+    /// A plan that was changed by other means.
+    pub fn of(plan: Plan) -> Result<Self> {
+        Self::new(plan.operator, plan.inputs.into_iter().map(Self::of).collect::<Result<_>>()?)
+    }
+
     pub fn values(columns: Vec<Column>, rows: Vec<Vec<Value>>) -> Self {
         let operator = Operator::Values { columns, rows: rows.into() };
         Self { plan: Plan::new(operator, Vec::new()), depth: 1 }

@@ -22,6 +22,7 @@ use shardlift::Connection;
 use crate::support;
 
 const QUERIES_PER_SEED: u64 = 100;
+const SEEDS_PER_REPORT: u64 = 10;
 const MOST_FINDINGS: usize = 8;
 
 /// The rows, or an error that starts with its SQLSTATE.
@@ -203,6 +204,10 @@ fn compare(reference: &mut dyn Engine, seeds: Range<u64>) {
             let path = format!("{}/seed-{seed}.sql", env!("CARGO_TARGET_TMPDIR"));
             std::fs::write(&path, script.chain([settings]).collect::<String>()).unwrap();
             eprintln!("The tables and settings of seed {seed} are in {path}\n");
+        }
+        if seed % SEEDS_PER_REPORT == SEEDS_PER_REPORT - 1 {
+            let refused: u64 = refused.values().sum();
+            eprintln!("Up to seed {seed}: {same} agreed, {refused} refused, {findings} differed");
         }
         if findings >= MOST_FINDINGS {
             break;

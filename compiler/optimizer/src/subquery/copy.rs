@@ -2,16 +2,20 @@
 
 use rustc_hash::FxHashMap;
 use shardlift_plan::{
-    Column, ColumnId, Error, Expr, Operator, Plan, Result, Sort, SortKey, SqlState,
+    AggregateFunction, Column, ColumnId, Error, Expr, Operator, Plan, Result, Sort, SortKey,
+    SqlState,
 };
 
 use crate::columns::ColumnSet;
 use crate::expr::substitute;
 use crate::passes::Statement;
-use crate::tree::{is_volatile, rename, size, take};
+use crate::shared::set_aside;
+use crate::tree::{any_operator, is_volatile, rename, size, take};
 
-/// Copies may hold copies, so their total is limited.
-const MOST_COPIED_OPERATORS: usize = 10_000;
+/// Copies may hold copies. Sharing whatever has more operators keeps them from multiplying.
+const LARGEST_COPY: usize = 32;
+/// They still can where a working table is read.
+const MOST_COPIED_OPERATORS: usize = 20_000;
 
 /// Which column stands for which.
 #[derive(Default)]
@@ -28,13 +32,17 @@ impl Renaming {
     }
 }
 
-/// A copy with new columns. Where `plan` may choose among rows, it is first made to choose by value.
+pub(super) fn is_better_shared(plan: &Plan) -> bool {
+    size(plan) > LARGEST_COPY || any_operator(plan, &Operator::may_vary)
+}
+
+/// The rows of `plan` once more, with new columns. It mentions no outer column, and may lose its order.
 pub(super) fn copy(plan: &mut Plan, statement: &mut Statement) -> Result<(Plan, Renaming)> {
+    make_repeatable(plan, statement)?;
     statement.copied += size(plan);
     if statement.copied > MOST_COPIED_OPERATORS {
         return Err(Error::new(SqlState::TOO_COMPLEX, "subqueries are nested too deeply to plan"));
     }
-    make_repeatable(plan)?;
     Ok(renamed(plan, statement))
 }
 
@@ -53,18 +61,35 @@ fn give_new_columns(plan: &mut Plan, renaming: &mut Renaming, statement: &mut St
     rename(&mut plan.operator, &|id| *id = renaming.0.get(id).map_or(*id, |column| column.id));
 }
 
-fn make_repeatable(plan: &mut Plan) -> Result<()> {
-    if is_volatile(&plan.operator) {
-        return Err(Error::unsupported("a volatile function in rows that a subquery reads twice")
-            .with_hint("Store those rows in a table first."));
+/// Shares what is large or may vary. What reads a working table differs from round to round, and
+/// so is made to choose among rows by their values instead.
+fn make_repeatable(plan: &mut Plan, statement: &mut Statement) -> Result<()> {
+    if plan.working_tables() == 0 {
+        if is_better_shared(plan) {
+            set_aside(plan, statement);
+        }
+        return Ok(());
     }
-    plan.inputs.iter_mut().try_for_each(make_repeatable)?;
+    if is_volatile(&plan.operator) || sums_floats(&plan.operator) {
+        return Err(Error::unsupported(
+            "a volatile function or a sum of floats in a recursion's rows that a subquery reads twice",
+        ));
+    }
+    plan.inputs.iter_mut().try_for_each(|input| make_repeatable(input, statement))?;
     match &mut plan.operator {
         Operator::Window(window) => break_ties(&mut window.order, &plan.inputs[0]),
         Operator::Limit(_) => sort_totally(&mut plan.inputs[0]),
         _ => {}
     }
     Ok(())
+}
+
+/// Their last digits depend on the order of the rows.
+fn sums_floats(operator: &Operator) -> bool {
+    use AggregateFunction::{Avg, Moments, Sum};
+    matches!(operator, Operator::Aggregate(aggregate) if aggregate.calls.iter().any(|(_, call)| {
+        matches!(call.function, Sum | Avg | Moments) && call.args[0].ty.is_float()
+    }))
 }
 
 fn sort_totally(plan: &mut Plan) {

@@ -27,7 +27,7 @@ pub(crate) fn run(mut plan: Plan, statement: &mut Statement) -> Result<Plan> {
 
 fn has_subquery(plan: &Plan) -> bool {
     let here = matches!(&plan.operator, Operator::Join(join)
-        if matches!(join.kind, JoinKind::Any(_)) || is_correlated(&plan.inputs[0], &plan.inputs[1]));
+        if is_dependent(join.kind, &plan.inputs[0], &plan.inputs[1]));
     here || plan.inputs.iter().any(has_subquery)
 }
 
@@ -39,16 +39,30 @@ fn is_correlated(left: &Plan, right: &Plan) -> bool {
     }
 }
 
-/// Works upwards. A join removes the mentions of its own left input and treats columns from
-/// further out as constants, which is how any depth of nesting is reached.
+/// Whether a join of this kind is not yet an ordinary one.
+fn is_dependent(kind: JoinKind, left: &Plan, right: &Plan) -> bool {
+    matches!(kind, JoinKind::Any(_)) || is_correlated(left, right)
+}
+
+/// Works inwards, from a plan that mentions no outer column. So whatever must be read twice
+/// mentions none either, and can be computed once.
 fn remove(plan: Plan, statement: &mut Statement) -> Result<Plan> {
-    let plan = try_map_inputs(plan, |input| remove(input, statement))?;
-    let Operator::Join(join) = plan.operator else { return Ok(plan) };
-    let (kind, mut condition) = (join.kind, join.condition);
-    let (mut left, mut right) = both(plan.inputs);
-    if !kind.outputs_right() && condition.is_empty() {
-        right = without_outputs(right);
-    }
+    let Operator::Join(join) = plan.operator else {
+        return try_map_inputs(plan, |input| remove(input, statement));
+    };
+    let (left, right) = both(plan.inputs);
+    apply(remove(left, statement)?, join.kind, right, join.condition, statement)
+}
+
+/// Joins `left`, which is finished, with a `right` that mentions no outer columns but those of `left`.
+fn apply(
+    mut left: Plan,
+    kind: JoinKind,
+    right: Plan,
+    mut condition: Vec<Expr>,
+    statement: &mut Statement,
+) -> Result<Plan> {
+    let mut right = as_needed(right, kind, &condition);
 
     let mut lifted = Vec::new();
     if is_correlated(&left, &right) {
@@ -63,6 +77,8 @@ fn remove(plan: Plan, statement: &mut Statement) -> Result<Plan> {
         }
         (right, lifted) = unnester.unnest(right)?;
         left = unnester.into_outer();
+    } else {
+        right = remove(right, statement)?;
     }
 
     if let JoinKind::Any(mark) = kind {
@@ -109,6 +125,11 @@ fn join(
         condition.iter_mut().for_each(|term| drop_null_safety(term, &known));
     }
     Ok(join_simply(left, kind, right, condition))
+}
+
+/// The right input of a join, without what the join cannot tell.
+fn as_needed(right: Plan, kind: JoinKind, condition: &[Expr]) -> Plan {
+    if !kind.outputs_right() && condition.is_empty() { without_outputs(right) } else { right }
 }
 
 /// Drops what does not change whether there is a row.

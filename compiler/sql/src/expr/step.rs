@@ -35,7 +35,8 @@ pub struct Guard {
 
 impl Step {
     pub fn apply(mut self, rows: Rows) -> Result<Rows> {
-        if let Some(gate) = self.gate().filter(|_| !gate::can_carry_gate(&rows.plan)) {
+        // The optimizer reads the gates twice, which it cannot always do with a working table.
+        if let Some(gate) = self.gate().filter(|_| rows.plan.working_tables() > 0) {
             self.change_subquery(&|expr| gate::open(expr, gate));
         }
         match self {

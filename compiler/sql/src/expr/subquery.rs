@@ -145,7 +145,9 @@ impl<'t> Binder<'t, '_, '_> {
         if !self.level().guards.is_empty() && gate::needs_gate(&rows.plan) {
             let passes = is(guarded(self.guard()?, Expr::boolean(true)), true);
             gate = self.computed(passes).as_column();
-            rows = gate::gated(rows.plan, gate, &mut self.shared.ids)?;
+            if let Some(gate) = gate {
+                rows = gate::gated(rows.plan, gate, &mut self.shared.ids)?;
+            }
         }
         self.level().steps.push(Step::Join { kind, subquery: Box::new(rows), condition, gate });
         Ok(())

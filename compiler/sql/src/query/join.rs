@@ -77,10 +77,42 @@ impl<'t> Binder<'t, '_, '_> {
                 Step::apply_all(steps, left.join(kind, right, Vec::new())?)?
                     .filter(Expr::all(condition))?
             }
-            JoinKind::Right => join_with_steps(right, JoinKind::Left, left, condition, steps)?,
-            _ => join_with_steps(left, kind, right, condition, steps)?,
+            JoinKind::Right => {
+                self.with_steps([right, left], JoinKind::Left, condition, steps, start)?
+            }
+            _ => self.with_steps([left, right], kind, condition, steps, start)?,
         };
         if merged.is_empty() { Ok(rows) } else { rows.extend(merged) }
+    }
+
+    /// Joins two inputs after giving each step of the condition to a side that can compute it. The
+    /// right side of a left join can compute any, because it may mention the left one.
+    fn with_steps(
+        &mut self,
+        [mut left, mut right]: [Rows; 2],
+        kind: JoinKind,
+        condition: Vec<Expr>,
+        steps: Vec<Step>,
+        first_field: usize,
+    ) -> Result<Rows> {
+        let mut steps = steps.into_iter();
+        while let Some(step) = steps.next() {
+            let (left_ids, right_ids) = (ids(&left), ids(&right));
+            let (mut needs_left, mut needs_right) = (false, false);
+            step.for_each_column(|column| {
+                needs_left |= left_ids.contains(&column.id);
+                needs_right |= right_ids.contains(&column.id);
+            });
+            match (needs_left, needs_right) {
+                (true, true) if kind == JoinKind::Full => {
+                    let steps = [step].into_iter().chain(steps).collect();
+                    return self.full_join_by_pairs([left, right], condition, steps, first_field);
+                }
+                (true, false) => left = step.apply(left)?,
+                _ => right = step.apply(right)?,
+            }
+        }
+        left.join(kind, right, condition)
     }
 
     fn on(&mut self, condition: &'t ast::Expr, sides: Sides) -> Result<Vec<Expr>> {
@@ -121,37 +153,8 @@ impl<'t> Binder<'t, '_, '_> {
 
 type UsingParts = (Vec<Expr>, Vec<(Column, Expr)>);
 
-fn ids(rows: &Rows) -> FxHashSet<ColumnId> {
+pub(super) fn ids(rows: &Rows) -> FxHashSet<ColumnId> {
     rows.plan.columns().into_iter().map(|column| column.id).collect()
-}
-
-/// Joins two inputs after giving each step of the condition to a side that can compute it. The
-/// right side of a left join can compute any, because it may mention the left one.
-fn join_with_steps(
-    mut left: Rows,
-    kind: JoinKind,
-    mut right: Rows,
-    condition: Vec<Expr>,
-    steps: Vec<Step>,
-) -> Result<Rows> {
-    for step in steps {
-        let (left_ids, right_ids) = (ids(&left), ids(&right));
-        let (mut needs_left, mut needs_right) = (false, false);
-        step.for_each_column(|column| {
-            needs_left |= left_ids.contains(&column.id);
-            needs_right |= right_ids.contains(&column.id);
-        });
-        match (needs_left, needs_right) {
-            (true, true) if kind == JoinKind::Full => {
-                return Err(Error::unsupported(
-                    "a subquery over both sides of a FULL JOIN in its ON",
-                ));
-            }
-            (true, false) => left = step.apply(left)?,
-            _ => right = step.apply(right)?,
-        }
-    }
-    left.join(kind, right, condition)
 }
 
 fn using_names(names: &[ast::ObjectName]) -> Result<Vec<Ident>> {

@@ -2,6 +2,7 @@
 
 mod files;
 mod from;
+mod full_join;
 mod grouping;
 mod grouping_sets;
 mod join;

@@ -7,12 +7,17 @@
 //! Where an operator computes with an outer column, or a term cannot pass it, the column is
 //! *bound*: a column of the plan stands in for it. That is one which a term equates with it, or
 //! failing that one from a join with the domain of outer values.
+//!
+//! A subquery within the subquery has its outer columns bound in the rows that it is joined with.
+//! It then depends on those alone, which is how any depth of nesting is reached.
+
+mod inputs;
 
 use std::mem;
 
 use shardlift_plan::{
-    Aggregate, AggregateFunction, Column, Comparison, DataType, Error, Expr, ExprKind, JoinKind,
-    Limit, Operator, Plan, Result, SortKey, Window,
+    Aggregate, AggregateFunction, Column, Comparison, DataType, Expr, ExprKind, JoinKind, Limit,
+    Operator, Plan, Result, SortKey, Window,
 };
 
 use super::copy::Renaming;
@@ -23,7 +28,7 @@ use crate::expr::{
 };
 use crate::passes::Statement;
 use crate::rewrite::limits::rows_read;
-use crate::tree::{self, extend, filter, is_passed, only, passed};
+use crate::tree::{self, both, extend, filter, is_passed, only, passed};
 
 struct Lifted {
     plan: Plan,
@@ -53,8 +58,6 @@ pub(super) struct Unnester<'s, 'a> {
     outer_columns: ColumnSet,
     /// Terms that an outer row must pass for the subquery to matter to it.
     guard: Vec<Expr>,
-    /// The outer columns that the rows of the recursion being lifted are tagged with.
-    carried: Vec<Column>,
     statement: &'s mut Statement<'a>,
 }
 
@@ -62,13 +65,7 @@ impl<'s, 'a> Unnester<'s, 'a> {
     pub fn new(outer: Plan, condition: &[Expr], statement: &'s mut Statement<'a>) -> Self {
         let outer_columns = ColumnSet::of(&outer);
         let guard = condition.iter().filter(|t| outer_columns.covers(t) && !t.is_volatile());
-        Self {
-            carried: Vec::new(),
-            guard: guard.cloned().collect(),
-            outer_columns,
-            outer,
-            statement,
-        }
+        Self { guard: guard.cloned().collect(), outer_columns, outer, statement }
     }
 
     pub fn into_outer(self) -> Plan {
@@ -103,21 +100,15 @@ impl<'s, 'a> Unnester<'s, 'a> {
     }
 
     fn lift(&mut self, plan: Plan) -> Result<Lifted> {
-        if let Operator::Recursion { .. } = plan.operator {
-            return self.recursion(plan);
+        match plan.operator {
+            Operator::Recursion { .. } => return self.recursion(plan),
+            Operator::Join(join) => return self.any_join(join, both(plan.inputs)),
+            _ => {}
         }
         let inputs = plan.inputs.into_iter().map(|input| self.lift(input));
         let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
         match plan.operator {
             Operator::UnionAll { columns, inputs: sources } => self.union(inputs, columns, sources),
-            Operator::Join(join) => {
-                let right = inputs.remove(1);
-                self.join(inputs.remove(0), join.kind, right, join.condition)
-            }
-            Operator::WorkingTable { mut columns } => {
-                let terms = self.add_tags(&self.carried.clone(), &mut columns);
-                Ok(Lifted::new(Plan::new(Operator::WorkingTable { columns }, Vec::new()), terms))
-            }
             leaf if inputs.is_empty() => Ok(Lifted::new(Plan::new(leaf, Vec::new()), Vec::new())),
             operator => self.unary(inputs.remove(0), operator),
         }
@@ -199,11 +190,18 @@ impl<'s, 'a> Unnester<'s, 'a> {
     }
 
     /// Rewrites `exprs` to mention no outer column. Rows that belong to no outer row are first
-    /// dropped if they might make one fail: `(SELECT 1 / t.x FROM t WHERE t.id = outer.id)`.
-    fn bind_in(&mut self, input: &mut Lifted, mut exprs: Vec<&mut Expr>) -> Result<()> {
+    /// dropped if they might make one fail, as in `(SELECT 1 / t.x FROM t WHERE t.id = outer.id)`,
+    /// or if the operator itself `is_risky`.
+    fn bind_in(
+        &mut self,
+        input: &mut Lifted,
+        mut exprs: Vec<&mut Expr>,
+        is_risky: bool,
+    ) -> Result<()> {
         let wanted = self.mentioned(exprs.iter().map(|expr| &**expr));
         let columns = self.unbound(input, &wanted);
-        let is_risky = !input.is_confined && exprs.iter().any(|expr| is_partial(expr));
+        let is_risky =
+            !input.is_confined && (is_risky || exprs.iter().any(|expr| is_partial(expr)));
         let renaming = if is_risky && !columns.is_empty() {
             self.confine(input, &columns)?
         } else if wanted.is_empty() {
@@ -251,7 +249,7 @@ impl<'s, 'a> Unnester<'s, 'a> {
     }
 
     fn project(&mut self, mut input: Lifted, mut outputs: Vec<(Column, Expr)>) -> Result<Lifted> {
-        self.bind_in(&mut input, outputs.iter_mut().map(|(_, expr)| expr).collect())?;
+        self.bind_in(&mut input, outputs.iter_mut().map(|(_, expr)| expr).collect(), false)?;
         let mut needed: ColumnSet = input.order.iter().map(|key| key.column.id).collect();
         input.terms.iter().for_each(|term| needed.add_mentions(term));
         let present: ColumnSet = outputs.iter().map(|(column, _)| column.id).collect();
@@ -265,7 +263,7 @@ impl<'s, 'a> Unnester<'s, 'a> {
         let mut operator = Operator::Aggregate(aggregate);
         let mut exprs = Vec::new();
         operator.for_each_expr_mut(|expr| exprs.push(expr));
-        self.bind_in(&mut input, exprs)?;
+        self.bind_in(&mut input, exprs, false)?;
         let mut renaming = Renaming::default();
         if let Operator::Aggregate(Aggregate { keys, .. }) = &mut operator {
             for column in self.partition(&mut input)? {
@@ -320,112 +318,6 @@ impl<'s, 'a> Unnester<'s, 'a> {
         let last = if limit.count == Some(1) { Comparison::Equal } else { Comparison::LessOrEqual };
         terms.extend(rows_read(limit).map(|rows| test(last, rows)));
         Ok(input.then(Operator::Window(window)).then(Operator::Filter(terms)))
-    }
-
-    /// Terms of the left input pass a join that does not pad it. Those of the right input decide
-    /// what matches, so they pass only an inner join.
-    fn join(
-        &mut self,
-        mut left: Lifted,
-        kind: JoinKind,
-        right: Lifted,
-        mut condition: Vec<Expr>,
-    ) -> Result<Lifted> {
-        if tree::pads(kind)[0] {
-            return self.full_join(left, kind, right, condition);
-        }
-        condition.splice(..0, right.terms);
-        if kind == JoinKind::Inner {
-            left.terms.extend(condition.extract_if(.., |term| self.outer_columns.touches(term)));
-        } else {
-            self.bind_in(&mut left, condition.iter_mut().collect())?;
-        }
-        Ok(Lifted::new(left.plan.join(kind, right.plan, condition), left.terms))
-    }
-
-    /// Binds exactly `columns`, which include all that the terms mention, and returns their
-    /// stand-ins. An outer row's rows are those whose stand-ins are not distinct from it.
-    fn tag(&mut self, input: &mut Lifted, columns: &[Column]) -> Result<Vec<Column>> {
-        if columns.is_empty() {
-            return Ok(Vec::new());
-        }
-        let renaming = self.bind(input, columns)?;
-        Ok(columns.iter().map(|column| renaming.0[&column.id]).collect())
-    }
-
-    fn full_join(
-        &mut self,
-        mut left: Lifted,
-        kind: JoinKind,
-        mut right: Lifted,
-        condition: Vec<Expr>,
-    ) -> Result<Lifted> {
-        let columns = self.mentioned(left.terms.iter().chain(&right.terms).chain(&condition));
-        let (on_left, on_right) = (self.tag(&mut left, &columns)?, self.tag(&mut right, &columns)?);
-        let renaming = Renaming(columns.iter().map(|c| c.id).zip(on_left.clone()).collect());
-        let mut condition = renaming.applied(condition);
-        let (mut tags, mut terms) = (Vec::new(), Vec::new());
-        for ((outer, a), b) in columns.into_iter().zip(on_left).zip(on_right) {
-            let tag = self.statement.another(outer);
-            condition.push(not_distinct(a, b));
-            tags.push((tag, coalesce(a.into(), b.into())));
-            terms.push(not_distinct(tag, outer));
-        }
-        Ok(Lifted::new(extend(left.plan.join(kind, right.plan, condition), tags), terms))
-    }
-
-    fn union(
-        &mut self,
-        mut inputs: Vec<Lifted>,
-        mut columns: Vec<Column>,
-        mut sources: Vec<Vec<shardlift_plan::ColumnId>>,
-    ) -> Result<Lifted> {
-        let outer = self.mentioned(inputs.iter().flat_map(|input| &input.terms));
-        for (input, sources) in inputs.iter_mut().zip(&mut sources) {
-            sources.extend(self.tag(input, &outer)?.iter().map(|tag| tag.id));
-        }
-        let terms = self.add_tags(&outer, &mut columns);
-        let inputs = inputs.into_iter().map(|input| input.plan).collect();
-        let plan = Plan::new(Operator::UnionAll { columns, inputs: sources }, inputs);
-        Ok(Lifted::new(plan, terms))
-    }
-
-    /// Adds a stand-in for each of `outer` to `columns`, and returns the terms that bind them.
-    fn add_tags(&mut self, outer: &[Column], columns: &mut Vec<Column>) -> Vec<Expr> {
-        let term = |&outer: &Column| {
-            let tag = self.statement.another(outer);
-            columns.push(tag);
-            not_distinct(tag, outer)
-        };
-        outer.iter().map(term).collect()
-    }
-
-    /// Runs the recursions of all outer rows as one, in which each row carries its outer values.
-    fn recursion(&mut self, mut plan: Plan) -> Result<Lifted> {
-        let mut exprs = Vec::new();
-        plan.walk(&mut |below| below.operator.for_each_expr(|expr| exprs.push(expr)));
-        let outer = self.mentioned(exprs);
-        if !outer.is_empty() && self.outer.working_tables() > 0 {
-            return Err(Error::unsupported("a recursive query that mentions the rows of another"));
-        }
-        let (around, mut terms) = (mem::replace(&mut self.carried, outer.clone()), Vec::new());
-        if let Operator::Recursion { columns, inputs: sources, .. } = &mut plan.operator {
-            for (input, sources) in plan.inputs.iter_mut().zip(sources) {
-                let mut lifted = self.lift(tree::take(input))?;
-                // Values that no outer row has might never come to an end.
-                if !outer.is_empty() {
-                    let tags = match lifted.plan.working_tables() {
-                        0 => self.confine(&mut lifted, &outer)?,
-                        _ => self.bind(&mut lifted, &outer)?,
-                    };
-                    sources.extend(outer.iter().map(|column| tags.0[&column.id].id));
-                }
-                *input = lifted.plan;
-            }
-            terms = self.add_tags(&outer, columns);
-        }
-        self.carried = around;
-        Ok(Lifted::new(plan, terms))
     }
 }
 
