@@ -57,6 +57,20 @@ class S3(unittest.TestCase):
         found = self.client.list_objects_v2(Bucket="data", Prefix=prefix)
         return [entry["Key"] for entry in found.get("Contents", [])]
 
+    def test_a_backup_goes_there_and_back(self) -> None:
+        totals = "SELECT count(*), sum(n), max(hash) FROM t"
+        create = f"CREATE TABLE t AS SELECT * FROM {ROWS.format(600_000)} AS rows"
+        saved = self.sql(create, "BACKUP TO 's3://data/backup'", totals)
+        self.assertGreater(len(self.keys("backup/")), 2)
+        self.assertEqual(self.sql("RESTORE FROM 's3://data/backup/'", totals, nodes=2), saved)
+        self.assertIn("58P02", self.failure("BACKUP TO 's3://data/backup'"))
+        self.assertIn("no complete backup", self.failure("RESTORE FROM 's3://data/back'"))
+        for path in ["shardlift-backup.json", "*.json", "shardlift-backup.json/"]:
+            command = [EXECUTABLE, "run", "--allow-files", "s3://data", "-c"]
+            command.append(f"SELECT * FROM read_json('s3://data/backup/{path}')")
+            done = subprocess.run(command, env=self.env, capture_output=True, check=False)
+            self.assertRegex(done.stderr, b"42501|58P01")
+
     def test_large_files_go_there_and_back(self) -> None:
         rows = ROWS.format(400_000)
         summary = "SELECT count(*), sum(n), max(hash) FROM {} AS t WHERE part > 0"

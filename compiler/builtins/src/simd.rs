@@ -64,3 +64,18 @@ pub fn prefetch(address: Address) {
 
 /// Structures larger than this miss the core's own caches often enough to be worth prefetching.
 pub const CACHED_BYTES: usize = 1 << 20;
+
+/// The least and the greatest of at least one value.
+#[inline]
+pub fn extremes<T: Copy + Ord>(values: &[T]) -> (T, T) {
+    Simd::detect().run(
+        #[inline(always)]
+        || {
+            let (mut min, mut max) = (values[0], values[0]);
+            for &value in values {
+                (min, max) = (min.min(value), max.max(value));
+            }
+            (min, max)
+        },
+    )
+}

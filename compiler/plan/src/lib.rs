@@ -42,7 +42,7 @@ pub use settings::{
 };
 pub use table::{ColumnDef, ColumnStats, Distribution, Table, TableId, TableStats};
 pub use tree::MAX_DEPTH;
-pub use types::{Bounds, DataType, Element, MAX_PRECISION, power_of_ten};
+pub use types::{Bounds, DataType, Element, Held, MAX_PRECISION, power_of_ten};
 pub use user::{Account, DEFAULT_USER, Role, User};
 pub use value::{Interval, Value};
 pub use window::{Exclusion, Frame, FrameBound, Window, WindowCall, WindowFunction};

@@ -46,6 +46,15 @@ pub enum DataType {
     Array(Element),
 }
 
+/// How values are held, whatever their type makes of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Held {
+    Int,
+    Float,
+    Text,
+    Interval,
+}
+
 /// The type of an array's elements, packed so that a [`DataType`] stays small and `Copy`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Element(u32);
@@ -122,6 +131,15 @@ impl DataType {
     /// Whether values are UTF-8 that compares bytewise, whatever SQL takes them for.
     pub fn is_held_as_text(self) -> bool {
         self.is_text() || matches!(self, Self::Bytea | Self::Uuid | Self::Array(_))
+    }
+
+    pub fn held(self) -> Held {
+        match self {
+            Self::Interval => Held::Interval,
+            _ if self.is_float() => Held::Float,
+            _ if self.is_held_as_text() => Held::Text,
+            _ => Held::Int,
+        }
     }
 
     pub fn is_integer(self) -> bool {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Held;
+
 /// A value whose [`DataType`](crate::DataType) is known from where it stands.
 ///
 /// Equality is identity of representation, not SQL's `=`.
@@ -42,6 +44,17 @@ impl Interval {
 impl Value {
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
+    }
+
+    /// `None` for NULL, which every type has.
+    pub fn held(&self) -> Option<Held> {
+        match self {
+            Self::Null => None,
+            Self::Int(_) => Some(Held::Int),
+            Self::Float(_) => Some(Held::Float),
+            Self::Text(_) => Some(Held::Text),
+            Self::Interval(_) => Some(Held::Interval),
+        }
     }
 
     pub fn as_int(&self) -> Option<i128> {

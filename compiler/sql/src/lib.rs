@@ -32,7 +32,7 @@ pub use command::{
 pub use parameters::{Argument, Described, bind_with, describe};
 pub use pg_catalog::is_system_schema;
 use shardlift_plan::Result;
-pub use split::{Lexeme, lexemes, split};
+pub use split::{Lexeme, counted_parsing_bytes, lexemes, split};
 pub use statement::{
     AlterTable, Control, CreateTable, DropKind, Explain, ExplainFormat, Query, Statement,
     WhenExists, Write, WriteKind,

@@ -23,6 +23,22 @@ pub fn split(text: &str) -> Option<usize> {
         .map(|it| it.end)
 }
 
+/// About how much memory parsing and binding `text` takes, beyond what any statement may have
+/// without asking. A syntax tree is several hundred times as large as its text.
+pub fn counted_parsing_bytes(text: &str) -> usize {
+    const UNCOUNTED: usize = 256 << 20;
+    const PER_QUERY: usize = 12_000;
+    if text.len() < UNCOUNTED / PER_QUERY {
+        return 0;
+    }
+    let bytes = lexemes(text).map(|(lexeme, range)| match (lexeme, &text[range]) {
+        (Lexeme::Word, word) if word.eq_ignore_ascii_case("select") => PER_QUERY,
+        (Lexeme::Symbol, " " | "\n" | "\t" | "\r") => 200,
+        (_, other) => 600 + 4 * other.len(),
+    });
+    bytes.sum::<usize>().saturating_sub(UNCOUNTED)
+}
+
 /// All of `text`, piece by piece. A quote or a comment that is never closed takes the rest.
 pub fn lexemes(text: &str) -> impl Iterator<Item = (Lexeme, Range<usize>)> {
     let mut at = 0;

@@ -23,6 +23,9 @@ pub enum Statement {
     },
     /// `COPY ... FROM`
     Import(Write),
+    /// To a folder or a URL.
+    Backup(String),
+    Restore(String),
     /// A statement that has nothing to do but to say so.
     Skipped {
         tag: &'static str,
@@ -112,7 +115,7 @@ impl Statement {
         matches!(
             self,
             Write(_) | Import(_) | Analyze(_) | Truncate(_) | LoadTpch { .. } | AlterTable(_)
-        ) || matches!(self, CreateTable(_) | CreateView { .. } | CreateSchema { .. })
+        ) || matches!(self, Restore(_) | CreateTable(_) | CreateView { .. } | CreateSchema { .. })
             || matches!(self, Drop { .. } | DropSchemas { .. } | User(_) | ResourceGroup(_))
     }
 }

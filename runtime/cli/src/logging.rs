@@ -61,6 +61,19 @@ pub fn start(level: Level) -> Result<Log> {
     Ok(Log(()))
 }
 
+/// Puts panics into the log if there is one, and is silent about those that a damaged file causes.
+pub fn report_panics() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| match () {
+        _ if shardlift::is_panic_expected() => {}
+        // Its message may quote anything.
+        _ if tracing::enabled!(tracing::Level::ERROR) => {
+            tracing::error!(place = panic.location().map(|it| it.to_string()), "a thread panicked");
+        }
+        _ => usual(panic),
+    }));
+}
+
 pub fn dropped_lines() -> u64 {
     DROPPED.load(Relaxed)
 }

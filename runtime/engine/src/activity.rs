@@ -182,6 +182,17 @@ impl Activity {
         self.stop(reason);
     }
 
+    /// For a statement whose client has sent none of its data for so long.
+    pub fn stop_if_silent(&self, silence: Duration) {
+        if self.longest_stall.is_some_and(|longest| silence >= longest) {
+            let error = Error::new(
+                SqlState::CANCELED,
+                "canceling statement because its data stopped arriving",
+            );
+            self.stop(error.with_hint("Send it sooner, or raise stalled_reader_timeout."));
+        }
+    }
+
     /// Notes what the client was told.
     pub fn conclude(&self, error: Option<&Error>) {
         self.state.lock().error = error.map(|error| {

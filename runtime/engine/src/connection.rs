@@ -4,6 +4,7 @@ mod arrow;
 mod client;
 mod control;
 mod parameters;
+mod upload;
 mod watch;
 
 use std::fmt::Write;
@@ -11,9 +12,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use parameters::Description;
+use shardlift_builtins::account::Claim;
 use shardlift_plan::{Settings, User};
 use shardlift_storage::{Sampling, Snapshot, Turn, is_misfit};
+pub use upload::Upload;
 
+use crate::backup::Backup;
 use crate::block::{Block, Permit};
 use crate::caller::Caller;
 use crate::cursor::Cursors;
@@ -35,6 +39,8 @@ pub struct Connection {
     caller: Arc<Caller>,
     block: Option<Block>,
     cursors: Cursors,
+    /// At least what its prepared statements hold.
+    prepared_bytes: usize,
     session: Arc<Session>,
     is_profiled: bool,
     profile: Option<Profile>,
@@ -74,6 +80,7 @@ impl Connection {
             caller,
             block: None,
             cursors: Cursors::default(),
+            prepared_bytes: 0,
             session,
             is_profiled: false,
             profile: None,
@@ -220,6 +227,16 @@ impl Connection {
                 let memory = engine.cluster.executor().memory(&self.settings);
                 return explained(Response::Done(export::run(*export, rows, memory, deadline)?));
             }
+            Action::Backup(path) => {
+                let backup = Backup::at(&path, engine, &self.settings, deadline)?;
+                return backup.save(transaction.snapshot(), metrics).map(Response::Done);
+            }
+            Action::Restore(path) => {
+                let backup = Backup::at(&path, engine, &self.settings, deadline)?;
+                let done = backup.restore(transaction, metrics)?;
+                alone.map_or(Ok(()), |it| it.commit(engine, turn, &self.settings, deadline))?;
+                return Ok(Response::Done(done));
+            }
             Action::Change(work) => {
                 let has_rows = !work.loads.is_empty();
                 // A statement that is run again must find the transaction as it was.
@@ -326,9 +343,19 @@ fn plan<T: Send + 'static>(
     let (caller, activity) = (caller.clone(), deadline.activity().cloned());
     engine.on_worker(deadline, move |engine| {
         let start = Instant::now();
+        let _claim = claim_for_parsing(engine, &settings, &sql)?;
         let planner = Planner::for_caller(engine, &settings, snapshot, caller);
         let outcome = work(&planner.on_behalf_of(activity), &sql)?;
         Ok((outcome, Metrics { planning_time: start.elapsed(), ..Metrics::default() }))
+    })
+}
+
+fn claim_for_parsing(engine: &Engine, settings: &Settings, sql: &str) -> Result<Option<Claim>> {
+    let bytes = Some(shardlift_sql::counted_parsing_bytes(sql)).filter(|&bytes| bytes > 0);
+    let claim = bytes.map(|bytes| Claim::new(&engine.cluster.executor().memory(settings), bytes));
+    claim.transpose().map_err(|error| {
+        Error::new(error.code(), "statement is too long to be parsed within the memory limit")
+            .with_hint("Divide it, load its rows with COPY, or raise --memory.")
     })
 }
 

@@ -1,14 +1,11 @@
 //! `COPY ... TO`. Several threads encode runs of a query's rows, and write them in their order.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread;
 
 use arrow_array::RecordBatch;
 use parking_lot::{Condvar, Mutex};
 use shardlift_builtins::account::Claim;
 use shardlift_builtins::memory::Memory;
-use shardlift_builtins::workers::Stop;
-use shardlift_node::Monitor;
 use shardlift_storage::Export;
 
 use crate::wait::Deadline;
@@ -69,27 +66,8 @@ pub(crate) fn run(export: Export, rows: Rows, memory: Memory, deadline: &Deadlin
     });
     let Source { rows, count, .. } = shared.source.into_inner();
     shared.turn.into_inner()?;
-    finish(export, deadline)?;
+    deadline.beside(|stop| export.finish(stop))?;
     Ok(Done { tag: format!("COPY {count}"), notices: Vec::new(), metrics: rows.metrics() })
-}
-
-/// On another thread, so that the caller's can hear a cancel, and may belong to an async runtime.
-fn finish(export: Export, deadline: &Deadline) -> Result<()> {
-    let (stop, has_ended) = (Stop::new(), Monitor::new(false));
-    thread::scope(|scope| {
-        let work = || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| export.finish(&stop)));
-            has_ended.update(|it| *it = true);
-            outcome.unwrap_or_else(|_| Err(Error::internal("a file's writer failed")))
-        };
-        let finishing =
-            thread::Builder::new().spawn_scoped(scope, work).map_err(Error::internal)?;
-        let waited = deadline.wait(has_ended.wait(|it| it.then_some(Ok(()))));
-        stop.raise();
-        // A file that has appeared all the same is a success.
-        let outcome = finishing.join().unwrap_or_else(|panic| resume_unwind(panic));
-        outcome.or_else(|error| waited.and(Err(error)))
-    })
 }
 
 impl Shared<'_> {

@@ -19,6 +19,7 @@
 
 mod activity;
 mod admission;
+mod backup;
 mod block;
 mod caller;
 mod client_settings;
@@ -65,12 +66,13 @@ pub use {arrow_array, arrow_schema};
 // package. It is no part of the library's API.
 #[doc(hidden)]
 pub use {
+    connection::Upload,
     explain::Profile,
     figures::{Figure, Sample},
     shardlift_builtins::text_form::split_array,
     shardlift_plan::{DEFAULT_USER, FileOption, Role, User},
     shardlift_sql::{ClientCopy, Lexeme, client_copy, lexemes, without_password},
-    shardlift_storage::allow_standard_input,
+    shardlift_storage::{allow_standard_input, is_panic_expected},
     units::parse_size,
     users::{Login, Verifier, password_verifier},
     wait::cancel_waiting_when,

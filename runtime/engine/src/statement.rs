@@ -26,6 +26,8 @@ pub(crate) enum Action {
     /// Named columns of text.
     Print(Vec<(&'static str, Vec<String>)>),
     Export(Box<Export>, Vec<Column>, Run),
+    Backup(String),
+    Restore(String),
     Declare {
         name: String,
         is_held: bool,
@@ -81,6 +83,8 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
             let export = Export::create(&path, &options, columns.collect(), &access)?;
             Ok(Action::Export(Box::new(export), columns_of(planner, &query), planner.read(query)?))
         }
+        Statement::Backup(path) => Ok(Action::Backup(path)),
+        Statement::Restore(path) => Ok(Action::Restore(path)),
         Statement::CreateTable(create) => {
             let tag = if create.query.is_some() {
                 Tag::Counted("SELECT")

@@ -78,6 +78,9 @@ pub(crate) fn authorize(user: &User, statement: Statement) -> Result<Statement> 
         }
         Statement::User(_) if !user.is_admin() => Some("manage users"),
         Statement::ResourceGroup(_) if !user.is_admin() => Some("manage resource groups"),
+        Statement::Backup(_) | Statement::Restore(_) if !user.is_admin() => {
+            Some("back up or restore the database")
+        }
         _ if user.role != Role::Reader => None,
         Statement::Export { .. } => Some("write files"),
         _ => statement.changes_database().then_some("change the database"),

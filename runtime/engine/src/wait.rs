@@ -1,6 +1,7 @@
 //! Lets the caller's thread wait for the workers, until its statement is cancelled or times out.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,11 +9,13 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use shardlift_builtins::workers::Stop;
+use shardlift_node::Monitor;
 use shardlift_storage::{Catalog, Turn};
 
-use crate::Result;
 use crate::activity::Activity;
 use crate::registry::Registry;
+use crate::{Error, Result};
 
 /// How long to watch before sleeping. A small statement is over sooner than a thread wakes up.
 const SPIN: Duration = Duration::from_micros(100);
@@ -69,7 +72,12 @@ impl Deadline {
         self.0.as_ref().map(|registered| &registered.activity)
     }
 
-    fn check(&self, now: Instant) -> Result<()> {
+    /// Fails once the statement is cancelled or late.
+    pub fn check(&self) -> Result<()> {
+        self.check_at(Instant::now())
+    }
+
+    fn check_at(&self, now: Instant) -> Result<()> {
         self.activity().map_or(Ok(()), |activity| activity.check(now))
     }
 
@@ -95,7 +103,7 @@ impl Deadline {
                     *due = now + ASKING_INTERVAL;
                     should_cancel().then(|| activity.cancel());
                 }
-                self.check(now)?;
+                self.check_at(now)?;
                 let expires = self.activity().and_then(|activity| activity.expires);
                 match expires.into_iter().chain(asking.map(|(_, due)| due)).min() {
                     Some(due) => thread::park_timeout(due - now),
@@ -105,11 +113,32 @@ impl Deadline {
         }
     }
 
+    /// Runs `work`, which waits for a disk or a server, on another thread. So the caller's can hear
+    /// a cancel and raise the [`Stop`], and may belong to an async runtime.
+    pub fn beside<T: Send>(&self, work: impl FnOnce(&Stop) -> Result<T> + Send) -> Result<T> {
+        self.check()?;
+        let (stop, has_ended) = (Stop::new(), Monitor::new(false));
+        thread::scope(|scope| {
+            let work = || {
+                let outcome = catch_unwind(AssertUnwindSafe(|| work(&stop)));
+                has_ended.update(|it| *it = true);
+                outcome.unwrap_or_else(|_| Err(Error::internal("work on a file panicked")))
+            };
+            let working =
+                thread::Builder::new().spawn_scoped(scope, work).map_err(Error::internal)?;
+            let waited = self.wait(has_ended.wait(|it| it.then_some(Ok(()))));
+            stop.raise();
+            // A file that has appeared all the same is a success.
+            let outcome = working.join().unwrap_or_else(|panic| resume_unwind(panic));
+            outcome.or_else(|error| waited.and(Err(error)))
+        })
+    }
+
     /// Waits until no other commit is under way.
     pub fn turn<'a>(&self, catalog: &'a Catalog) -> Result<Turn<'a>> {
         self.activity().inspect(|activity| activity.skip_queue());
         loop {
-            self.check(Instant::now())?;
+            self.check()?;
             if let Some(turn) = catalog.turn_within(PATIENCE) {
                 return Ok(turn);
             }

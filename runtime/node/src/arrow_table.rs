@@ -1,4 +1,5 @@
-//! Arrow data that the embedding program has registered. Only the coordinator's own node has it.
+//! Arrow data that only the coordinator's own node has: what the embedding program has registered,
+//! or what the coordinator pours into a running query.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -7,18 +8,32 @@ use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::SchemaRef;
 use futures_util::future::BoxFuture;
 use shardlift_builtins::arrow::{Foreign, schema};
-use shardlift_plan::{Error, Result, Scan};
+use shardlift_plan::{Error, Result, Scan, Table};
+use tokio::sync::{Mutex, mpsc};
 
 use crate::execute::{BatchReader, BatchSource};
+use crate::verify::Expectations;
 
 /// Few enough that a column which must be converted is still in the cache when it is read.
 const MORSEL_ROWS: usize = 8192;
 
+/// How many poured batches wait to be read.
+const WAITING_BATCHES: usize = 4;
+
 pub struct ArrowTable {
     pub layout: Foreign,
+    rows: u64,
     batches: Vec<RecordBatch>,
     /// For each morsel, its batch and its first row there.
     morsels: Vec<(usize, usize)>,
+    /// In place of those.
+    pipe: Option<Mutex<mpsc::Receiver<RecordBatch>>>,
+}
+
+/// Where the rows of a [piped](ArrowTable::piped) table go in. Dropping it ends them.
+pub struct Inlet {
+    pipe: mpsc::Sender<RecordBatch>,
+    expected: Expectations,
 }
 
 impl ArrowTable {
@@ -27,18 +42,51 @@ impl ArrowTable {
         let morsels = batches.iter().enumerate().flat_map(|(number, batch)| {
             (0..batch.num_rows()).step_by(MORSEL_ROWS).map(move |first| (number, first))
         });
-        Ok(Self { morsels: morsels.collect(), layout, batches })
+        let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
+        Ok(Self { morsels: morsels.collect(), layout, rows, batches, pipe: None })
+    }
+
+    /// About so many rows like those of `table`, as the engine holds them, for one scan.
+    pub fn piped(table: &Table, rows: u64) -> (Self, Inlet) {
+        let types = table.columns.iter().map(|column| column.ty);
+        let (layout, (sender, pipe)) =
+            (Foreign::new(&table.name, &schema(types.clone())), mpsc::channel(WAITING_BATCHES));
+        let this = Self {
+            layout,
+            rows,
+            batches: Vec::new(),
+            morsels: Vec::new(),
+            pipe: Some(pipe.into()),
+        };
+        (this, Inlet { pipe: sender, expected: Expectations::new(types.map(|ty| (ty, None))) })
     }
 
     pub fn rows(&self) -> u64 {
-        self.batches.iter().map(|batch| batch.num_rows() as u64).sum()
+        self.rows
     }
 
     pub(crate) fn open(self: &Arc<Self>, scan: &Scan) -> Result<Arc<dyn BatchSource>> {
-        let positions: Vec<usize> = scan.columns.iter().map(|(_, position)| *position).collect();
-        let types = positions.iter().map(|&position| self.layout.ty(position));
-        let schema = schema(types.collect::<Result<Vec<_>>>()?);
+        let positions = scan.columns.iter().map(|(_, position)| *position).collect();
+        if self.pipe.is_none() {
+            scan.columns
+                .iter()
+                .try_for_each(|&(_, position)| self.layout.ty(position).map(drop))?;
+        }
+        let schema = schema(scan.columns.iter().map(|(column, _)| column.ty));
         Ok(Arc::new(ArrowScan { table: self.clone(), positions, schema, next: 0.into() }))
+    }
+}
+
+impl Inlet {
+    /// Whether the batch has the table's types, and values within them.
+    pub fn takes(&self, batch: &RecordBatch) -> bool {
+        self.expected.verify(batch).is_ok()
+    }
+
+    /// Waits for room, and says whether the table is still there. It must [take](Self::takes) the
+    /// batch.
+    pub async fn send(&self, batch: RecordBatch) -> bool {
+        self.pipe.send(batch).await.is_ok()
     }
 }
 
@@ -70,7 +118,16 @@ impl BatchSource for ArrowScan {
 
 impl BatchReader for Arc<ArrowScan> {
     fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
-        let morsel = self.table.morsels.get(self.next.fetch_add(1, Relaxed));
-        Box::pin(std::future::ready(morsel.map(|&morsel| self.read(morsel)).transpose()))
+        Box::pin(async {
+            if let Some(pipe) = &self.table.pipe {
+                let batch = pipe.lock().await.recv().await;
+                return batch
+                    .map(|it| it.project(&self.positions))
+                    .transpose()
+                    .map_err(Error::internal);
+            }
+            let morsel = self.table.morsels.get(self.next.fetch_add(1, Relaxed));
+            morsel.map(|&morsel| self.read(morsel)).transpose()
+        })
     }
 }

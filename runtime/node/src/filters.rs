@@ -162,7 +162,9 @@ fn decode(part: &Keys, most: usize) -> Result<Option<Vec<i64>>> {
         Cargo::Encoded(body) if body.is_empty() => return Ok(None),
         Cargo::Encoded(body) => body,
     };
-    let (mut keys, mut last) = (codec::decode::<Vec<i64>>(body).map_err(Error::internal)?, 0_i64);
+    let malformed =
+        |_| Error::new(SqlState::PROTOCOL_VIOLATION, "another node sent a malformed join filter");
+    let (mut keys, mut last) = (codec::decode::<Vec<i64>>(body).map_err(malformed)?, 0_i64);
     for key in &mut keys {
         last = last.wrapping_add(*key);
         *key = last;

@@ -18,10 +18,11 @@ use shardlift_storage::{Feed, FeedReader, Share, Write};
 use crate::deal::FileScans;
 use crate::exchange::{Outbox, Receiver, Routing, Sender};
 use crate::execute::{BatchReader, BatchSource, BatchWriter, FragmentIo, Watch};
-use crate::message::{Purpose, Report};
+use crate::message::{COORDINATOR, Purpose, Report};
 use crate::query::Query;
 use crate::spill::Space;
 use crate::spool::{Spool, Spools};
+use crate::verify::refusal;
 use crate::write::Writer;
 
 pub(crate) struct Instance {
@@ -169,7 +170,9 @@ impl FragmentIo for Instance {
             Operator::Scan(scan @ Scan { source: Source::Arrow(number), .. }) => {
                 let table = self.query.tables()?.arrow.get(*number as usize);
                 table
-                    .ok_or_else(|| Error::internal("registered data is on another node"))?
+                    .ok_or_else(|| {
+                        refusal("a malformed plan", "registered data is on another node")
+                    })?
                     .open(scan)
             }
             Operator::Scan(scan) => {
@@ -227,6 +230,11 @@ impl FragmentIo for Instance {
 
     fn note_progress(&self, scanned: Option<(&Scan, f64)>) {
         self.query.note_progress(scanned);
+    }
+
+    fn has_peers(&self) -> bool {
+        let is_alone = self.query.node.data_nodes().contains(&COORDINATOR);
+        !is_alone || cfg!(debug_assertions)
     }
 
     fn space(&self) -> &Space {

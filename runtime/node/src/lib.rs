@@ -20,17 +20,19 @@ mod scans;
 mod spill;
 mod spool;
 mod tables;
+mod verify;
 mod write;
 
 #[cfg(test)]
 mod tests;
 
-pub use arrow_table::ArrowTable;
+pub use arrow_table::{ArrowTable, Inlet};
 pub use cluster::{Cluster, Launch, NodeStatus};
 pub use message::{Figures, PROTOCOL_VERSION, Purpose, Report};
 pub use monitor::Monitor;
 pub use node::Node;
 pub use run::{Run, Tap};
 pub use scans::Gauge;
-pub use spill::SpillDisk;
+pub use spill::{DiskClaim, SpillDisk};
 pub use tables::Tables;
+pub use verify::verify;

@@ -8,7 +8,6 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use shardlift_builtins::account::LEAST_SPILLED;
-use shardlift_net::codec;
 use shardlift_plan::{
     Destination, Error, Exchange, Fragment, FragmentId, JoinFilterId, Operator, Result, Scan,
 };
@@ -169,10 +168,7 @@ impl Query {
         self.check_reachable()?;
         self.tables()?;
         let started = (self.node.me() != COORDINATOR).then(cpu_time);
-        let mut fragments = match fragments {
-            Cargo::Local(fragments) => fragments,
-            Cargo::Encoded(bytes) => codec::decode(&bytes).map_err(Error::internal)?,
-        };
+        let mut fragments = fragments.open(&self.deployment.settings)?;
         self.divide_estimates(&mut fragments);
         let own = fragments.iter().filter(|fragment| self.share(fragment.id).is_some());
         let spools = Arc::new(spools(own, || {

@@ -26,6 +26,9 @@ const UNSPECIFIED: [u32; 3] = [0, 705, 2278];
 /// Each portal may hold a running query.
 const MAX_PORTALS: usize = 1024;
 
+/// Of the statements and the arguments that a session's portals hold between them.
+const MAX_PORTAL_BYTES: usize = 256 << 20;
+
 pub struct Statement {
     sql: String,
     copy: Option<ClientCopy>,
@@ -46,12 +49,23 @@ pub struct Portal {
     /// The client's codes for the formats of the results.
     codes: Vec<i16>,
     state: State,
+    bytes: usize,
 }
 
 enum State {
     Bound(Vec<Argument>),
     Open(Box<Rows>),
     Spent,
+}
+
+impl Statement {
+    /// About how much memory it holds.
+    fn bytes(&self) -> usize {
+        let columns = self.columns.lock();
+        let columns = columns.iter().flatten().map(|it| size_of::<Column>() + it.name.len());
+        let texts = self.sql.len() * (1 + usize::from(self.copy.is_some()));
+        texts + size_of_val(&*self.parameters) + columns.sum::<usize>()
+    }
 }
 
 impl Parameter {
@@ -71,10 +85,11 @@ impl Session<'_> {
         let name = name.unwrap_or_default();
         self.statements.remove("");
         let statement = self.prepare(&sql, &type_oids).map_err(|it| located(it.into(), &sql, 0))?;
+        let statement = Statement { sql, ..statement };
         if !name.is_empty() {
-            self.connection.reserve_statement(&name)?;
+            self.connection.reserve_statement(&name, statement.bytes())?;
         }
-        self.statements.insert(name, Arc::new(Statement { sql, ..statement }));
+        self.statements.insert(name, Arc::new(statement));
         self.wire.send(ParseComplete::new())
     }
 
@@ -123,13 +138,21 @@ impl Session<'_> {
             let message = format!("a session can have at most {MAX_PORTALS} portals");
             return Err(Error::new(SqlState::LIMIT_EXCEEDED, message).into());
         }
+        let arguments = values.iter().flatten().map(|value| value.len());
+        let bytes = name.len() + statement.bytes() + arguments.sum::<usize>();
+        let others = self.portals.iter().filter(|(other, _)| **other != name);
+        if bytes + others.map(|(_, portal)| portal.bytes).sum::<usize>() > MAX_PORTAL_BYTES {
+            let message =
+                format!("a session's portals can take at most {} MB", MAX_PORTAL_BYTES >> 20);
+            return Err(Error::new(SqlState::LIMIT_EXCEEDED, message).into());
+        }
         let formats = Format::list(&message.parameter_format_codes, given)?;
         let arguments = statement.parameters.iter().zip(&values).zip(formats);
         let arguments =
             arguments.map(|((it, bytes), format)| it.argument(bytes.as_deref(), format));
         let state = State::Bound(arguments.collect::<Result<_>>()?);
         let codes = message.result_column_format_codes;
-        self.portals.insert(name, Portal { statement, codes, state });
+        self.portals.insert(name, Portal { statement, codes, state, bytes });
         self.wire.send(BindComplete::new())
     }
 

@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::BytesMut;
 use pgwire::error::PgWireError;
@@ -29,6 +30,8 @@ pub enum Fault {
 }
 
 pub type Outcome<T = ()> = Result<T, Fault>;
+
+type GoOn<'a> = &'a dyn Fn(bool) -> shardlift::Result<()>;
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
@@ -110,8 +113,18 @@ impl Wire {
 
     /// Waits for the next message, and gives its type and its length. The first ones have no type.
     pub fn wait(&mut self) -> Outcome<(u8, usize)> {
+        self.wait_while(&|_| Ok(()))
+    }
+
+    /// Has a read give up after `patience`, so that [`wait_while`](Self::wait_while) can ask.
+    pub fn set_patience(&self, patience: Option<Duration>) -> Outcome {
+        Ok(self.socket.set_read_timeout(patience)?)
+    }
+
+    /// As [`wait`](Self::wait). After each read, `go_on` is told whether that has brought anything.
+    pub fn wait_while(&mut self, go_on: GoOn) -> Outcome<(u8, usize)> {
         let start = usize::from(!self.context.awaiting_frontend_startup);
-        self.fill(start + 4)?;
+        self.fill(start + 4, go_on)?;
         let length = self.input[start..start + 4].iter();
         let length = length.fold(0, |length, &byte| length << 8 | usize::from(byte));
         let most = if self.is_logged_in { MAX_MESSAGE_BYTES } else { MAX_GREETING_BYTES };
@@ -120,7 +133,7 @@ impl Wire {
             let detail = format!("A message can have {most} bytes.");
             return Err(Fault::Fatal(violation(message).with_detail(detail)));
         }
-        self.fill(start + length)?;
+        self.fill(start + length, go_on)?;
         Ok((if start == 0 { 0 } else { self.input[0] }, start + length))
     }
 
@@ -143,7 +156,7 @@ impl Wire {
         message.ok_or_else(|| Fault::Fatal(violation("invalid message: it is too short")))
     }
 
-    fn fill(&mut self, length: usize) -> Outcome {
+    fn fill(&mut self, length: usize, go_on: GoOn) -> Outcome {
         while self.input.len() < length {
             self.flush()?;
             let read = match &mut self.tls {
@@ -152,11 +165,12 @@ impl Wire {
                 }
                 None => self.socket.read(&mut self.chunk),
             };
-            match read {
-                Ok(count @ 1..) => self.input.extend_from_slice(&self.chunk[..count]),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            match read.as_ref().map_err(io::Error::kind) {
+                Ok(&count) if count > 0 => self.input.extend_from_slice(&self.chunk[..count]),
+                Err(io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock) => {}
                 _ => return Err(Fault::Gone),
             }
+            go_on(read.is_ok())?;
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ mod codec;
 mod disk;
 mod feed;
 mod files;
+mod panics;
 mod parquet;
 mod piece;
 mod recycled;
@@ -30,9 +31,10 @@ pub use crate::catalog::{
 pub use crate::disk::{FileSystem, RealFileSystem, replace_file_system};
 pub use crate::feed::{Dealer, Feed, FeedReader, Share};
 pub use crate::files::{
-    Encoded, Export, FileAccess, FileSet, Objects, Sampling, allow_standard_input, as_misfit,
-    is_misfit,
+    Encoded, Export, FileAccess, FileSet, MANIFEST, Objects, Sampling, allow_standard_input,
+    as_misfit, is_misfit,
 };
+pub use crate::panics::is_panic_expected;
 pub use crate::piece::{Bytes, Home, PieceId};
 pub use crate::store::{
     LocalPart, Origins, Part, Store, TableWriter, Unsaved, Write, WritePlan, Written,

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 
-use super::{DIGITS, NUMBERS, shardlift, spawn};
+use super::{DIGITS, NUMBERS, Outcome, printed, shardlift, spawn};
 
 /// The source line and the caret's line of a statement's error.
 fn excerpt(sql: &str) -> Vec<String> {
@@ -90,4 +90,21 @@ fn a_closed_pipe_ends_the_run_quietly() {
     assert_eq!(first.unwrap().unwrap(), "CREATE TABLE");
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[test]
+fn a_file_on_which_a_library_panics_is_just_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("t.parquet").display().to_string();
+    printed("csv", &format!("COPY (SELECT 'a' AS s) TO '{path}'"));
+    let mut bytes = std::fs::read(&path).unwrap();
+    // In Thrift: the dictionary page becomes a data page, which then lacks the header of one.
+    assert_eq!(bytes[4..6], [0x15, 4]);
+    bytes[5] = 0;
+    std::fs::write(&path, bytes).unwrap();
+    let Outcome { stderr, .. } = shardlift(&["run", "-c", &format!("FROM '{path}'")]);
+    assert!(
+        stderr.starts_with("ERROR XX001") && stderr.contains("could not be decoded"),
+        "{stderr}"
+    );
 }

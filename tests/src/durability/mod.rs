@@ -1,5 +1,6 @@
 //! Databases in folders.
 
+mod backup;
 mod compaction;
 mod faults;
 mod folder;

@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 
 use postgres::Client;
 
+use super::raw::Raw;
 use super::{Server, code, text};
 
 fn copy_out(client: &mut Client, sql: &str) -> Vec<u8> {
@@ -98,4 +99,30 @@ fn a_copy_that_fails_or_is_given_up_loads_nothing() {
     drop(writer);
     assert_eq!(copy_in(&mut client, "COPY t FROM STDIN CSV", b"").unwrap(), 0);
     assert_eq!(text(&mut client, "SELECT count(*) FROM t"), "0");
+}
+
+#[test]
+fn an_upload_is_a_statement_that_can_be_seen_stopped_and_bounded() {
+    let server = Server::start(&["--spill-limit", "1MB"]);
+    let (mut raw, mut watcher) = (Raw::logged_in(&server.served.access), server.connect());
+    let begin = |raw: &mut Raw, setting: &str| {
+        raw.query(&format!("RESET ALL; SET {setting}"));
+        assert_eq!(raw.send(b'Q', b"COPY t FROM STDIN\0").receive().unwrap().0, b'G');
+        raw.send(b'd', b"1\n");
+    };
+    raw.query("CREATE TABLE t (n int)");
+    for setting in ["statement_timeout = '500ms'", "stalled_reader_timeout = '100ms'"] {
+        begin(&mut raw, setting);
+        assert_eq!(raw.answers(), "E(57014) Z(I)", "{setting}");
+    }
+    begin(&mut raw, "statement_timeout = 0");
+    let cancel = "SELECT cancel_query(id) FROM system.queries WHERE query LIKE 'COPY%'";
+    assert_eq!(text(&mut watcher, cancel), "t");
+    assert_eq!(raw.answers(), "E(57014) Z(I)");
+
+    for (rows, answers) in [(600_000, "E(53400) Z(I)"), (400_000, "C(COPY 400001) Z(I)")] {
+        begin(&mut raw, "statement_timeout = 0");
+        assert_eq!(raw.send(b'd', &b"1\n".repeat(rows)).send(b'c', b"").answers(), answers);
+    }
+    assert_eq!(text(&mut watcher, "SELECT count(*) FROM t"), "400001");
 }

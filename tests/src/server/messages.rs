@@ -122,3 +122,31 @@ fn a_malformed_or_long_message_ends_only_its_connection() {
     assert_eq!(raw.query("SELECT 1"), "R E(08P01)");
     assert_eq!(Raw::logged_in(access).query("SELECT 1"), "T D(1) C(SELECT 1) Z(I)");
 }
+
+#[cfg(feature = "long")]
+mod long {
+    use super::*;
+
+    #[test]
+    fn what_a_session_prepares_binds_and_parses_is_bounded_in_bytes() {
+        let server = Server::start(&["--memory", "64MB"]);
+        let (mut raw, name) = (Raw::logged_in(&server.served.access), "x".repeat(100 << 20));
+        let mut answer = |kind, body: String| match raw.send(kind, body.as_bytes()) {
+            raw if kind == b'Q' => raw.answers(),
+            raw => raw.sync(),
+        };
+        for (n, expected) in [(1, "1 Z(I)"), (2, "1 Z(I)"), (3, "E(54000) Z(I)")] {
+            assert_eq!(answer(b'P', format!("{name}{n}\0SELECT 1\0\0\0")), expected);
+        }
+        assert_eq!(answer(b'Q', "DEALLOCATE ALL\0".into()), "C(DEALLOCATE ALL) Z(I)");
+        assert_eq!(answer(b'P', format!("{name}3\0SELECT 1\0\0\0")), "1 Z(I)");
+
+        answer(b'P', "\0BEGIN\0\0\0".into());
+        (1..=3).for_each(|n| _ = raw.send(b'B', format!("{name}{n}\0\0\0\0\0\0\0\0").as_bytes()));
+        assert_eq!(raw.sync(), "2 2 E(54000) Z(I)");
+
+        let list = "1,".repeat(1 << 20);
+        assert_eq!(raw.query(&format!("SELECT 1 IN ({list}1)")), "E(53200) Z(I)");
+        assert_eq!(raw.query(&format!("COPY (SELECT 1 IN ({list}1)) TO STDOUT")), "E(54000) Z(I)");
+    }
+}

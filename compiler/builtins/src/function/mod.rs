@@ -173,6 +173,24 @@ pub fn call_as(name: &str, args: Vec<Expr>, ty: DataType) -> Expr {
     Expr { ty, ..call(overloads(name)[0], args) }
 }
 
+/// Whether these are slots that [`call`] could have made for a function of the table, and `ty`
+/// reads its result. The entry takes both on trust.
+pub fn is_well_formed(function: Function, args: &[Expr], ty: DataType) -> bool {
+    let Some(definition) = TABLE.get(usize::from(function.index)) else { return false };
+    let slot = |ty: DataType| (ty.held(), ty.is_decimal());
+    let (scale, mut given) = (slot(DataType::Integer), args.iter().map(|arg| slot(arg.ty)));
+    let mut takes = |wanted| given.next() == Some(wanted);
+    let takes_all = definition.parameters.iter().all(|&parameter| match parameter {
+        ELEMENT_TYPE => takes(slot(DataType::BigInt)),
+        _ => takes(slot(parameter)) && (!parameter.is_decimal() || takes(scale)),
+    });
+    let gives = match definition.returns {
+        Returns::Always(own) => slot(own) == slot(ty),
+        Returns::Decimal(_) => takes(scale) && ty.is_decimal(),
+    };
+    takes_all && gives && given.next().is_none() && function.volatile == definition.volatile
+}
+
 /// A type as the argument of a call.
 pub fn type_code(ty: DataType) -> Expr {
     Expr::literal(Value::Int(ty.code().into()), DataType::BigInt)

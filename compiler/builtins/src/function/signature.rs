@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use shardlift_plan::{DataType, Error, Interval, MAX_PRECISION, Result};
 
@@ -44,9 +45,13 @@ unsafe extern "C" fn entry<Args, F: Body<Args>>(
     // SAFETY: `define` was given an `F`, which is `Copy` and has no bytes.
     let body: F = unsafe { std::mem::zeroed() };
     let mut unread = Slots(slots);
-    // A batch of slow calls is the only way in which a kernel can take long.
-    let result = context.stop.check();
-    match result.and_then(|()| body.run(&mut unread).into_slot(&mut unread, context)) {
+    let run = || {
+        // A batch of slow calls is the only way in which a kernel can take long.
+        context.stop.check()?;
+        body.run(&mut unread).into_slot(&mut unread, context)
+    };
+    // A panic cannot pass through a kernel, and would end the process.
+    match catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked) {
         Ok(Some(result)) => {
             // SAFETY: every call has a first slot, for its result.
             unsafe { slots.write(result) };
@@ -58,6 +63,11 @@ unsafe extern "C" fn entry<Args, F: Body<Args>>(
             Outcome::Failed
         }
     }
+}
+
+#[cold]
+fn panicked(_: Box<dyn std::any::Any + Send>) -> Result<Option<Slot>> {
+    Err(Error::internal("a function panicked"))
 }
 
 /// The slots of a call that are yet to be read. Only `entry` makes one, and its caller promises

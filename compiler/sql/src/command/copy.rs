@@ -11,6 +11,7 @@ use crate::Statement;
 use crate::binder::{Binder, Shared};
 use crate::error::{error, unsupported};
 use crate::query::Bound;
+use crate::split::{Lexeme, counted_parsing_bytes, lexemes};
 use crate::syntax::{self, Syntax};
 use crate::typing::{convert, zone};
 
@@ -41,8 +42,11 @@ pub struct ClientCopy {
 /// Reads `text` if it is a `COPY ... FROM STDIN` or `TO STDOUT`. Positions in the query that it
 /// gives are those of `text`.
 pub fn client_copy(text: &str) -> Result<Option<ClientCopy>> {
-    if !text.as_bytes().windows(3).any(|it| it.eq_ignore_ascii_case(b"std")) {
+    let first = lexemes(text).find(|(lexeme, _)| *lexeme == Lexeme::Word);
+    if !first.is_some_and(|(_, range)| text[range].eq_ignore_ascii_case("copy")) {
         return Ok(None);
+    } else if counted_parsing_bytes(text) > 0 {
+        return Err(Error::new(SqlState::LIMIT_EXCEEDED, "the text of a COPY is too long"));
     }
     // Binding finds the same mistakes.
     let Ok(Some((is_import, query, options))) = syntax::read(text, read_client_copy) else {
@@ -224,7 +228,7 @@ fn value(syntax: &mut Syntax) -> Result<String> {
     Ok(text)
 }
 
-fn string(syntax: &mut Syntax) -> Result<String> {
+pub(super) fn string(syntax: &mut Syntax) -> Result<String> {
     let at = syntax.at();
     match syntax.next() {
         Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) => Ok(text),

@@ -37,9 +37,6 @@ use crate::query::Bound;
 use crate::syntax::{Syntax, offset};
 use crate::{Control, Query, Statement};
 
-/// Statements of other databases that sqlparser does not know.
-const LACKING: [&str; 3] = ["backup", "restore", "table"];
-
 pub fn bind(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
     while syntax.eat_token(Token::SemiColon) {}
     if *syntax.peek(0) == Token::EOF {
@@ -89,13 +86,13 @@ fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
         _ if syntax.eat("unlisten") => unlisten(syntax),
         _ if syntax.eat("close") => cursor::close(syntax),
         _ if syntax.eat("call") => call(syntax, shared),
-        _ => Err(match syntax.peek_word(0).filter(|word| LACKING.contains(word)) {
-            Some(word) => unsupported(
-                syntax.at(),
-                format!("a statement that starts with {}", word.to_uppercase()),
-            ),
-            None => syntax.unexpected(),
-        }),
+        _ if syntax.eat("backup") => place(syntax, "to").map(Statement::Backup),
+        _ if syntax.eat("restore") => place(syntax, "from").map(Statement::Restore),
+        // sqlparser does not know it.
+        _ if syntax.peek_word(0) == Some("table") => {
+            Err(unsupported(syntax.at(), "a statement that starts with TABLE"))
+        }
+        _ => Err(syntax.unexpected()),
     }
 }
 
@@ -129,6 +126,17 @@ fn positions<'a>(
 fn duplicate_column(name: &str) -> Error {
     let message = format!("column \"{name}\" specified more than once");
     Error::new(SqlState::DUPLICATE_COLUMN, message)
+}
+
+/// The rest of BACKUP or RESTORE.
+fn place(syntax: &mut Syntax, preposition: &str) -> Result<String> {
+    syntax.eat("database");
+    syntax.expect(preposition)?;
+    let (at, path) = (syntax.at(), copy::string(syntax)?);
+    if path.is_empty() {
+        return Err(error(SqlState::INVALID_PARAMETER, at, "a backup's folder needs a name"));
+    }
+    syntax.finish().map(|()| path)
 }
 
 /// Pools send it to clean a session, in which nothing can have listened.

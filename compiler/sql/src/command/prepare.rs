@@ -29,12 +29,19 @@ pub struct Prepared {
     /// Those of the first parameters. Each use of another takes its type from its place.
     types: Vec<ast::DataType>,
     parameters: usize,
+    bytes: usize,
 }
 
 impl Prepared {
-    /// Holds the name of a statement that a client has prepared through the protocol.
-    pub fn reserved() -> Self {
-        Self { text: String::new(), types: Vec::new(), parameters: 0 }
+    /// Holds the name of a statement that a client has prepared through the protocol, and that
+    /// takes so many bytes.
+    pub fn reserved(bytes: usize) -> Self {
+        Self { text: String::new(), types: Vec::new(), parameters: 0, bytes }
+    }
+
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// Without arguments it is only checked.
@@ -123,7 +130,8 @@ pub(super) fn prepare(syntax: &mut Syntax, shared: Shared) -> Result<Statement> 
     let text = syntax.text[start..syntax.end()].to_owned();
     syntax.finish()?;
     types.iter().try_for_each(|ty| data_type(ty).map(drop))?;
-    let prepared = Prepared { text, types, parameters };
+    let bytes = syntax.text.len() + size_of_val(&*types);
+    let prepared = Prepared { text, types, parameters, bytes };
     match prepared.bind(shared.catalog, None) {
         // Some places, such as the field of `date_trunc`, take any literal but NULL.
         Err(fault) if parameters == 0 || fault.code() != SqlState::NOT_SUPPORTED => {

@@ -1,18 +1,17 @@
 //! What a server needs of a session beyond running statements.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use shardlift_plan::Role;
-use shardlift_sql::{ClientCopy, Prepared};
+use shardlift_sql::Prepared;
 
 use super::Connection;
 use crate::block::{self, Block};
 use crate::settings::{self, Setting};
-use crate::{Column, Done, Error, Response, Result, SqlState, groups, users};
+use crate::{Error, Result, SqlState, groups};
 
 /// Of one session.
 const MAX_PREPARED: usize = 100_000;
+const MAX_PREPARED_BYTES: usize = 256 << 20;
 
 #[doc(hidden)]
 impl Connection {
@@ -58,10 +57,10 @@ impl Connection {
         outcome
     }
 
-    /// Takes a name among the prepared statements for one that the caller keeps, so that
-    /// DEALLOCATE finds it.
-    pub fn reserve_statement(&mut self, name: &str) -> Result<()> {
-        self.add_prepared(name, Arc::new(Prepared::reserved()))
+    /// Takes a name among the prepared statements for one that the caller keeps in so many bytes,
+    /// so that DEALLOCATE finds it.
+    pub fn reserve_statement(&mut self, name: &str, bytes: usize) -> Result<()> {
+        self.add_prepared(name, Arc::new(Prepared::reserved(bytes)))
     }
 
     pub(super) fn add_prepared(&mut self, name: &str, prepared: Arc<Prepared>) -> Result<()> {
@@ -72,6 +71,18 @@ impl Connection {
             let message = format!("a session can have at most {MAX_PREPARED} prepared statements");
             return Err(Error::new(SqlState::LIMIT_EXCEEDED, message));
         }
+        let bytes = name.len() + prepared.bytes();
+        if self.prepared_bytes + bytes > MAX_PREPARED_BYTES {
+            // Those that have gone since the last count are still in it.
+            let all = self.caller.prepared.iter();
+            self.prepared_bytes = all.map(|(name, it)| name.len() + it.bytes()).sum();
+        }
+        if self.prepared_bytes + bytes > MAX_PREPARED_BYTES {
+            let most = MAX_PREPARED_BYTES >> 20;
+            let message = format!("a session's prepared statements can take at most {most} MB");
+            return Err(Error::new(SqlState::LIMIT_EXCEEDED, message));
+        }
+        self.prepared_bytes += bytes;
         self.prepared().insert(name.to_owned(), prepared);
         Ok(())
     }
@@ -82,28 +93,5 @@ impl Connection {
 
     pub fn is_prepared(&self, name: &str) -> bool {
         self.caller.prepared.contains_key(name)
-    }
-
-    /// The columns that a `COPY ... FROM STDIN` fills. It fails before any data is sent if the
-    /// table is missing or the user may not write.
-    pub fn import_columns(&mut self, copy: &ClientCopy) -> Result<Vec<Column>> {
-        let columns = self.describe(&copy.query, &[])?.columns.unwrap_or_default();
-        match self.user().role {
-            Role::Reader => Err(users::denied(self.user(), "change the database")),
-            _ => Ok(columns),
-        }
-    }
-
-    /// Runs a `COPY ... FROM STDIN` on the data in `file`, which may lie outside the allowed
-    /// folders. Binary data must have been turned into the text format.
-    pub fn import(&mut self, sql: &str, file: &Path) -> Result<Done> {
-        let path = file.to_string_lossy();
-        Arc::make_mut(&mut self.caller).client_file = Some(path.to_string());
-        let response = self.execute(sql);
-        Arc::make_mut(&mut self.caller).client_file = None;
-        match response.map_err(|error| error.renaming(&path, "STDIN"))? {
-            Response::Done(done) => Ok(done),
-            Response::Rows(_) => Err(Error::internal("a COPY has given rows")),
-        }
     }
 }

@@ -66,7 +66,9 @@ impl Inbox {
             last.take().into_iter().for_each(|parcel| self.deliver(from, Signal::Rows(parcel)));
         }
         let stream = from.wrapping_sub(self.senders.start);
-        if let Signal::Rows(parcel) = signal {
+        if matches!(&signal, Signal::Rows(parcel) if !parcel.is_plausible()) {
+            self.state.update(|state| state.fail(mismatch()));
+        } else if let Signal::Rows(parcel) = signal {
             // Outside the lock, because it may write to disk.
             let (rows, bytes, shelved) = (parcel.rows, parcel.bytes, self.shelf.put(parcel));
             self.state.update(|state| state.accept_rows(stream, shelved, rows, bytes));

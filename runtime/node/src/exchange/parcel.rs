@@ -20,6 +20,10 @@ use crate::message::Cargo;
 /// What the widest value needs, and what allocators give.
 const ALIGNMENT: usize = 16;
 
+/// Several times what a sender puts into one parcel. A few bytes must not stand for more.
+const MOST_ROWS_SENT: u64 = 1 << 21;
+const MOST_BYTES_SENT: u64 = 1 << 31;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Parcel {
     pub rows: u64,
@@ -113,6 +117,12 @@ impl Parcel {
         }
     }
 
+    /// Whether its figures can be counted on while it waits to be opened.
+    pub fn is_plausible(&self) -> bool {
+        let Cargo::Encoded(body) = &self.cargo else { return true };
+        self.rows <= MOST_ROWS_SENT && (body.len() as u64..=MOST_BYTES_SENT).contains(&self.bytes)
+    }
+
     /// Validates what came from another process.
     pub fn open(self, schema: &SchemaRef) -> Result<RecordBatch> {
         let body = match self.cargo {
@@ -122,6 +132,8 @@ impl Parcel {
         let decode = || {
             let message = root_as_message(&self.header).ok()?;
             let (layout, version) = (message.header_as_record_batch()?, message.version());
+            // Both would have memory allocated on the header's word.
+            (layout.compression().is_none() && layout.length() as u64 == self.rows).then_some(())?;
             let columns = schema.fields().iter().map(|field| field.data_type()).zip(&self.codings);
             let sent = columns.clone().map(|(ty, coding)| coding.data_type(ty));
             let batch =
@@ -131,7 +143,7 @@ impl Parcel {
                 columns.zip(batch.columns()).map(|((ty, coding), array)| coding.decode(array, ty));
             assemble(schema.clone(), arrays.collect::<Option<_>>()?, batch.num_rows()).ok()
         };
-        decode().filter(|batch| batch.num_rows() as u64 == self.rows).ok_or_else(|| {
+        decode().ok_or_else(|| {
             Error::new(SqlState::PROTOCOL_VIOLATION, "another node sent malformed rows")
         })
     }

@@ -25,6 +25,7 @@ use super::watch::{Meter, blocking};
 use super::{BatchReader, BatchSource, BatchWriter, Demand, FragmentIo, listed};
 use crate::pool::{Pool, yield_now};
 use crate::spill::Overflow;
+use crate::verify::Expectations;
 
 /// How long work may keep a thread while other work waits for one.
 const TIME_SLICE: Duration = Duration::from_millis(2);
@@ -144,6 +145,9 @@ impl Job {
         let pipeline = &self.fragment.pipelines()[self.id];
         let union = self.input.take().map(|reader| reader as Arc<dyn BatchSource>);
         let resumed = stretch.input.take();
+        let expected = (self.io.has_peers() && resumed.is_none())
+            .then(|| Expectations::of(&pipeline.source, &self.fragment.environment.facts));
+        let expected = expected.flatten().map(Arc::new);
         let source = match &pipeline.source {
             _ if !wants_input => None,
             _ if resumed.is_some() => resumed,
@@ -171,6 +175,7 @@ impl Job {
         let enough = Arc::new(SetOnce::new());
         let ends = |_| Ends {
             reader: source.clone().map(BatchSource::reader),
+            expected: expected.clone(),
             writer: writer(),
             enough: enough.clone(),
             meter: self.io.watch().meter(self.id),
@@ -196,6 +201,7 @@ pub(crate) async fn together<T: Send + 'static>(
 /// Where one driver's batches come from and go to.
 struct Ends {
     reader: Option<Box<dyn BatchReader>>,
+    expected: Option<Arc<Expectations>>,
     writer: Option<Box<dyn BatchWriter>>,
     /// Set when the pipeline's drivers need no more input, to wake those that wait for some.
     enough: Arc<SetOnce<()>>,
@@ -211,6 +217,9 @@ impl Ends {
         let next = blocking(self.meter.as_deref(), reader.next());
         match select(pin!(self.enough.wait()), pin!(next)).await {
             Either::Left(_) => Ok(None),
+            Either::Right((Ok(Some(batch)), _)) if let Some(expected) = &self.expected => {
+                expected.verify(&batch).map(|()| Some(batch))
+            }
             Either::Right((batch, _)) => batch,
         }
     }

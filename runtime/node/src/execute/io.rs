@@ -39,6 +39,11 @@ pub(crate) trait FragmentIo: Send + Sync {
     /// it has none to give.
     fn publish(&self, id: JoinFilterId, keys: Option<&KeySet>);
 
+    /// Whether its plan or its rows may be another process's, so that they must be held to each other.
+    fn has_peers(&self) -> bool {
+        false
+    }
+
     /// Where it spills.
     fn space(&self) -> &Space;
 

@@ -26,7 +26,8 @@ pub(crate) use io::{FragmentIo, InTurn, listed};
 pub use watch::Watch;
 
 use crate::pool::Pool;
-use crate::spill::{Shelf, Space, SpillDisk};
+use crate::spill::{DiskClaim, Shelf, Space, SpillDisk};
+use crate::verify::verify_table;
 use memory::{NodeMemory, QueryMemory};
 
 /// A node's means of running fragments: its workers, its compiler and its memory.
@@ -36,6 +37,7 @@ pub struct Executor {
     compiler: Arc<Compiler>,
     memory: Arc<NodeMemory>,
     disk: Arc<SpillDisk>,
+    temporary_disk: Arc<SpillDisk>,
 }
 
 /// What one query draws on, on one node.
@@ -76,6 +78,7 @@ impl Executor {
             pool: Pool::new(threads).map_err(Error::internal)?,
             compiler: Arc::new(Compiler::new()?),
             memory: Arc::new(NodeMemory::new(memory)),
+            temporary_disk: Arc::new(disk.temporary()),
             disk: Arc::new(disk),
         })
     }
@@ -97,6 +100,11 @@ impl Executor {
     /// An account for a statement's work outside its fragments.
     pub fn memory(&self, settings: &Settings) -> Memory {
         self.allowance(settings).memory
+    }
+
+    /// For what a statement keeps in the folder for temporary files.
+    pub fn claim_temporary_disk(&self) -> DiskClaim {
+        DiskClaim::new(self.temporary_disk.clone())
     }
 
     pub(crate) fn allowance(&self, settings: &Settings) -> Allowance {
@@ -132,7 +140,10 @@ impl Executor {
         let memory = Account::new(allowance.memory.clone(), None);
         let mut environment = self.environment(settings, memory.clone(), allowance.stop.clone());
         environment.facts.extend(facts.iter().copied());
-        let fragment = FragmentRun::new(plan, environment, |table| io.table(table))?;
+        let fragment = FragmentRun::new(plan, environment, |table| match io.table(table)? {
+            data if io.has_peers() => verify_table(plan, table, &data).map(|()| data),
+            data => Ok(data),
+        })?;
         io.watch().begin(&fragment);
         let mut tasks = drive::start(&fragment, &self.pool, &io);
         // When the output has ended, what is still running has nobody to work for.

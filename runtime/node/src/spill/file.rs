@@ -41,6 +41,9 @@ pub(super) struct SpillFile {
     len: AtomicU64,
 }
 
+/// Bytes of a disk's limit, for a file that somebody else writes. Dropping it gives them back.
+pub struct DiskClaim(SpillFile);
+
 /// Where a parcel lies in a file.
 #[derive(Clone, Copy)]
 pub(super) struct Block {
@@ -53,6 +56,11 @@ impl SpillDisk {
     /// Without a limit, spill files may take four fifths of the free space.
     pub fn new(folder: PathBuf, limit: Option<u64>) -> Self {
         Self { folder, limit, used: AtomicU64::new(0) }
+    }
+
+    /// The folder for temporary files, with a limit like this one's.
+    pub(crate) fn temporary(&self) -> Self {
+        Self::new(std::env::temp_dir(), self.limit)
     }
 
     /// The bytes of all spill files.
@@ -88,6 +96,16 @@ impl SpillDisk {
             _ => SqlState::IO_ERROR,
         };
         Error::new(code, format!("could not spill to \"{}\": {error}", self.folder.display()))
+    }
+}
+
+impl DiskClaim {
+    pub(crate) fn new(disk: Arc<SpillDisk>) -> Self {
+        Self(SpillFile::new(Space::new(disk)))
+    }
+
+    pub fn grow(&self, bytes: usize) -> Result<()> {
+        self.0.extend(bytes).map(drop)
     }
 }
 

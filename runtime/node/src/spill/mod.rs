@@ -12,7 +12,7 @@ mod rows;
 mod shelf;
 
 pub(crate) use file::Space;
-pub use file::SpillDisk;
+pub use file::{DiskClaim, SpillDisk};
 pub(crate) use overflow::Overflow;
 pub(crate) use resume::Resumer;
 pub(crate) use rows::Spill;

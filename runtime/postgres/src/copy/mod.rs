@@ -3,8 +3,6 @@
 mod lines;
 mod receive;
 
-use std::io::{BufReader, Seek, Write};
-
 use pgwire::messages::copy::{CopyDone, CopyInResponse, CopyOutResponse};
 use shardlift::{Argument, ClientCopy, Error, SqlState};
 use tempfile::NamedTempFile;
@@ -12,7 +10,7 @@ use tempfile::NamedTempFile;
 use self::lines::Dialect;
 use crate::cells::{self, Format};
 use crate::session::Session;
-use crate::wire::Outcome;
+use crate::wire::{Fault, Outcome};
 
 /// The binary format starts with this, four bytes of flags, and the length of an extension.
 const SIGNATURE: &[u8; 11] = b"PGCOPY\n\xff\r\n\0";
@@ -74,30 +72,28 @@ impl Session<'_> {
     /// The data goes to a private file, which the engine then loads on all its workers.
     fn copy_in(&mut self, sql: &str, copy: &ClientCopy, format: Format) -> Outcome<String> {
         let columns = self.connection.import_columns(copy)?;
-        let mut file = NamedTempFile::new().map_err(unwritable)?;
+        let (file, mut ending) = (NamedTempFile::new().map_err(unwritable)?, None);
         let codes = vec![format as i16; columns.len()];
         self.wire.send(CopyInResponse::new(format as i8, codes.len() as i16, codes))?;
-        receive::spool(self.wire, file.as_file())?;
-        if format == Format::Binary {
-            let mut received =
-                std::mem::replace(&mut file, NamedTempFile::new().map_err(unwritable)?);
-            received.rewind().map_err(unwritable)?;
-            let mut lines = std::io::BufWriter::new(file.as_file());
-            receive::binary_to_lines(BufReader::new(received), &columns, &mut lines)?;
-            lines.flush().map_err(unwritable)?;
-        } else {
-            receive::cut_end_marker(file.as_file()).map_err(unwritable)?;
-            if !lines::is_csv(&copy.options) {
-                receive::refuse_inner_marker(file.as_file())?;
-            }
-        }
-        let done = self.connection.import(sql, file.path())?;
+        let done = self.connection.import(sql, file.path(), |upload| {
+            let filled = receive::fill(file.as_file(), self.wire, copy, &columns, upload);
+            filled.map_err(|fault| match fault {
+                Fault::Failed(error) => error,
+                other => {
+                    ending = Some(other);
+                    Error::new(SqlState::CONNECTION_FAILURE, "the connection ended during COPY")
+                }
+            })
+        });
+        let done = done.map_err(|error| ending.unwrap_or(error.into()))?;
         self.conclude(done)
     }
 }
 
 fn unwritable(cause: std::io::Error) -> Error {
-    let is_full = cause.kind() == std::io::ErrorKind::StorageFull;
-    let code = if is_full { SqlState::DISK_FULL } else { SqlState::IO_ERROR };
-    Error::new(code, format!("could not keep the data of COPY in a temporary file: {cause}"))
+    cause.downcast().unwrap_or_else(|cause| {
+        let is_full = cause.kind() == std::io::ErrorKind::StorageFull;
+        let code = if is_full { SqlState::DISK_FULL } else { SqlState::IO_ERROR };
+        Error::new(code, format!("could not keep the data of COPY in a temporary file: {cause}"))
+    })
 }

@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use pgwire::messages::PgWireFrontendMessage as Frontend;
-use shardlift::{Column, Error, Result, SqlState};
+use shardlift::{ClientCopy, Column, Error, Result, SqlState, Upload};
 
-use super::lines::Dialect;
+use super::lines::{Dialect, is_csv};
 use super::{SIGNATURE, unwritable};
 use crate::binary;
 use crate::wire::{Fault, Outcome, Wire, violation};
@@ -15,10 +16,56 @@ use crate::wire::{Fault, Outcome, Wire, violation};
 /// As in PostgreSQL.
 const MAX_FIELD_BYTES: u32 = 1 << 30;
 
+/// How soon a cancel or a timeout is noticed while the client is silent.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+/// A file that grows only as long as its statement allows that.
+struct Counted<'a>(&'a File, &'a Upload<'a>);
+
+impl<'a> Counted<'a> {
+    fn buffered(file: &'a File, upload: &'a Upload) -> BufWriter<Self> {
+        BufWriter::with_capacity(1 << 18, Self(file, upload))
+    }
+}
+
+impl Write for Counted<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.1.add(bytes.len()).map_err(io::Error::other)?;
+        self.0.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Puts all of the client's data into `file`, as text.
+pub fn fill(
+    file: &File,
+    wire: &mut Wire,
+    copy: &ClientCopy,
+    columns: &[Column],
+    upload: &Upload,
+) -> Outcome {
+    let mut binary = copy.is_binary.then(tempfile::tempfile).transpose().map_err(unwritable)?;
+    wire.set_patience(Some(PATIENCE))?;
+    let spooled = spool(wire, binary.as_ref().unwrap_or(file), upload);
+    wire.set_patience(None).and(spooled)?;
+    if let Some(binary) = &mut binary {
+        binary.rewind().map_err(unwritable)?;
+        let mut lines = Counted::buffered(file, upload);
+        binary_to_lines(BufReader::new(binary), columns, &mut lines)?;
+        return Ok(lines.flush().map_err(unwritable)?);
+    }
+    cut_end_marker(file).map_err(unwritable)?;
+    if is_csv(&copy.options) { Ok(()) } else { Ok(refuse_inner_marker(file)?) }
+}
+
 /// Writes what the client sends, up to its end.
-pub fn spool(wire: &mut Wire, file: &File) -> Outcome {
-    let mut file = BufWriter::with_capacity(1 << 18, file);
+fn spool(wire: &mut Wire, file: &File, upload: &Upload) -> Outcome {
+    let mut file = Counted::buffered(file, upload);
     loop {
+        wire.wait_while(&|has_heard| upload.check(has_heard))?;
         match wire.receive()? {
             Frontend::CopyData(message) => file.write_all(&message.data).map_err(unwritable)?,
             Frontend::CopyDone(_) => return Ok(file.flush().map_err(unwritable)?),
@@ -34,7 +81,7 @@ pub fn spool(wire: &mut Wire, file: &File) -> Outcome {
 }
 
 /// Takes off a last line of `\.`, which psql sends with data from a script.
-pub fn cut_end_marker(file: &File) -> io::Result<()> {
+fn cut_end_marker(file: &File) -> io::Result<()> {
     let length = file.metadata()?.len();
     // The start of the file counts as the end of a line.
     let mut tail = [b'\n'; 5];
@@ -46,7 +93,7 @@ pub fn cut_end_marker(file: &File) -> io::Result<()> {
 }
 
 /// In the text format a line of `\.` is never a row. PostgreSQL would drop all that follows it.
-pub fn refuse_inner_marker(mut file: &File) -> Result<()> {
+fn refuse_inner_marker(mut file: &File) -> Result<()> {
     file.rewind().map_err(unwritable)?;
     let (mut data, mut line) = (BufReader::with_capacity(1 << 18, file), Vec::new());
     while (&mut data).take(4).read_until(b'\n', &mut line).map_err(unwritable)? > 0 {
@@ -82,11 +129,7 @@ fn take_bytes(data: &mut impl Read, length: u32, bytes: &mut Vec<u8>) -> Result<
 }
 
 /// Turns the binary format into the text format.
-pub fn binary_to_lines(
-    mut data: impl BufRead,
-    columns: &[Column],
-    out: &mut impl Write,
-) -> Result<()> {
+fn binary_to_lines(mut data: impl BufRead, columns: &[Column], out: &mut impl Write) -> Result<()> {
     let (dialect, data) = (Dialect::new(&[], columns)?, &mut data);
     let (mut field, mut text, mut line) = (Vec::new(), String::new(), Vec::new());
     // The upper half of the flags is for what a reader must understand.

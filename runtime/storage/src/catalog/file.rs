@@ -5,7 +5,6 @@
 
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -18,6 +17,7 @@ use shardlift_plan::{Error, Result, SqlState};
 
 use super::folder::Folder;
 use crate::disk::{self, Expect, OpenFile};
+use crate::panics::expecting_panics;
 
 const RECORDS: TableDefinition<&str, &[u8]> = TableDefinition::new("records");
 
@@ -65,7 +65,7 @@ impl CatalogFile {
 
     pub fn close(&self) {
         let handle = self.handle.write().take();
-        _ = catch_unwind(AssertUnwindSafe(|| drop(handle)));
+        _ = expecting_panics(|| drop(handle));
     }
 
     /// The records whose keys start with `prefix`, each with the rest of its key.
@@ -202,7 +202,7 @@ impl CatalogFile {
     fn guard<T>(&self, action: &str, work: impl FnOnce() -> Result<T, redb::Error>) -> Result<T> {
         let path = self.folder.catalog();
         let is_damage = |kind| matches!(kind, ErrorKind::InvalidData | ErrorKind::UnexpectedEof);
-        match catch_unwind(AssertUnwindSafe(work)) {
+        match expecting_panics(work) {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(redb::Error::Io(error))) if !is_damage(error.kind()) => {
                 Err(disk::failure(action, &path, &error))

@@ -8,6 +8,10 @@ use shardlift_plan::{Error, Result, SqlState, shown_path};
 use super::address::Address;
 use super::invalid_option;
 
+/// The file that has a backup's definitions, and among them its users and their verifiers. Where
+/// access is limited, nobody reads or replaces one as an ordinary file.
+pub const MANIFEST: &str = "shardlift-backup.json";
+
 /// The default allows everything that the process can reach.
 #[derive(Clone, Default)]
 pub struct FileAccess(Option<Limits>);
@@ -20,6 +24,7 @@ struct Limits {
     /// Out of bounds even within one of `folders`.
     database: Option<PathBuf>,
     trusted: Option<PathBuf>,
+    allows_manifests: bool,
 }
 
 impl FileAccess {
@@ -48,6 +53,17 @@ impl FileAccess {
         }
     }
 
+    /// For BACKUP and RESTORE.
+    pub fn with_manifests(self) -> Self {
+        Self(self.0.map(|limits| Limits { allows_manifests: true, ..limits }))
+    }
+
+    /// Whether it is a [`MANIFEST`] that is out of bounds.
+    pub(super) fn hides(&self, path: &Path) -> bool {
+        let is_manifest = path.file_name().is_some_and(|it| it.eq_ignore_ascii_case(MANIFEST));
+        is_manifest && self.0.as_ref().is_some_and(|limits| !limits.allows_manifests)
+    }
+
     pub(super) fn is_limited(&self) -> bool {
         self.0.is_some()
     }
@@ -59,7 +75,8 @@ impl FileAccess {
             return self.check(Path::new(path), path).map(|()| None);
         };
         if let Some(limits) = &self.0 {
-            if !limits.addresses.iter().any(|prefix| address.is_within(prefix)) {
+            let is_hidden = self.hides(address.path().as_ref());
+            if is_hidden || !limits.addresses.iter().any(|prefix| address.is_within(prefix)) {
                 return Err(denied(path));
             }
             address.forbid_redirects();
@@ -72,6 +89,7 @@ impl FileAccess {
         let Some(Limits { folders, database, trusted, .. }) = &self.0 else { return Ok(()) };
         let is_allowed = |path: PathBuf| {
             folders.iter().any(|folder| path.starts_with(folder))
+                && !self.hides(&path)
                 && !database.iter().any(|database| path.starts_with(database))
                 || Some(path) == *trusted
         };
@@ -92,6 +110,6 @@ pub(super) fn denied(path: &str) -> Error {
     let message = format!("permission denied for file \"{}\"", shown_path(path));
     Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message).with_hint(
         "Statements can use only files below the prefixes given with --allow-files, \
-         by paths without \"..\", and none in the database's folder.",
+         by paths without \"..\", and neither the database's folder nor a backup's manifest.",
     )
 }

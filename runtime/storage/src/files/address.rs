@@ -67,6 +67,16 @@ impl Address {
         }
     }
 
+    /// Decoded, and without parameters.
+    pub fn path(&self) -> String {
+        match self {
+            Self::S3 { key, .. } => key.clone(),
+            Self::Web { url, .. } => {
+                percent_decode_str(url.split('?').next().unwrap_or(url)).decode_utf8_lossy().into()
+            }
+        }
+    }
+
     pub fn forbid_redirects(&mut self) {
         if let Self::Web { follows_redirects, .. } = self {
             *follows_redirects = false;

@@ -29,7 +29,7 @@ pub fn list(paths: &[String], access: &FileAccess) -> Result<Vec<Location>> {
     let mut locations = Vec::new();
     for path in paths {
         if let Some(address) = access.admit(path)? {
-            locations.extend(list_remote(path, &address)?);
+            locations.extend(list_remote(path, &address, access)?);
             continue;
         }
         if access.is_limited() && is_pipe(path) {
@@ -72,7 +72,7 @@ fn invalid_pattern(path: &str, error: &PatternError) -> Error {
 }
 
 /// A web server has only single files. In S3, folders and patterns mean what they do on a disk.
-fn list_remote(path: &str, address: &Address) -> Result<Vec<Location>> {
+fn list_remote(path: &str, address: &Address, access: &FileAccess) -> Result<Vec<Location>> {
     let name = shown_path(path);
     let single =
         || Ok::<_, io::Error>(vec![Location::remote(name.clone(), Object::find(address)?)]);
@@ -97,7 +97,9 @@ fn list_remote(path: &str, address: &Address) -> Result<Vec<Location>> {
     };
     let mut objects = Object::list(bucket, folder).map_err(failed)?;
     // Some programs mark a folder with an empty object.
-    objects.retain(|(found, object)| object.size > 0 && is_wanted(found));
+    objects.retain(|(found, object)| {
+        object.size > 0 && is_wanted(found) && !access.hides(found.as_ref())
+    });
     objects.sort_by(|a, b| a.0.cmp(&b.0));
     if objects.is_empty() {
         return Err(no_match(&name));

@@ -5,7 +5,6 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -16,6 +15,7 @@ use shardlift_plan::{Error, Result, SqlState};
 use super::contents::Medium;
 use super::options::{Compression, Format, Options, Purpose};
 use super::remote::{CHANGED, Object};
+use crate::panics::expecting_panics;
 
 const STANDARD_INPUT: &str = "/dev/stdin";
 
@@ -205,7 +205,7 @@ impl Location {
         format: &str,
         step: impl FnOnce() -> Result<T, E>,
     ) -> Result<T> {
-        match catch_unwind(AssertUnwindSafe(step)) {
+        match expecting_panics(step) {
             Ok(result) => result.map_err(|error| self.damaged(format, error)),
             Err(_) => Err(self.damaged(format, "Its contents could not be decoded")),
         }

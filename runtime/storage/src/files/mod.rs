@@ -31,7 +31,7 @@ use std::thread;
 use serde::{Deserialize, Serialize};
 use shardlift_plan::{ColumnDef, DataType, Error, FileRequest, Result, Source, SqlState, Value};
 
-pub use self::access::FileAccess;
+pub use self::access::{FileAccess, MANIFEST};
 use self::columns::Found;
 pub(crate) use self::contents::{Contents, Cursor};
 pub(crate) use self::location::Location;

@@ -8,10 +8,10 @@ use arrow_array::{Array, ArrayRef, UInt16Array, make_array};
 use arrow_buffer::{ArrowNativeType, Buffer};
 use rustc_hash::FxHashMap;
 use shardlift_builtins::arrow::Values;
+use shardlift_builtins::simd::extremes;
 use shardlift_plan::{Bounds, ColumnFacts, DataType, Error, Promised, Result, SqlState};
 
 use super::location::Location;
-use crate::sieve::extremes;
 
 pub const BROKEN_HINT: &str = "The option statistics => false reads a file without them.";
 

@@ -11,7 +11,7 @@ use arrow_buffer::{ArrowNativeType, Buffer};
 use shardlift_builtins::arrow::Values;
 use shardlift_builtins::column::{BLOCK_ROWS, CodedColumn, Coding};
 use shardlift_builtins::scan::{Block, Predicate, Scanner, Test};
-use shardlift_builtins::simd::Simd;
+use shardlift_builtins::simd::{Simd, extremes};
 use shardlift_plan::{DataType, Result};
 
 pub use self::portion::Portion;
@@ -204,20 +204,6 @@ impl Codes {
         let blocks = [0, self.span].repeat(array.len().div_ceil(BLOCK_ROWS));
         (self.coding, coded_column(array, self.data, blocks))
     }
-}
-
-/// The least and the greatest of at least one value.
-pub fn extremes<T: Copy + Ord>(values: &[T]) -> (T, T) {
-    Simd::detect().run(
-        #[inline(always)]
-        || {
-            let (mut min, mut max) = (values[0], values[0]);
-            for &value in values {
-                (min, max) = (min.min(value), max.max(value));
-            }
-            (min, max)
-        },
-    )
 }
 
 fn narrowed<T: Copy, C: ArrowNativeType>(values: &[T], code: impl Fn(T) -> C) -> Buffer {

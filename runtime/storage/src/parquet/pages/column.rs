@@ -9,6 +9,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_select::concat::concat;
 use parquet::basic::Encoding;
 use parquet::column::page::PageReader;
+use shardlift_builtins::simd::extremes;
 use shardlift_plan::{Error, Result};
 
 use super::plain::Plain;
@@ -16,7 +17,7 @@ use super::runs::Runs;
 use super::source::Pages;
 use crate::parquet::scan::BATCH_ROWS;
 use crate::parquet::{ParquetFile, ScanField};
-use crate::sieve::{Portion, extremes};
+use crate::sieve::Portion;
 
 pub struct ColumnReader {
     file: Arc<ParquetFile>,
