@@ -2,6 +2,11 @@
 
 use std::fs;
 
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int32Array, RecordBatch};
+use parquet::arrow::ArrowWriter;
+
 use super::{Folder, assert_has};
 
 /// Two row groups as Parquet, and several stretches as CSV.
@@ -60,4 +65,22 @@ fn wrong_statistics_give_no_wrong_answer() {
     assert_has(&error, &["XX001", "statistics of column \"n\"", "statistics => false"]);
     let sql = "SELECT n FROM read_parquet('~/t.parquet', statistics => false) WHERE n > 1";
     assert_eq!(folder.run(sql), greatest.to_string());
+}
+
+#[test]
+fn statistics_that_contradict_themselves_skip_no_rows() {
+    let mut folder = Folder::new(1);
+    // In Thrift: the chunk's count of NULLs from 1 to 2, and the page's flag for all NULL.
+    let (count, flag) =
+        ([&[0x16, 2, 0x28][..], &[0x16, 4, 0x28]], [&[0x19, 0x12, 2][..], &[0x19, 0x12, 1]]);
+    for (other, [right, wrong]) in [(None, count), (Some(8), flag)] {
+        let column: ArrayRef = Arc::new(Int32Array::from(vec![Some(7), other]));
+        let batch = RecordBatch::try_from_iter([("n", column)]).unwrap();
+        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+        let mut bytes = writer.write(&batch).and_then(|()| writer.into_inner()).unwrap();
+        let at = bytes.windows(3).rposition(|it| it == right).unwrap();
+        bytes[at..at + 3].copy_from_slice(wrong);
+        folder.write("t.parquet", bytes);
+        assert_eq!(folder.run("SELECT n FROM '~/t.parquet' WHERE n = 7"), "7");
+    }
 }

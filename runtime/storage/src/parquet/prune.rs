@@ -161,8 +161,10 @@ fn page_summary(index: &ColumnIndexMetaData, page: usize) -> Summary<'_> {
         let (&min, &max) = min.zip(max).filter(|(min, max)| min <= max)?;
         Some(Bounds::new(min.into(), max.into()))
     }
-    let mut summary =
-        Summary { rows: 1, nulls: index.is_null_page(page).then_some(1), ..Summary::default() };
+    // Some writers mark a page for which they have no statistics as all NULL, and count no NULL.
+    let counted = index.null_counts().and_then(|counts| counts.get(page));
+    let is_null = index.is_null_page(page) && counted.is_none_or(|&nulls| nulls > 0);
+    let mut summary = Summary { rows: 1, nulls: is_null.then_some(1), ..Summary::default() };
     match index {
         ColumnIndexMetaData::INT32(it) => {
             summary.bounds = bounds(it.min_value(page), it.max_value(page))

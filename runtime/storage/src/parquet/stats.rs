@@ -84,7 +84,9 @@ impl ParquetFile {
                 chunk.unencoded_byte_array_data_bytes().unwrap_or(chunk.uncompressed_size());
             Some(Summary {
                 rows: group.num_rows() as u64,
-                nulls: is_required.then_some(0).or_else(|| chunk.statistics()?.null_count_opt()),
+                nulls: is_required
+                    .then_some(0)
+                    .or_else(|| null_count(chunk, group.num_rows() as u64)),
                 bounds: ends
                     .filter(|(min, max)| min <= max)
                     .map(|(min, max)| Bounds::new(min, max)),
@@ -164,6 +166,14 @@ impl ParquetFile {
         };
         Some(arrays.iter().zip(fields).map(values).collect())
     }
+}
+
+/// Some versions of Polars count each NULL once for every page. A count that leaves no row for the
+/// least value would have the whole group skipped.
+fn null_count(chunk: &ColumnChunkMetaData, rows: u64) -> Option<u64> {
+    let stats = chunk.statistics()?;
+    let values = u64::from(stats.min_bytes_opt().is_some());
+    stats.null_count_opt().filter(|nulls| nulls.saturating_add(values) <= rows)
 }
 
 /// Those whose least and greatest value mean what they say. Old writers compared everything as
