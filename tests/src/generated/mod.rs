@@ -3,7 +3,7 @@
 //! Each seed has its own tables, settings and queries. `SEEDS=40..45` picks the seeds. A query
 //! whose answers differ is shrunk before it is reported.
 
-mod dice;
+pub mod dice;
 mod expression;
 #[cfg(feature = "long")]
 mod postgres;
@@ -155,7 +155,7 @@ fn shrink(
     format!("{kind}: {details}\n{};", query.sql)
 }
 
-fn chosen_seeds(default: Range<u64>) -> Range<u64> {
+pub fn chosen_seeds(default: Range<u64>) -> Range<u64> {
     let Ok(range) = std::env::var("SEEDS") else { return default };
     let (first, end) = range.split_once("..").expect("SEEDS is a range such as 40..45");
     first.parse().unwrap()..end.parse().unwrap()

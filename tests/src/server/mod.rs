@@ -6,7 +6,7 @@ mod lifetime;
 mod messages;
 mod operating;
 mod queries;
-mod raw;
+pub mod raw;
 mod safety;
 
 use postgres::{Client, SimpleQueryMessage};
