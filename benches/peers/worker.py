@@ -28,7 +28,8 @@ class Setup:
     engine: str
     threads: int
     database: str
-    tables: dict[str, str]
+    # Each table's file, and the condition for its deleted rows.
+    tables: dict[str, tuple[str, str | None]]
     shardlift: dict[str, Any]
 
 
@@ -45,6 +46,9 @@ class Peer(ABC):
     @abstractmethod
     def load(self, table: str, file: str) -> None:
         """Copies a file into the database. Both arguments are already quoted."""
+
+    def delete(self, table: str, condition: str) -> None:
+        self.run(f"DELETE FROM {table} WHERE {condition}")
 
     @abstractmethod
     def run(self, sql: str) -> object:
@@ -103,6 +107,8 @@ class Hyper(Peer):
 
         parameters = {
             "log_config": "",
+            # Older formats have no REAL, and no decimals beyond 18 digits.
+            "default_database_version": "4",
             # The hard limit alone has no effect.
             "soft_concurrent_query_thread_limit": str(setup.threads),
             "hard_concurrent_query_thread_limit": str(setup.threads),
@@ -131,11 +137,17 @@ class DataFusion(Peer):
         from datafusion import SessionConfig, SessionContext
 
         self.context = SessionContext(SessionConfig().with_target_partitions(setup.threads))
-        for table, file in setup.tables.items():
-            self.context.register_parquet(quoted(table, '"'), file)
+        for table, (file, deleted) in setup.tables.items():
+            rows = self.context.read_parquet(file)
+            if deleted:
+                rows = rows.filter(rows.parse_sql_expr(f"({deleted}) IS NOT TRUE"))
+            self.context.register_view(quoted(table, '"'), rows)
 
     def load(self, table: str, file: str) -> None:
         """It has no storage of its own, and reads the files in place."""
+
+    def delete(self, table: str, condition: str) -> None:
+        """Its views leave the rows out."""
 
     def run(self, sql: str) -> object:
         return self.context.sql(sql).collect()
@@ -157,6 +169,9 @@ class Shardlift(Peer):
 
     def load(self, table: str, file: str) -> None:
         """Its tables are in memory, as the command line's are, and are loaded at each start."""
+
+    def delete(self, table: str, condition: str) -> None:
+        """That is part of loading them."""
 
     def run(self, sql: str) -> object:
         return self.database.sql(sql).to_arrow()
@@ -199,8 +214,10 @@ def main() -> None:
     loading, setup = sys.argv[1] == "load", Setup(**json.loads(sys.argv[2]))
     with closing(PEERS[setup.engine](setup, loading)) as peer:
         if loading:
-            for table, file in setup.tables.items():
+            for table, (file, deleted) in setup.tables.items():
                 peer.load(quoted(table, '"'), quoted(file, "'"))
+                if deleted:
+                    peer.delete(quoted(table, '"'), deleted)
         else:
             serve(peer)
 

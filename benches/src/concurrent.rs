@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use shardlift::{Connection, Database, Options, SqlState};
 
 use crate::engines::{Resident, Setup};
+use crate::suites::Scale;
 use crate::suites::tpch::{self, Parameters};
 
 /// Between two point queries, so that each finds the workers busy with something else.
@@ -23,7 +24,7 @@ const ENDLESS: &str = "SELECT sum(a.l_quantity * b.l_tax) FROM lineitem a JOIN l
 #[derive(clap::Args)]
 pub struct Concurrent {
     #[command(flatten)]
-    pub tpch: tpch::Args,
+    pub tpch: Scale,
     /// How many run TPC-H's queries at once
     #[arg(long, value_name = "N", default_value = "32")]
     pub clients: NonZeroUsize,

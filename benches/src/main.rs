@@ -14,7 +14,7 @@ use shardlift_bench::kernels::Kernels;
 use shardlift_bench::measure::measure;
 use shardlift_bench::protocol::Protocol;
 use shardlift_bench::report::{self, Machine, Report};
-use shardlift_bench::suites::{Suite, tpch};
+use shardlift_bench::suites::{Scale, Suite};
 use shardlift_bench::{say, scan_memory};
 
 /// As in the executable, for the benchmark that runs shardlift in this process.
@@ -44,7 +44,7 @@ struct Args {
     /// [default: the cores, shared among the nodes]
     #[arg(long, global = true, value_name = "T,...", value_delimiter = ',')]
     threads: Vec<NonZeroUsize>,
-    /// Any of duckdb, hyper, datafusion and python (shardlift's own package), or none
+    /// Any of duckdb, hyper, datafusion, and shardlift's own python and protocol; or none
     #[arg(long, global = true, value_name = "PEER,...", default_value = "duckdb,hyper,datafusion")]
     #[arg(value_parser = PeerKind::parse_list)]
     peers: std::vec::Vec<PeerKind>,
@@ -93,7 +93,7 @@ enum Benchmark {
     /// Many clients on TPC-H at once, with point queries and cancels among them
     Concurrent(Concurrent),
     /// The memory that a scan takes, of a file and of one ten times its size
-    ScanMemory(tpch::Args),
+    ScanMemory(Scale),
 }
 
 fn main() -> ExitCode {

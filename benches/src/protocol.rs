@@ -38,11 +38,9 @@ pub struct Figures(Vec<(String, [f64; 2])>);
 impl Protocol {
     pub fn measure(&self, setup: &Setup, repeat: usize) -> Result<Figures> {
         setup.clear_database()?;
-        let (nodes, threads) = (setup.nodes.to_string(), setup.threads.to_string());
-        let options = ["--threads", &threads, "--nodes", &nodes];
-        let options = &options[..if setup.nodes > 1 { 4 } else { 2 }];
-        let own =
-            Served::start(&setup.binary, setup.database.as_ref().context("no folder")?, options)?;
+        let (options, folder) = (setup.options(), setup.database.as_ref().context("no folder")?);
+        let options = Vec::from_iter(options.iter().map(String::as_str));
+        let own = Served::start(&setup.binary, folder, &options)?;
         let peer = Postgres::start("-c shared_buffers=1GB")?;
         let servers = [&own.access, &peer.access];
         for access in servers {

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 
 use crate::cache::Cache;
 use crate::engines::{Engine, Setup, Shardlift};
+use crate::suites::Scale;
 use crate::suites::files::{csv, literal, summary};
-use crate::suites::tpch;
 
 const FORMATS: [&str; 4] = ["csv", "csv.zst", "jsonl", "parquet"];
 
@@ -15,7 +15,7 @@ const FORMATS: [&str; 4] = ["csv", "csv.zst", "jsonl", "parquet"];
 pub struct Figures(Vec<(&'static str, [(u64, u64); 2])>);
 
 /// The larger file is `lineitem` at the given scale. Each scan has a process of its own.
-pub fn measure(args: &tpch::Args, setup: &Setup, cache: &Cache) -> Result<Figures> {
+pub fn measure(args: &Scale, setup: &Setup, cache: &Cache) -> Result<Figures> {
     let sources = [csv(args.scale / 10.0, cache)?, csv(args.scale, cache)?];
     fs::create_dir_all(cache.path("written"))?;
     let formats = FORMATS.into_iter().map(|format| {

@@ -13,11 +13,14 @@ pub struct Workload {
     pub queries: Vec<Query>,
 }
 
+#[derive(Clone)]
 pub struct Table {
     pub name: String,
     /// An absolute path.
     pub file: PathBuf,
     pub distribution: Distribution,
+    /// A condition for rows that each engine deletes after it has loaded the file.
+    pub deleted: Option<String>,
 }
 
 #[derive(Clone)]
@@ -35,6 +38,34 @@ pub struct Query {
     pub published: Option<Published>,
     /// If the statement writes a file: a query of that file, whose answer is checked in its place.
     pub check: Option<String>,
+}
+
+impl Table {
+    pub fn new(name: &str, file: PathBuf, distribution: Distribution) -> Self {
+        Self { name: name.to_owned(), file, distribution, deleted: None }
+    }
+}
+
+impl Distribution {
+    /// Without a key, replicated.
+    pub fn by(key: Option<&str>) -> Self {
+        key.map_or(Self::Replicated, |key| Self::Hashed(key.to_owned()))
+    }
+}
+
+impl Query {
+    pub fn new(name: &str, sql: String) -> Self {
+        Self { name: name.to_owned(), sql, published: None, check: None }
+    }
+
+    /// The queries of one of the harness's own files, where each follows a comment with its name.
+    pub(crate) fn list(text: &str) -> Vec<Self> {
+        let queries = text.split_terminator(";\n").map(|query| {
+            let (name, sql) = query.trim().split_once('\n').expect("a query has a name");
+            Self::new(name.trim_start_matches("-- "), sql.to_owned())
+        });
+        queries.collect()
+    }
 }
 
 impl Workload {

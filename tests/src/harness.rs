@@ -7,10 +7,10 @@ use shardlift_bench::answer::{Answer, Column, Published};
 use shardlift_bench::cache::Cache;
 use shardlift_bench::commits::Commits;
 use shardlift_bench::concurrent::Concurrent;
-use shardlift_bench::engines::Setup;
+use shardlift_bench::engines::{PeerKind, Setup};
 use shardlift_bench::measure::measure;
 use shardlift_bench::report::{Machine, Report, text};
-use shardlift_bench::suites::{folder, tpch};
+use shardlift_bench::suites::{Scale, Suite, folder, tpcds, tpch};
 
 use crate::support::{self, EXECUTABLE};
 
@@ -133,6 +133,46 @@ fn a_users_folder_is_measured_and_reported() {
     assert_eq!(comparison.matches("1.00x").count(), 2, "{comparison}");
 }
 
+fn two_nodes(peers: Vec<PeerKind>) -> Setup {
+    let (binary, settings) = (EXECUTABLE.into(), Vec::new());
+    let (memory, package, database) = (None, None, None);
+    Setup { binary, nodes: 2, threads: 1, memory, settings, peers, package, database }
+}
+
+#[test]
+fn every_query_of_the_generated_suites_runs() {
+    let temporary = tempfile::tempdir().unwrap();
+    let cache = Cache::new(temporary.path()).unwrap();
+    let suites = [Suite::Operators, Suite::Weblog, Suite::Frames, Suite::Awkward, Suite::Skewed];
+    for (suite, count) in suites.into_iter().zip([24, 33, 16, 17, 3]) {
+        let workload = suite(Scale { scale: 0.001 }).prepare(&cache).unwrap();
+        let mut engines =
+            shardlift_bench::engines::start(&workload, &two_nodes(Vec::new()), &cache).unwrap();
+        assert_eq!(workload.queries.len(), count);
+        for query in &workload.queries {
+            let answer = engines[0].fetch(&query.sql);
+            let answer = answer.unwrap_or_else(|error| panic!("{}: {error}", query.name));
+            let first = answer.rows.first().and_then(|row| row[0].as_deref());
+            match (&workload.name[..], &query.name[..]) {
+                ("frames-0.001", "join_large") => assert_eq!(first, Some("9000")),
+                (_, "deleted_count") => assert!(first > Some("3500") && first < Some("3700")),
+                _ => {}
+            }
+        }
+    }
+}
+
+#[test]
+fn a_suite_is_timed_through_the_protocol_too() {
+    let temporary = tempfile::tempdir().unwrap();
+    let (queries, cache) = (temporary.path().to_owned(), Cache::new(temporary.path()).unwrap());
+    assert!(tpcds::workload(&tpcds::Args { queries, size: Scale { scale: 1.0 } }, &cache).is_err());
+    let mut workload = Suite::Awkward(Scale { scale: 0.001 }).prepare(&cache).unwrap();
+    workload.keep_only(&["deleted_scan".to_owned()]).unwrap();
+    let run = measure(&workload, &two_nodes(vec![PeerKind::PROTOCOL]), 1, &cache).unwrap();
+    assert!(run.queries[0].timings["protocol"].time_ms > 0.0);
+}
+
 #[test]
 fn many_clients_get_the_answers_of_one() {
     let (binary, settings, peers) = (EXECUTABLE.into(), Vec::new(), Vec::new());
@@ -147,7 +187,7 @@ fn many_clients_get_the_answers_of_one() {
         database: None,
     };
     let [clients, points] = [3, 5].map(|count: usize| count.try_into().unwrap());
-    let concurrent = Concurrent { tpch: tpch::Args { scale: 0.002 }, clients, points, cancels: 0 };
+    let concurrent = Concurrent { tpch: Scale { scale: 0.002 }, clients, points, cancels: 0 };
     let figures = concurrent.measure(&setup).unwrap();
     assert!(figures.throughput.iter().all(|rate| rate.is_normal()), "{figures}");
     assert!(figures.points.iter().all(|times| times.len() == 5 && times.is_sorted()));

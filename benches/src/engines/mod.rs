@@ -1,9 +1,10 @@
-//! The engines under comparison. Each is a warm child process that answers a line with a line.
+//! The engines under comparison. Each is a warm child process.
 
 mod peer;
 pub(crate) mod process;
 mod reply;
 mod resident;
+mod served;
 mod shardlift;
 
 use std::path::PathBuf;
@@ -37,6 +38,14 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// What `shardlift run` and `shardlift serve` are started with.
+    pub(crate) fn options(&self) -> Vec<String> {
+        let mut options = vec![format!("--threads={}", self.threads)];
+        options.extend((self.nodes > 1).then(|| format!("--nodes={}", self.nodes)));
+        options.extend(self.memory.as_ref().map(|size| format!("--memory={size}")));
+        options
+    }
+
     /// What each of shardlift's sessions begins with.
     pub(crate) fn statements(&self) -> Result<Vec<String>> {
         let settings = self.settings.iter().map(String::as_str);
@@ -72,7 +81,12 @@ pub fn start(workload: &Workload, setup: &Setup, cache: &Cache) -> Result<Vec<Bo
     let mut engines: Vec<Box<dyn Engine>> = Vec::new();
     // The peers load first, while shardlift's tables take no memory.
     for &kind in &setup.peers {
-        engines.push(Box::new(peer::Peer::start(kind, workload, setup, cache)?));
+        engines.push(match kind {
+            PeerKind::PROTOCOL => {
+                Box::new(served::OverProtocol::start(kind.name, workload, setup, cache)?)
+            }
+            _ => Box::new(peer::Peer::start(kind, workload, setup, cache)?),
+        });
     }
     engines.insert(0, Box::new(Shardlift::start(workload, setup)?));
     Ok(engines)

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::process::{self, Server};
-use super::shardlift::create_table;
+use super::shardlift::load_statements;
 use super::{Engine, Setup, reply};
 use crate::answer::Answer;
 use crate::cache::Cache;
@@ -21,27 +21,32 @@ const WORKER: &str = include_str!("../../peers/worker.py");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct PeerKind {
-    name: &'static str,
+    pub(super) name: &'static str,
     /// The packages that it needs, out of those pinned in `requirements.txt`.
     packages: &'static [&'static str],
 }
 
-const PEERS: [PeerKind; 4] = [
+const PEERS: [PeerKind; 5] = [
     PeerKind { name: "duckdb", packages: &["duckdb", "pyarrow"] },
     PeerKind { name: "hyper", packages: &["tableauhyperapi"] },
     PeerKind { name: "datafusion", packages: &["datafusion", "pyarrow"] },
     PeerKind::PYTHON,
+    PeerKind::PROTOCOL,
 ];
 
 impl PeerKind {
     /// shardlift itself, through its Python package.
     pub const PYTHON: Self = Self { name: "python", packages: &["pyarrow"] };
+    /// shardlift itself, through PostgreSQL's protocol.
+    pub const PROTOCOL: Self = Self { name: "protocol", packages: &[] };
 
     /// Reads names separated by commas, or `none`.
     pub fn parse_list(names: &str) -> Result<Vec<Self>, String> {
         let names: Vec<_> = names.split(',').filter(|name| *name != "none").collect();
         match names.iter().find(|name| PEERS.iter().all(|peer| peer.name != **name)) {
-            Some(name) => Err(format!("{name:?} is not duckdb, hyper, datafusion, python or none")),
+            Some(name) => {
+                Err(format!("{name:?} is not duckdb, hyper, datafusion, python, protocol or none"))
+            }
             None => Ok(PEERS.into_iter().filter(|peer| names.contains(&peer.name)).collect()),
         }
     }
@@ -92,10 +97,9 @@ impl Peer {
         let tables: BTreeMap<_, _> = workload
             .tables
             .iter()
-            .map(|table| (&table.name, table.file.to_string_lossy()))
+            .map(|table| (&table.name, (table.file.to_string_lossy(), &table.deleted)))
             .collect();
-        let statements =
-            [setup.statements()?, workload.tables.iter().map(create_table).collect()].concat();
+        let statements = [setup.statements()?, load_statements(workload)].concat();
         let worker = |mode: &str, folder: &Path| {
             let database = folder.join("tables.db");
             let setup = json!({
@@ -142,6 +146,7 @@ fn inputs(workload: &Workload) -> Result<String> {
     for table in &workload.tables {
         let metadata = fs::metadata(&table.file)?;
         inputs += &format!("{:?} {} {:?}\n", table.file, metadata.len(), metadata.modified()?);
+        inputs.extend(table.deleted.as_deref());
     }
     Ok(inputs)
 }

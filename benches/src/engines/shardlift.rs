@@ -101,8 +101,8 @@ impl Shardlift {
 
     fn load(&mut self, workload: &Workload) -> Result<()> {
         let start = Instant::now();
-        for table in &workload.tables {
-            self.run(&create_table(table))?;
+        for statement in load_statements(workload) {
+            self.run(&statement)?;
         }
         self.facts.load_seconds = Some(start.elapsed().as_secs_f64());
         self.facts.loaded_resident_bytes = self.server.resident().now();
@@ -141,9 +141,7 @@ impl Engine for Shardlift {
 
 fn command(setup: &Setup) -> Command {
     let mut command = Command::new(&setup.binary);
-    command.arg("run").arg(format!("--threads={}", setup.threads));
-    command.args((setup.nodes > 1).then(|| format!("--nodes={}", setup.nodes)));
-    command.args(setup.memory.as_ref().map(|size| format!("--memory={size}")));
+    command.arg("run").args(setup.options());
     command.args(setup.database.iter().flat_map(|folder| [Path::new("--db"), folder]));
     command
 }
@@ -164,7 +162,15 @@ fn size(path: &Path) -> Result<u64> {
     path.read_dir()?.map(|entry| size(&entry?.path())).sum()
 }
 
-pub(super) fn create_table(table: &Table) -> String {
+pub(super) fn load_statements(workload: &Workload) -> Vec<String> {
+    let delete = |table: &Table| {
+        Some(format!("DELETE FROM {} WHERE {}", quoted(&table.name, "\""), table.deleted.as_ref()?))
+    };
+    let tables = workload.tables.iter();
+    tables.clone().map(create_table).chain(tables.filter_map(delete)).collect()
+}
+
+fn create_table(table: &Table) -> String {
     let distribution = match &table.distribution {
         Distribution::Hashed(columns) => &format!("BY ({columns})"),
         Distribution::Replicated => "REPLICATED",

@@ -81,7 +81,7 @@ pub struct Measurement {
 }
 
 /// One execution. Only shardlift reports the figures between the first and the last.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Timing {
     /// Planning and compiling included.
     pub time_ms: f64,

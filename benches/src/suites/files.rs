@@ -18,19 +18,22 @@ pub fn workload(scale: f64, cache: &Cache) -> Result<Workload> {
     tables.retain(|table| table.name == "lineitem");
     let (csv, written) = (csv(scale, cache)?, cache.path("written"));
     fs::create_dir_all(&written)?;
-    let read = |name: &str, sql| Query { name: name.to_owned(), sql, published: None, check: None };
     let write = |format: &str| {
         let file = written.join(format!("lineitem.{format}"));
         let sql = format!("COPY lineitem TO {}", literal(&file));
-        Query { check: Some(summary(&file)), ..read(&format!("write-{format}"), sql) }
+        Query { check: Some(summary(&file)), ..Query::new(&format!("write-{format}"), sql) }
     };
     let some = format!(
         "SELECT l_shipmode, count(*), sum(l_linenumber) FROM {}
         WHERE l_shipdate < DATE '1995-01-01' GROUP BY 1 ORDER BY 1",
         literal(&csv)
     );
-    let queries =
-        [read("read-csv", summary(&csv)), read("filter-csv", some), write("csv"), write("parquet")];
+    let queries = [
+        Query::new("read-csv", summary(&csv)),
+        Query::new("filter-csv", some),
+        write("csv"),
+        write("parquet"),
+    ];
     Ok(Workload { name: format!("files-{scale}"), tables, queries: queries.into() })
 }
 

@@ -26,7 +26,7 @@ pub struct Args {
 pub fn workload(args: &Args) -> Result<Workload> {
     let data = args.data.as_ref().unwrap_or(&args.queries);
     let mut tables: Vec<_> = (files(data, "parquet")?.into_iter())
-        .map(|(name, file)| Table { name, file, distribution: Distribution::Random })
+        .map(|(name, file)| Table::new(&name, file, Distribution::Random))
         .collect();
     let mut place = |name: &str, distribution| {
         let table = tables.iter_mut().find(|table| table.name == name);
@@ -41,12 +41,19 @@ pub fn workload(args: &Args) -> Result<Workload> {
     for name in &args.replicate {
         place(name, Distribution::Replicated)?;
     }
-    let queries = files(&args.queries, "sql")?.into_iter().map(|(name, file)| {
-        let sql = read_query(&file).with_context(|| format!("could not use {file:?}"))?;
-        Ok(Query { name, sql, published: None, check: None })
+    let queries = queries(&args.queries)?;
+    Ok(Workload {
+        name: format!("folder-{}", stem(&args.queries.canonicalize()?)),
+        tables,
+        queries,
+    })
+}
+
+pub(super) fn queries(folder: &Path) -> Result<Vec<Query>> {
+    let queries = files(folder, "sql")?.into_iter().map(|(name, file)| {
+        Ok(Query::new(&name, read_query(&file).with_context(|| format!("could not use {file:?}"))?))
     });
-    let name = format!("folder-{}", stem(&args.queries.canonicalize()?));
-    Ok(Workload { name, tables, queries: queries.collect::<Result<_>>()? })
+    queries.collect()
 }
 
 /// The engines answer each statement with a line, so a file must hold exactly one.

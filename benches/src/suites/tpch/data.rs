@@ -1,27 +1,15 @@
 //! The eight tables as Parquet files.
 
-use std::fs::File;
-use std::path::Path;
-use std::thread;
-
 use anyhow::Result;
-use arrow_array::RecordBatchReader;
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
 use tpchgen::generators::*;
 use tpchgen_arrow::*;
 
 use crate::cache::Cache;
+use crate::suites::data::{self, Batches};
 use crate::workload::{Distribution, Table};
 
 /// Change this when the files' contents do, so that cached ones are made again.
 const EDITION: &str = "tpchgen 4, edition 1";
-
-/// Small enough that a file at scale 1 has a row group for each of many threads.
-const ROW_GROUP_ROWS: usize = 1 << 17;
-
-pub type Batches = Box<dyn RecordBatchReader>;
 
 /// A table's name, its distribution key unless it is replicated, and its generator.
 type Definition = (&'static str, Option<&'static str>, fn(f64) -> Batches);
@@ -50,32 +38,6 @@ pub fn tables(
     cache: &Cache,
     change: fn(Batches) -> Result<Batches>,
 ) -> Result<Vec<Table>> {
-    let file = |folder: &Path, table| folder.join(format!("{table}.parquet"));
-    let folder = cache.folder(&format!("data/{name}"), EDITION, |folder| {
-        thread::scope(|scope| {
-            let writers = TABLES.map(|(table, _, generate)| {
-                scope.spawn(move || write(change(generate(scale))?, &file(folder, table)))
-            });
-            writers.into_iter().try_for_each(|writer| writer.join().expect("a generator panicked"))
-        })
-    })?;
-    let tables = TABLES.map(|(table, key, _)| Table {
-        name: table.to_owned(),
-        file: file(&folder, table),
-        distribution: key.map_or(Distribution::Replicated, |key| Distribution::Hashed(key.into())),
-    });
-    Ok(tables.into())
-}
-
-pub fn write(batches: Batches, file: &Path) -> Result<()> {
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
-        .build();
-    let mut writer = ArrowWriter::try_new(File::create(file)?, batches.schema(), Some(properties))?;
-    for batch in batches {
-        writer.write(&batch?)?;
-    }
-    writer.close()?;
-    Ok(())
+    let placed = TABLES.iter().map(|&(table, key, _)| (table, Distribution::by(key)));
+    data::tables(name, EDITION, placed, cache, |index| change(TABLES[index].2(scale)))
 }

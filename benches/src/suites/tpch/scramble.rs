@@ -11,7 +11,7 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 
-use super::data::Batches;
+use crate::suites::data::Batches;
 
 const BATCH_ROWS: usize = 1 << 16;
 
