@@ -29,6 +29,11 @@ const INTERVAL: u8 = 2;
 /// and -1 has the one below.
 const ZERO: u8 = 0x40;
 
+/// Eight groups of seven bits move to a byte each by being halved three times. For each step, the
+/// bits of the lower halves, and the groups in one.
+const HALVES: [(u64, u32); 3] =
+    [(0x0000_0000_0fff_ffff, 4), (0x0000_3fff_0000_3fff, 2), (0x007f_007f_007f_007f, 1)];
+
 pub fn push(array: &mut String, value: &Value) {
     match value {
         Value::Null => array.push_str(NULL),
@@ -57,16 +62,35 @@ pub unsafe fn push_slot(array: &mut String, slot: Slot, ty: DataType) {
 /// Appends a value of any type with bounds.
 #[inline]
 pub fn push_int(array: &mut String, int: i128) {
-    let groups = (i128::BITS - (int ^ (int >> 127)).leading_zeros()).div_ceil(7) as u8;
-    let mut bytes = [(if int < 0 { ZERO - 1 - groups } else { ZERO + groups }) & 0x7f; 20];
-    let mut rest = int;
-    for byte in bytes[1..=usize::from(groups)].iter_mut().rev() {
-        (*byte, rest) = (rest as u8 & 0x7f, rest >> 7);
-    }
-    let len = array.len() + 1 + usize::from(groups);
+    let Ok(int) = i64::try_from(int) else {
+        let groups = (i128::BITS - (int ^ (int >> 127)).leading_zeros()).div_ceil(7) as u8;
+        array.push(tag(int < 0, groups).into());
+        return array
+            .extend((0..groups).rev().map(|at| char::from((int >> (7 * at)) as u8 & 0x7f)));
+    };
+    let ((bytes, used), len) = (narrow_element(int), array.len());
     // SAFETY: every byte is ASCII. Appending all of them, and cutting, needs no call to copy.
     array.push_str(unsafe { str::from_utf8_unchecked(&bytes) });
-    array.truncate(len);
+    array.truncate(len + used);
+}
+
+fn tag(is_negative: bool, groups: u8) -> u8 {
+    if is_negative { ZERO - 1 - groups } else { ZERO + groups }
+}
+
+/// The encoding of an integer followed by zeros, and its length.
+#[inline(always)]
+pub(crate) fn narrow_element(int: i64) -> ([u8; 16], usize) {
+    let groups = (i64::BITS - (int ^ (int >> 63)).leading_zeros()).div_ceil(7);
+    let mut low = int as u64;
+    for (lower, width) in HALVES {
+        low = low & lower | (low >> (7 * width) & lower) << (8 * width);
+    }
+    let high = (int >> 63 & 0x7f) << 8 | int >> 56 & 0x7f;
+    let all = (high as u128) << 64 | u128::from(low);
+    let bytes =
+        all.unbounded_shl(128 - 8 * groups) >> 8 | u128::from(tag(int < 0, groups as u8)) << 120;
+    (bytes.to_be_bytes(), 1 + groups as usize)
 }
 
 pub fn push_float(array: &mut String, float: f64) {
@@ -120,9 +144,14 @@ impl<'a> Elements<'a> {
 impl<'a> Iterator for Elements<'a> {
     type Item = Item<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Item<'a>> {
         let bytes = self.0.as_bytes();
+        // Most floats have this length. A branch lets the next element be read without waiting.
+        if let Some((item, rest)) = self.0.split_at_checked(10).filter(|_| bytes[0] == ZERO + 9) {
+            self.0 = rest;
+            return Some(Item(item));
+        }
         let length = match *bytes.first()? {
             0x7f => 1,
             TEXT => memchr::memchr(0, bytes)? + 1,
@@ -161,14 +190,19 @@ impl<'a> Item<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn int(self) -> Option<i128> {
         let (&tag, groups) = self.0.as_bytes().split_first().filter(|_| !self.is_null())?;
-        let sign = -i64::from(tag < ZERO);
-        Some(match groups.len() {
-            ..=9 => groups.iter().fold(sign, |int, &group| int << 7 | i64::from(group)).into(),
-            _ => groups.iter().fold(i128::from(sign), |int, &group| int << 7 | i128::from(group)),
-        })
+        let append = |int: i128, &group: &u8| int << 7 | i128::from(group);
+        let sign = -i128::from(tag < ZERO);
+        let Some((high, low)) = groups.split_last_chunk() else {
+            return Some(groups.iter().fold(sign, append));
+        };
+        let mut low = u64::from_be_bytes(*low);
+        for (lower, width) in HALVES.into_iter().rev() {
+            low = low & lower | (low >> (8 * width) & lower) << (7 * width);
+        }
+        Some(high.iter().fold(sign, append) << 56 | i128::from(low))
     }
 
     #[inline]

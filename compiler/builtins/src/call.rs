@@ -124,7 +124,7 @@ impl TextArena {
     }
 
     /// Unfilled bytes that last until the arena is cleared or dropped.
-    #[inline]
+    #[inline(always)]
     pub fn room(&mut self, bytes: usize) -> Result<*mut u8> {
         let start = match self.chunks.last() {
             Some(chunk) if chunk.len() - self.used >= bytes => chunk.as_ptr(),
@@ -145,7 +145,7 @@ impl TextArena {
     }
 
     /// A copy of `text` that lasts as long.
-    #[inline]
+    #[inline(always)]
     pub fn keep(&mut self, text: &str) -> Result<TextView> {
         let bytes = self.room(text.len())?;
         // SAFETY: the room is new, and as long as the text.

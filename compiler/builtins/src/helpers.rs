@@ -5,9 +5,10 @@
 //! [`Entry`]: crate::call::Entry
 
 use rustc_hash::FxHashSet;
-use shardlift_plan::{Value, power_of_ten};
+use shardlift_plan::{Result, Value, power_of_ten};
 
-use crate::call::{Context, Outcome, Slot, TextView};
+use crate::bytes;
+use crate::call::{Context, Outcome, Slot, TextArena, TextView};
 use crate::group::{Fold, Joined, Moments};
 use crate::memory::Address;
 use crate::row::{float_order, read, write};
@@ -49,25 +50,29 @@ fn view(bytes: Address, len: usize) -> TextView {
     TextView { bytes: bytes as *const u8, len }
 }
 
+/// The text must be live.
+unsafe fn slice<'a>(bytes: Address, len: usize) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    unsafe { view(bytes, len).as_str() }.as_bytes()
+}
+
 helpers! {
     /// -1, 0 or 1.
     COMPARE_TEXT(a, a_len, b, b_len) {
-        view(a, a_len).as_str().cmp(view(b, b_len).as_str()) as isize as usize
+        bytes::compare(slice(a, a_len), slice(b, b_len)) as isize as usize
     }
 
     SAME_BYTES(a, b, len) {
-        usize::from(view(a, len).as_str() == view(b, len).as_str())
+        usize::from(bytes::same(slice(a, len), slice(b, len)))
     }
 
     HASH_TEXT(bytes, len) {
-        crate::hash::of_text(view(bytes, len).as_str().as_bytes()) as usize
+        crate::hash::of_text(slice(bytes, len)) as usize
     }
 
     /// The first eight bytes as a number that orders as they do.
-    TEXT_PREFIX(bytes, len) {
-        let text = view(bytes, len).as_str().as_bytes();
-        let byte = |i| text.get(i).copied().unwrap_or(0);
-        usize::from_be_bytes(text.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(byte)))
+    TEXT_PREFIX(text, len) {
+        bytes::prefix(slice(text, len)) as usize
     }
 
     /// The address of a lasting copy, or all ones if that failed, with the error in the context.
@@ -75,7 +80,7 @@ helpers! {
         keep(&mut *(context as *mut Context), view(bytes, len)).map_or(usize::MAX, |copy| copy.bytes as usize)
     }
 
-    /// These three give 1 if they failed, with the error in the context.
+    /// These four give 1 if they failed, with the error in the context.
     LEAST_TEXT(context, field, bytes, len) {
         fold_text(Fold::Least, context, field, view(bytes, len))
     }
@@ -85,10 +90,12 @@ helpers! {
     }
 
     APPEND_TEXT(context, field, bytes, len) {
-        let (context, mut joined) = (&mut *(context as *mut Context), read::<Joined>(field));
-        context.error = joined.append(view(bytes, len).as_str(), &mut context.kept).err();
-        write(field, joined);
-        usize::from(context.error.is_some())
+        extend(context, field, |joined, arena| joined.append(view(bytes, len).as_str(), arena))
+    }
+
+    /// Appends an integer as an element of an array.
+    APPEND_ELEMENT(context, field, int) {
+        extend(context, field, |joined, arena| joined.append_element(int as i64, arena))
     }
 
     /// Takes the bits of two floats.
@@ -100,6 +107,12 @@ helpers! {
     MERGE_MOMENTS(field, bytes, len) {
         write(field, read::<Moments>(field).merged(Moments::from_text(view(bytes, len).as_str())));
         0
+    }
+
+    /// The number of entries if the text is not among them.
+    CODE_OF_TEXT(dictionary, bytes, len) {
+        let dictionary = &*(dictionary as *const crate::column::Dictionary);
+        dictionary.find(view(bytes, len).as_str()).unwrap_or(dictionary.len())
     }
 
     TEXT_IN_SET(set, bytes, len) {
@@ -117,6 +130,21 @@ helpers! {
 unsafe fn keep(context: &mut Context, text: TextView) -> Option<TextView> {
     // SAFETY: the caller's promise.
     context.kept.keep(unsafe { text.as_str() }).map_err(|error| context.error = Some(error)).ok()
+}
+
+/// `field` must be the kernel's own [`Joined`].
+#[inline(always)]
+unsafe fn extend(
+    context: Address,
+    field: Address,
+    append: impl FnOnce(&mut Joined, &mut TextArena) -> Result<()>,
+) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let context = &mut *(context as *mut Context);
+        let outcome = append(&mut *(field as *mut Joined), &mut context.kept);
+        usize::from(outcome.map_err(|error| context.error = Some(error)).is_err())
+    }
 }
 
 /// `context` is zero for text that lasts.
@@ -217,7 +245,8 @@ entries! {
     /// Divides by a power of ten, rounding half away from zero.
     drop_digits(value: wide, digits: int) -> wide {
         let unit = power_of_ten(digits as u8);
-        value / unit + value % unit / (unit / 2)
+        let pushed = value.unsigned_abs() + (unit / 2) as u128;
+        (pushed / unit as u128) as i128 * value.signum()
     }
 
     decimal_to_float(value: wide, scale: int) -> float {

@@ -198,6 +198,15 @@ impl KeySet {
         Self { bounds: Some(bounds), members: Members::Exactly(bitmap) }
     }
 
+    /// Its bounds, if it has every key within them.
+    pub fn as_range(&self) -> Option<Bounds> {
+        let Members::Exactly(bitmap) = &self.members else { return None };
+        let (last, full) = bitmap.words.split_last()?;
+        let is_full =
+            *last == (1 << (bitmap.bits % 64)) - 1 && full.iter().all(|it| *it == u64::MAX);
+        self.bounds.filter(|_| is_full)
+    }
+
     /// The set of the words of `keys`, to be asked about `probes` times.
     pub async fn build(
         keys: &Arc<Collected>,

@@ -5,6 +5,7 @@
 pub mod account;
 pub mod array;
 pub mod arrow;
+mod bytes;
 pub mod call;
 pub mod collector;
 pub mod column;

@@ -135,6 +135,11 @@ impl Arena {
         &self.memory
     }
 
+    pub fn take_zeroed(&mut self, bytes: usize) -> Result<Address> {
+        // SAFETY: the bytes are new.
+        self.take(bytes).inspect(|&start| unsafe { (start as *mut u8).write_bytes(0, bytes) })
+    }
+
     /// Unfilled bytes, aligned for a `u64`.
     pub fn take(&mut self, bytes: usize) -> Result<Address> {
         let bytes = bytes.next_multiple_of(8);

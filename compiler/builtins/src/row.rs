@@ -1,13 +1,16 @@
 //! What is known about a value, and how values lie in the rows that kernels and Rust share.
 
 use std::cmp::Ordering;
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use shardlift_plan::{Bounds, DataType, Interval};
 
+use crate::bytes;
 use crate::call::TextView;
 use crate::column::Dictionary;
 use crate::memory::Address;
+use crate::simd::fetch;
 
 pub const NARROW: Bounds = Bounds::new(i64::MIN as i128, i64::MAX as i128);
 
@@ -180,7 +183,7 @@ impl Field {
     ///
     /// # Safety
     /// See [`Field::is_null`].
-    #[inline]
+    #[inline(always)]
     pub unsafe fn int(&self, row: Address) -> i128 {
         let at = row + self.offset;
         // SAFETY: the caller's promise.
@@ -198,7 +201,7 @@ impl Field {
 
     /// # Safety
     /// See [`Field::is_null`].
-    #[inline]
+    #[inline(always)]
     pub unsafe fn get(&self, row: Address) -> Comparable<'_> {
         let at = row + self.offset;
         // SAFETY: the caller's promise. Text in a row lasts as long as the row.
@@ -220,13 +223,55 @@ impl Field {
     ///
     /// # Safety
     /// See [`Field::is_null`].
-    #[inline]
+    #[inline(always)]
     pub unsafe fn same(&self, a: Address, b: Address) -> bool {
         // SAFETY: the caller's promise.
-        match unsafe { (self.get(a), self.get(b)) } {
-            // Copies of one row's text are found equal without touching it.
-            (Comparable::Text(a), Comparable::Text(b)) => std::ptr::eq(a, b) || a == b,
-            (a, b) => a == b,
+        unsafe {
+            let text = |row| read::<TextView>(row + self.offset).as_str().as_bytes();
+            match self.packing.domain {
+                _ if self.is_null(a) | self.is_null(b) => self.is_null(a) == self.is_null(b),
+                Domain::Text { .. } => bytes::same(text(a), text(b)),
+                Domain::Int(_) | Domain::Coded(_) => self.int(a) == self.int(b),
+                Domain::Float if read::<u64>(a + self.offset) == read(b + self.offset) => true,
+                Domain::Float | Domain::Interval => self.get(a) == self.get(b),
+            }
+        }
+    }
+}
+
+/// Whether two rows are the [same](Field::same) in all of these fields.
+///
+/// # Safety
+/// See [`Field::is_null`].
+#[inline(always)]
+pub unsafe fn all_same(fields: &[Field], a: Address, b: Address) -> bool {
+    for field in fields {
+        // SAFETY: the caller's promise.
+        if unsafe { !field.same(a, b) } {
+            return false;
+        }
+    }
+    true
+}
+
+/// Fetches the texts that these fields of the rows point to.
+///
+/// # Safety
+/// See [`Field::is_null`].
+pub unsafe fn fetch_texts(fields: &[Field], rows: &[Address]) {
+    for field in fields.iter().filter(|it| matches!(it.packing.domain, Domain::Text { .. })) {
+        // SAFETY: the caller's promise. Where there is no byte, the row is read in its place.
+        unsafe {
+            for &row in rows {
+                let TextView { bytes, len } = read(row + field.offset);
+                let has_bytes = (len > 0) & !field.is_null(row);
+                let (first, last) = select_unpredictable(
+                    has_bytes,
+                    (bytes as Address, len.wrapping_sub(1)),
+                    (row, 0),
+                );
+                fetch([first, first + last / 2, first + last]);
+            }
         }
     }
 }
@@ -242,16 +287,29 @@ pub struct OrderedField {
 impl OrderedField {
     /// # Safety
     /// See [`Field::is_null`].
-    #[inline]
+    #[inline(always)]
     pub unsafe fn compare(&self, a: Address, b: Address) -> Ordering {
+        let field = &self.field;
         // SAFETY: the caller's promise.
-        unsafe { self.order(self.field.get(a), self.field.get(b)) }
+        unsafe {
+            if field.null.is_none() && matches!(field.packing.domain, Domain::Int(_)) {
+                let (a, b) = if self.descending { (b, a) } else { (a, b) };
+                return field.int(a).cmp(&field.int(b));
+            }
+            self.order(field.get(a), field.get(b))
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn order(&self, a: Comparable, b: Comparable) -> Ordering {
         let has_null = a == Comparable::Null || b == Comparable::Null;
         let reversed = if has_null { self.nulls_first } else { self.descending };
-        if reversed { b.cmp(&a) } else { a.cmp(&b) }
+        let order = match (a, b) {
+            (Comparable::Text(a), Comparable::Text(b)) => {
+                bytes::compare(a.as_bytes(), b.as_bytes())
+            }
+            _ => a.cmp(&b),
+        };
+        if reversed { order.reverse() } else { order }
     }
 }

@@ -46,7 +46,21 @@ impl Simd {
     }
 }
 
-/// Starts to fetch a cache line. Any address will do.
+/// Brings many lines into the cache, with their misses overlapping.
+///
+/// It reads them, because processors drop most of a long run of [`prefetch`]es.
+///
+/// # Safety
+/// A byte must be readable at each address.
+#[inline(always)]
+pub unsafe fn fetch(addresses: impl IntoIterator<Item = Address>) {
+    for address in addresses {
+        // SAFETY: the caller's promise.
+        unsafe { (address as *const std::mem::MaybeUninit<u8>).read_volatile() };
+    }
+}
+
+/// Starts to fetch a cache line, for a loop that has other work meanwhile. Any address will do.
 #[inline(always)]
 pub fn prefetch(address: Address) {
     #[cfg(target_arch = "x86_64")]

@@ -10,7 +10,7 @@ use crate::value::Val;
 /// The bits of a word that hold one value.
 #[derive(Clone)]
 pub struct Part {
-    domain: Domain,
+    pub domain: Domain,
     pub bounds: Bounds,
     /// If so, zero is NULL and the values count from one.
     nullable: bool,

@@ -105,6 +105,7 @@ pub enum Sink {
     Aggregate(Aggregate, f64),
     Sort {
         keys: Vec<SortKey>,
+        /// With a window: the greatest rank that is wanted. Rows beyond it may be left out.
         limit: Option<u64>,
         columns: Vec<Column>,
         window: Option<Window>,
@@ -169,6 +170,23 @@ impl Pipeline {
             needs,
             is_ordered: false,
         }
+    }
+
+    /// The first key and the limit of its sort, if rows that cannot be among the first need not be
+    /// read at all.
+    pub(crate) fn top(&self) -> Option<(SortKey, u64)> {
+        let Sink::Sort { keys, limit, window: None, .. } = &self.sink else { return None };
+        let has_limit = self.steps.iter().any(|step| matches!(step, Step::Limit(_)));
+        keys.first().copied().zip(*limit).filter(|_| !has_limit)
+    }
+
+    /// Whether a user could see the order of its source's rows.
+    pub fn shows_order(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Limit(_)))
+            || match &self.sink {
+                Sink::Aggregate(aggregate, _) => aggregate.keeps_order(),
+                other => matches!(other, Sink::Output { .. }),
+            }
     }
 
     pub(crate) fn source_union(&self) -> Option<usize> {

@@ -13,7 +13,7 @@ use shardlift_builtins::row::Packing;
 use shardlift_builtins::scan::{Predicate, Sift};
 use shardlift_builtins::sort::SortSpec;
 use shardlift_builtins::window::WindowSpec;
-use shardlift_plan::Limit;
+use shardlift_plan::{Limit, SortKey};
 
 use crate::compiler::KernelIr;
 use crate::operators::Stored;
@@ -27,6 +27,8 @@ pub enum SlotContent {
     Constant(Address),
     /// The address of the driver's own buffer, with so many bytes for each row of a batch.
     Buffer(usize),
+    /// The address of so many bytes of the driver's own, which are zero at first.
+    Zeroed(usize),
     /// Zero at first. The feed, the sink or a kernel sets it.
     Variable,
 }
@@ -85,8 +87,10 @@ pub enum Feed {
     Table {
         columns: Vec<ScanColumn>,
         predicates: Vec<Predicate>,
-        /// The numbers of the rows that passed, as `u16`. Absent if there are no predicates.
+        /// The numbers of the rows that passed, as `u16`. Absent if none is tested.
         selection: Option<Slot>,
+        /// The column that a sort with a limit starts by. The sink tells which values it still wants.
+        top: Option<(usize, SortKey)>,
     },
     /// For each column of an Arrow batch, its vector if kernels read it.
     Batches(Vec<Option<Vector>>),

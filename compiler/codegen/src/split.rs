@@ -44,17 +44,13 @@ struct Splitter {
 }
 
 impl Splitter {
-    fn close(&mut self, mut pipeline: Pipeline, sink: Sink) -> PipelineId {
-        let has_limit = pipeline.steps.iter().any(|step| matches!(step, Step::Limit(_)));
-        pipeline.is_ordered &= has_limit
-            || match &sink {
-                Sink::Aggregate(aggregate, _) => aggregate.keeps_order(),
-                other => matches!(other, Sink::Output { .. }),
-            };
+    fn close(&mut self, pipeline: Pipeline, sink: Sink) -> PipelineId {
+        let mut pipeline = Pipeline { sink, ..pipeline };
+        pipeline.is_ordered &= pipeline.shows_order();
         pipeline.needs.sort_unstable();
         pipeline.needs.dedup();
         self.delay_branches(pipeline.source_union(), &pipeline.needs);
-        self.pipelines.push(Pipeline { sink, ..pipeline });
+        self.pipelines.push(pipeline);
         self.pipelines.len() - 1
     }
 
@@ -90,7 +86,14 @@ impl Splitter {
                 })
             },
             Operator::Filter(terms) => {
-                self.open(&plan.inputs[0], &used)?.then(Step::Filter(terms.clone(), rows))
+                let input = self.open(&plan.inputs[0], &used)?;
+                if let (Operator::Window(window), Source::Kept(id)) =
+                    (&plan.inputs[0].operator, &input.source)
+                    && let Sink::Sort { limit, .. } = &mut self.pipelines[*id].sink
+                {
+                    *limit = window.greatest_rank(terms);
+                }
+                input.then(Step::Filter(terms.clone(), rows))
             }
             Operator::Project(outputs) => {
                 self.open(&plan.inputs[0], &used)?.then(Step::Project(outputs.clone()))

@@ -10,7 +10,7 @@ use shardlift_builtins::account::with_workspace;
 use shardlift_builtins::call::{Context, TextArena};
 use shardlift_builtins::join::{Lookup, Pairs};
 use shardlift_builtins::memory::{Address, Arena, Memory};
-use shardlift_builtins::simd::prefetch;
+use shardlift_builtins::simd::fetch;
 use shardlift_codegen::{Program, SlotContent, Stage};
 use shardlift_plan::{Error, Limit, Result, Settings};
 
@@ -78,6 +78,7 @@ impl<'a> Driver<'a> {
             SlotContent::Buffer(bytes) => {
                 Ok(buffers.take(bytes * Settings::MAX_BATCH_ROWS + 128)?.next_multiple_of(64))
             }
+            SlotContent::Zeroed(bytes) => buffers.take_zeroed(bytes),
             SlotContent::Variable => Ok(0),
         };
         let mut slots = program.frame.slots.iter().map(slot).collect::<Result<Vec<_>>>()?;
@@ -161,6 +162,7 @@ impl<'a> Driver<'a> {
             } else if self.run.is_satisfied() {
                 return Ok(Progress::Drained);
             } else if self.unread.is_empty() {
+                self.reader.narrow(|| self.sink.cutoff(&self.program.sink));
                 let Some(rows) = self.reader.next(&self.run.morsels, &mut self.slots)? else {
                     return Ok(Progress::Drained);
                 };
@@ -285,7 +287,7 @@ impl<'a> Driver<'a> {
                         break;
                     }
                     Stage::Prefetch(addresses) => {
-                        buffer(slots[addresses.0], rows.len()).iter().copied().for_each(prefetch)
+                        fetch(buffer(slots[addresses.0], rows.len()).iter().copied())
                     }
                     Stage::FindGroups { keys, groups } => {
                         self.sink.find_groups(

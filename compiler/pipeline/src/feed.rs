@@ -5,10 +5,10 @@ use std::ops::Range;
 use shardlift_builtins::column::{BLOCK_ROWS, CodedColumn, Coding};
 use shardlift_builtins::group::Groups;
 use shardlift_builtins::memory::Address;
-use shardlift_builtins::scan::{Block, Decoder, Predicate, Scanner};
-use shardlift_builtins::simd::{Simd, prefetch};
+use shardlift_builtins::scan::{Block, Cutoff, Decoder, Predicate, Scanner};
+use shardlift_builtins::simd::{Simd, fetch, prefetch};
 use shardlift_codegen::{Feed, ScanColumn, Slot};
-use shardlift_plan::Result;
+use shardlift_plan::{Bounds, Result, SortKey};
 
 use crate::batches::BatchReader;
 use crate::source::Morsels;
@@ -23,10 +23,12 @@ pub(crate) enum Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(feed: &'a Feed) -> Self {
         match feed {
-            Feed::Table { columns, predicates, selection } => Self::Table(TableReader {
+            Feed::Table { columns, predicates, selection, top } => Self::Table(TableReader {
+                top: *top,
                 columns,
                 predicates,
-                scanner: selection.map(|slot| (slot, Scanner::new(predicates, Simd::detect()))),
+                scanner: selection
+                    .map(|slot| (slot, Scanner::new(predicates, Simd::detect()).into())),
                 decoders: columns.iter().map(|_| Decoder::default()).collect(),
                 coded: Vec::new(),
                 segment_rows: 0,
@@ -36,6 +38,19 @@ impl<'a> Reader<'a> {
             &Feed::Rows { rows, words } => {
                 Self::Rows { rows, words, list: Groups::default(), position: 0 }
             }
+        }
+    }
+
+    /// Lets a scan leave out the rows whose first sort key is not within the bounds that `wanted` gives.
+    pub fn narrow(&mut self, wanted: impl FnOnce() -> Option<Bounds>) {
+        if let Self::Table(TableReader {
+            top: Some((column, key)),
+            scanner: Some((_, scanner)),
+            ..
+        }) = self
+            && let Some(bounds) = wanted()
+        {
+            scanner.cutoff = Some(Cutoff { column: *column, bounds, wants_nulls: key.nulls_first });
         }
     }
 
@@ -56,7 +71,8 @@ impl<'a> Reader<'a> {
                 slots[words.0] = list.words.as_ptr().wrapping_add(*position) as Address;
                 let count = BLOCK_ROWS.min(list.rows.len() - *position);
                 if morsels.are_scattered() {
-                    list.rows[*position..][..count].iter().copied().for_each(prefetch);
+                    // SAFETY: these are the rows of a sort, which have bytes.
+                    unsafe { fetch(list.rows[*position..][..count].iter().copied()) };
                 }
                 *position += count;
                 Ok(Some(count))
@@ -68,7 +84,8 @@ impl<'a> Reader<'a> {
 pub(crate) struct TableReader<'a> {
     columns: &'a [ScanColumn],
     predicates: &'a [Predicate],
-    scanner: Option<(Slot, Scanner)>,
+    top: Option<(usize, SortKey)>,
+    scanner: Option<(Slot, Box<Scanner>)>,
     decoders: Vec<Decoder>,
     /// The current morsel's columns, and its blocks that are left.
     coded: Vec<(Coding, &'a CodedColumn)>,
@@ -113,7 +130,7 @@ impl<'a> TableReader<'a> {
                 slots[base.0] = block.base() as usize;
             }
             if let Some(nulls) = vector.nulls {
-                slots[nulls.0] = decoder.nulls(&block);
+                slots[nulls.0] = decoder.nulls(&block, selected);
             }
             // The processor does not foresee reads with long gaps between them.
             for &row in selected.filter(|_| count < BLOCK_ROWS / 16).unwrap_or(&[]) {

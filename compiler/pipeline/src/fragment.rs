@@ -324,7 +324,7 @@ impl FragmentRun {
             Part::Last(part) => (self.generate(id, &part, &needed).clone(), Some(part)),
         };
         let pipeline = part.as_deref().unwrap_or(&self.pipelines[id]);
-        let morsels = Morsels::new(self, &pipeline.source, &needed);
+        let morsels = Morsels::new(self, &pipeline.source, &program.feed, &needed);
         let is_idle = program.is_fruitless || morsels.count() == Some(0);
         let (this, shared) = (self.clone(), program.clone());
         let compile = move |kernel: usize| this.compile(&shared, kernel);
@@ -360,7 +360,10 @@ impl FragmentRun {
         let workers = Holding(workers, (self.clone(), read.clone()));
         let mut texts = Texts { own: Vec::new(), earlier: vec![read] };
         let (sink, account) = (&self.program(id).sink, self.account(id));
-        match Made::of(sink, states, &mut texts.own, account, &self.environment, &workers).await? {
+        let reads = |it: &&Pipeline| matches!(it.source, Source::Kept(earlier) if earlier == id);
+        let order_shows = self.pipelines.iter().filter(reads).any(Pipeline::shows_order);
+        let (own, environment) = (&mut texts.own, &self.environment);
+        match Made::of(sink, order_shows, states, own, account, environment, &workers).await? {
             Made::Product(product) => self.leave(id, product, texts),
             Made::Refused(rows) => {
                 return Ok(Some(Partial { state: SinkState::Collected(rows), texts }));

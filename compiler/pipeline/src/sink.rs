@@ -11,11 +11,11 @@ use shardlift_builtins::group::{DirectGroups, GroupSpec, HashedGroups};
 use shardlift_builtins::join::JoinTable;
 use shardlift_builtins::memory::{Address, Memory};
 use shardlift_builtins::row::read;
-use shardlift_builtins::simd::prefetch;
-use shardlift_builtins::sort::Sorted;
+use shardlift_builtins::simd::fetch;
+use shardlift_builtins::sort::{Intake, Sorted};
 use shardlift_builtins::workers::Workers;
 use shardlift_codegen::{GroupTable, Sink, SinkProgram, Stage};
-use shardlift_plan::{Result, SqlState};
+use shardlift_plan::{Bounds, Result, SqlState};
 
 use crate::fragment::{Environment, PipelineRun};
 use crate::needed::Texts;
@@ -25,10 +25,14 @@ use crate::output::Output;
 const ROWS_PER_PARTITION: usize = 32_768;
 const MOST_PARTITIONS: usize = 256;
 
+/// A window owes its rows no order, and so many are read much faster as they lie.
+const LEAST_UNORDERED: usize = 1 << 16;
+
 pub(crate) enum SinkState {
     /// A sort that can spill holds a claim on what its end will take, so that it spills in time.
     Rows {
         collector: Collector,
+        intake: Intake,
         later: Option<Claim>,
     },
     /// The rows of all drivers, for which a join table would be too large.
@@ -50,6 +54,7 @@ impl SinkState {
         let environment = &run.fragment.environment;
         let rows = |stride| Self::Rows {
             collector: Collector::new(memory, stride),
+            intake: Intake::default(),
             later: environment.can_spill.then(|| Claim::empty(memory)),
         };
         Ok(match (&run.program().sink, &run.pipeline().sink) {
@@ -81,6 +86,14 @@ impl SinkState {
         })
     }
 
+    /// See [`Intake::cutoff`].
+    pub fn cutoff(&self, sink: &SinkProgram) -> Option<Bounds> {
+        match (self, sink) {
+            (Self::Rows { intake, .. }, SinkProgram::Sort { spec, .. }) => intake.cutoff(spec),
+            _ => None,
+        }
+    }
+
     /// Makes room for the last kernel to put out `count` rows.
     pub fn reserve(&mut self, sink: &SinkProgram, slots: &mut [usize], count: usize) -> Result<()> {
         if let (Self::Output(output), SinkProgram::Output(vectors)) = (&mut *self, sink) {
@@ -105,17 +118,18 @@ impl SinkState {
         count: usize,
     ) -> Result<()> {
         match (self, sink) {
-            (Self::Rows { collector, later }, _) => {
+            (
+                Self::Rows { collector, intake, later },
+                SinkProgram::Sort { spec, threshold, .. },
+            ) => {
                 // SAFETY: the caller's promise.
-                unsafe { collector.commit(count) };
-                if let SinkProgram::Sort { spec, threshold, .. } = sink {
-                    if let Some(greatest) = spec.prune(collector)? {
-                        slots[threshold.0] = greatest as usize;
-                    }
-                    let bytes = (collector.len() * Sorted::BYTES_PER_ROW).next_multiple_of(1 << 16);
-                    later.iter_mut().try_for_each(|claim| claim.grow_to(bytes))?;
-                }
+                unsafe { intake.commit(spec, collector, count)? };
+                slots[threshold.0] = intake.threshold() as usize;
+                let bytes = (collector.len() * Sorted::BYTES_PER_ROW).next_multiple_of(1 << 16);
+                later.iter_mut().try_for_each(|claim| claim.grow_to(bytes))?;
             }
+            // SAFETY: the caller's promise.
+            (Self::Rows { collector, .. }, _) => unsafe { collector.commit(count) },
             // SAFETY: the caller's promise.
             (Self::Output(output), SinkProgram::Output(vectors)) => unsafe {
                 output.append(vectors, slots, count)?
@@ -144,8 +158,9 @@ impl SinkState {
                 for (i, group) in groups.iter_mut().enumerate() {
                     // SAFETY: the caller's promise; a direct table's key is its word.
                     *group = first + stride * unsafe { read::<usize>(keys + 8 * i) };
-                    prefetch(*group);
                 }
+                // SAFETY: each word has a row.
+                unsafe { fetch(groups.iter().copied()) };
             }
             _ => unreachable!("only an aggregate has groups"),
         }
@@ -161,7 +176,7 @@ pub(crate) enum Product {
     /// The drivers' groups are merged a morsel at a time, by the pipeline that reads them.
     Direct(Arc<GroupSpec>, Arc<[DirectGroups]>),
     Hashed(Arc<GroupSpec>, Arc<[HashedGroups]>),
-    /// As they were collected, on their way to disk.
+    /// As they were collected: with the results of a window, or on their way to disk.
     Rows(Arc<Collected>),
     /// Whatever the host has made of them there.
     Spilled(Arc<dyn Any + Send + Sync>),
@@ -179,6 +194,7 @@ impl Made {
     /// Adds to `texts` whatever the product's rows have come to point into.
     pub async fn of(
         sink: &SinkProgram,
+        order_shows: bool,
         states: Vec<SinkState>,
         texts: &mut Vec<TextArena>,
         account: &Arc<Account>,
@@ -228,7 +244,12 @@ impl Made {
                 return or_refuse(
                     made.map(|made| {
                         texts.extend(made);
-                        Some(Product::Sorted(sorted))
+                        let is_unordered = !order_shows && sorted.len >= LEAST_UNORDERED;
+                        Some(if is_unordered {
+                            Product::Rows(rows.clone())
+                        } else {
+                            Product::Sorted(sorted)
+                        })
                     }),
                     rows,
                 );

@@ -10,7 +10,8 @@ use shardlift_builtins::column::{BLOCK_ROWS, Segment};
 use shardlift_builtins::group::{DirectGroups, Groups, HashedGroups};
 use shardlift_builtins::memory::Address;
 use shardlift_builtins::row::read;
-use shardlift_codegen::Source;
+use shardlift_builtins::scan::Predicate;
+use shardlift_codegen::{Feed, Source};
 use shardlift_plan::{Column, Error, Result, Value};
 
 use crate::fragment::FragmentRun;
@@ -20,6 +21,8 @@ use crate::sink::Product;
 /// Fewer rows than this are not worth another driver.
 const ROWS_PER_DRIVER: usize = 8192;
 const MOST_BLOCKS: usize = 32;
+
+type Blocks = (Arc<dyn Segment>, Range<usize>);
 
 pub(crate) struct Morsels {
     kind: Kind,
@@ -31,7 +34,7 @@ pub(crate) struct Morsels {
 enum Kind {
     /// The host feeds Arrow batches.
     Fed,
-    Blocks(Vec<(Arc<dyn Segment>, Range<usize>)>),
+    Blocks(Vec<Blocks>),
     Kept(Product),
     /// Runs of a join table's rows: their stride, where their mark is, and the mark wanted.
     Marked {
@@ -43,22 +46,23 @@ enum Kind {
 }
 
 impl Morsels {
-    pub fn new(fragment: &FragmentRun, source: &Source, needed: &Needed) -> Self {
+    pub fn new(fragment: &FragmentRun, source: &Source, feed: &Feed, needed: &Needed) -> Self {
         let made_by = |earlier| needed.product(earlier).expect("a pipeline needs its source");
         let (kind, rows) = match source {
             Source::Table { table, .. } => {
-                let segments = &fragment.data(*table).segments;
+                let segments = fragment.data(*table).segments.iter();
+                let segments = Vec::from_iter(segments.filter(|it| !is_excluded(&***it, feed)));
                 let rows: usize = segments.iter().map(|segment| segment.rows()).sum();
                 // Small enough that the drivers end together.
                 let size =
                     (rows / BLOCK_ROWS / (32 * fragment.environment.drivers)).clamp(1, MOST_BLOCKS);
-                let morsels = segments.iter().flat_map(|segment| {
+                let morsels = segments.into_iter().flat_map(|segment| {
                     let blocks = segment.rows().div_ceil(BLOCK_ROWS);
                     (0..blocks)
                         .step_by(size)
                         .map(move |first| (segment.clone(), first..blocks.min(first + size)))
                 });
-                (Kind::Blocks(morsels.collect()), Some(rows))
+                (Kind::Blocks(in_best_order(morsels.collect(), feed)), Some(rows))
             }
             Source::Kept(earlier) => {
                 (Kind::Kept(made_by(*earlier).clone()), Some(made_by(*earlier).rows() as usize))
@@ -98,14 +102,19 @@ impl Morsels {
     }
 
     pub fn useful_drivers(&self) -> usize {
+        let gatherers = match &self.kind {
+            Kind::Kept(Product::Direct(spec, tables)) if spec.gathers() => tables.len(),
+            Kind::Kept(Product::Hashed(spec, tables)) if spec.gathers() => tables.len(),
+            _ => 0,
+        };
         self.rows
-            .map_or(usize::MAX, |rows| rows / ROWS_PER_DRIVER)
+            .map_or(usize::MAX, |rows| (rows / ROWS_PER_DRIVER).max(gatherers))
             .min(self.count().unwrap_or(usize::MAX))
     }
 
     /// Whether the rows that it lists lie in no order in memory.
     pub fn are_scattered(&self) -> bool {
-        matches!(self.kind, Kind::Kept(Product::Sorted(_)))
+        matches!(&self.kind, Kind::Kept(Product::Sorted(sorted)) if sorted.stride() > 0)
     }
 
     /// The share of the morsels that drivers have taken, unless the host feeds them.
@@ -118,7 +127,7 @@ impl Morsels {
         Some(self.next.fetch_add(1, Relaxed)).filter(|&morsel| Some(morsel) < self.count())
     }
 
-    pub fn next_blocks(&self) -> Option<&(Arc<dyn Segment>, Range<usize>)> {
+    pub fn next_blocks(&self) -> Option<&Blocks> {
         let Kind::Blocks(morsels) = &self.kind else { return None };
         Some(&morsels[self.take()?])
     }
@@ -160,6 +169,27 @@ impl Morsels {
         }
         Ok(true)
     }
+}
+
+/// Whether a segment's bounds show that none of its rows passes.
+fn is_excluded(segment: &dyn Segment, feed: &Feed) -> bool {
+    let Feed::Table { columns, predicates, .. } = feed else { return false };
+    predicates.iter().any(|Predicate { column, test }| {
+        let bounds = segment.summary(columns[*column].position).bounds;
+        bounds.is_some_and(|bounds| test.excludes(bounds))
+    })
+}
+
+/// Under a sort with a limit, the sooner the first rows are met the more of the others are skipped.
+/// Rows tend to be stored in rising order, if in any.
+fn in_best_order(mut morsels: Vec<Blocks>, feed: &Feed) -> Vec<Blocks> {
+    let Feed::Table { columns, top: Some((column, key)), .. } = feed else { return morsels };
+    let bounds = |(segment, _): &Blocks| segment.summary(columns[*column].position).bounds;
+    morsels.sort_by_key(|it| bounds(it).map(|it| if key.descending { it.max } else { it.min }));
+    if key.descending {
+        morsels.reverse();
+    }
+    morsels
 }
 
 /// Literal rows as a batch.

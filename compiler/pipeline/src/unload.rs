@@ -59,7 +59,7 @@ impl Unloader {
         Ok(PipelineRun {
             fragment: fragment.clone(),
             id,
-            morsels: Morsels::new(fragment, &pipeline.source, &needed),
+            morsels: Morsels::new(fragment, &pipeline.source, &program.feed, &needed),
             part: Some(pipeline),
             program,
             code,

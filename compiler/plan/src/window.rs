@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AggregateFunction, Column, Expr, SortKey};
+use crate::{AggregateFunction, Column, Comparison, Expr, ExprKind, SortKey};
 
 /// Outputs its input's columns, then the calls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,28 @@ impl Window {
     pub fn sort_keys(&self) -> Vec<SortKey> {
         let ascending = |&column| SortKey { column, descending: false, nulls_first: false };
         self.partition.iter().map(ascending).chain(self.order.iter().copied()).collect()
+    }
+
+    /// The greatest rank that rows which pass `terms` can have, if the calls are all ranks. Then no
+    /// row that passes depends on one with so many different rows before it.
+    pub fn greatest_rank(&self, terms: &[Expr]) -> Option<u64> {
+        use WindowFunction::{DenseRank, Rank, RowNumber};
+        let is_rank =
+            |(_, call): &(_, WindowCall)| matches!(call.function, RowNumber | Rank | DenseRank);
+        let is_call = |column: &Column| self.calls.iter().any(|(own, _)| own.id == column.id);
+        let bound = |term: &Expr| {
+            let (ExprKind::Compare(comparison), [rank, most]) = (&term.kind, &term.args[..]) else {
+                return None;
+            };
+            let most = rank.as_column().filter(is_call).and(most.as_literal()?.as_int())?;
+            match comparison {
+                Comparison::Equal | Comparison::LessOrEqual => u64::try_from(most).ok(),
+                Comparison::Less => u64::try_from(most - 1).ok(),
+                _ => None,
+            }
+        };
+        let are_ranks = self.peer_keys == self.order.len() && self.calls.iter().all(is_rank);
+        terms.iter().filter_map(bound).min().filter(|_| are_ranks)
     }
 
     /// Numbers the rows of each partition from 1.

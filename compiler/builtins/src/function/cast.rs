@@ -3,18 +3,19 @@
 use shardlift_plan::{DataType, Expr, Interval, Result, Value};
 
 use super::decimal::{Decimal, Fixed, decimal_type};
-use super::signature::{Bytea, Uuid, buffer};
+use super::signature::{Bytea, Output, Slots, Uuid, buffer};
 use super::{Definition, call, call_as, define, definition, integer, overloads, type_code};
+use crate::call::{Context, Slot};
 use crate::datetime::{DAY, Date, Time, Timestamp, TimestampTz};
 use crate::text_form::{self, parse_float, parse_integer};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
     define("text", std::convert::identity::<&str>),
     define("text", |value: bool| if value { "true" } else { "false" }),
-    define("text", |value: i64| text(Value::Int(value.into()), DataType::BigInt)),
+    define("text", |value: i64| Digits(Decimal { units: value.into(), scale: 0 })),
     define("text", |value: f32| text(Value::Float(value.into()), DataType::Real)),
     define("text", |value: f64| text(Value::Float(value), DataType::Double)),
-    define("text", |value: Decimal| text(Value::Int(value.units), decimal_type(38, value.scale))),
+    define("text", Digits),
     define("text", |value: Date| text(Value::Int(value.0.into()), DataType::Date)),
     define("text", |value: Timestamp| text(Value::Int(value.0.into()), DataType::Timestamp)),
     define("text", |value: Interval| text(Value::Interval(value), DataType::Interval)),
@@ -117,6 +118,24 @@ fn text(value: Value, ty: DataType) -> String {
     let mut text = buffer();
     text_form::write(&value, ty, &mut text);
     text
+}
+
+/// The text of an exact number, which is written where it will stay.
+struct Digits(Decimal);
+
+impl Output for Digits {
+    const TYPE: DataType = DataType::Text;
+
+    #[inline(always)]
+    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+        let Decimal { units, scale } = self.0;
+        let Ok(units) = units.try_into() else {
+            return text(Value::Int(units), decimal_type(38, scale)).into_slot(slots, context);
+        };
+        // SAFETY: the room is new, and lasts as long as any result.
+        let room = unsafe { &mut *context.scratch.room(text_form::EXACT_BYTES)?.cast() };
+        text_form::exact_text(units, scale, room).into_slot(slots, context)
+    }
 }
 
 fn held(value: &str, ty: DataType) -> String {

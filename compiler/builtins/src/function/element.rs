@@ -6,7 +6,7 @@ use shardlift_plan::{DataType, Expr, ExprKind, Value};
 
 use super::decimal::{Decimal, Fixed};
 use super::signature::{Array, buffer};
-use super::{Definition, call_as, define};
+use super::{Definition, call_as, define, definition};
 use crate::array::{self, Item, elements};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
@@ -49,6 +49,12 @@ pub fn singleton(element: Expr) -> Expr {
 /// `ARRAY[element]` as a `ty`, or NULL if the element is.
 pub fn singleton_unless_null(element: Expr, ty: DataType) -> Expr {
     call_as(&for_type("array_of", element.ty), vec![element], ty)
+}
+
+/// The integer or float of which `array` is the [`singleton_unless_null`], if it is one.
+pub fn sole_number(array: &Expr) -> Option<&Expr> {
+    let ExprKind::Call(function) = array.kind else { return None };
+    matches!(definition(function).name, "array_of_int" | "array_of_float").then(|| &array.args[0])
 }
 
 /// `array[index]`, for an integer index and elements of type `ty`.

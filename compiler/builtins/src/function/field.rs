@@ -30,7 +30,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
 macro_rules! day_field {
     ($name:literal, $field:expr $(, $property:ident)?) => {[
         define($name, |date: Date| $field(date)).internal()$(.$property())?,
-        define($name, |timestamp: Timestamp| $field(timestamp.date())).internal()$(.$property())?,
+        define($name, |timestamp: Timestamp| $field(timestamp.date())).internal().by_day()$(.$property())?,
     ]};
 }
 
@@ -66,13 +66,13 @@ pub(super) const FIELDS: &[[Definition; 2]] = &[
 ];
 
 pub(super) const TRUNCATIONS: &[Definition] = &[
-    define("date_trunc_millennium", |at| truncate_years(at, 1000, 1)).internal(),
-    define("date_trunc_century", |at| truncate_years(at, 100, 1)).internal(),
-    define("date_trunc_decade", |at| truncate_years(at, 10, 0)).internal(),
-    define("date_trunc_year", |at| truncate_months(at, 12)).internal(),
-    define("date_trunc_quarter", |at| truncate_months(at, 3)).internal(),
-    define("date_trunc_month", |at| truncate_months(at, 1)).internal(),
-    define("date_trunc_week", truncate_to_monday).internal(),
+    define("date_trunc_millennium", |at| truncate_years(at, 1000, 1)).internal().by_day(),
+    define("date_trunc_century", |at| truncate_years(at, 100, 1)).internal().by_day(),
+    define("date_trunc_decade", |at| truncate_years(at, 10, 0)).internal().by_day(),
+    define("date_trunc_year", |at| truncate_months(at, 12)).internal().by_day(),
+    define("date_trunc_quarter", |at| truncate_months(at, 3)).internal().by_day(),
+    define("date_trunc_month", |at| truncate_months(at, 1)).internal().by_day(),
+    define("date_trunc_week", truncate_to_monday).internal().by_day(),
     define("date_trunc_day", |at| truncate_time(at, DAY)).internal(),
     define("date_trunc_hour", |at| truncate_time(at, HOUR)).internal(),
     define("date_trunc_minute", |at| truncate_time(at, MINUTE)).internal(),

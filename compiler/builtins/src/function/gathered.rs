@@ -35,10 +35,17 @@ pub fn order_letter(descending: bool, nulls_first: bool) -> char {
 
 /// What `item` makes of each element, if there is memory for it.
 fn listed<'a, T>(array: &'a str, item: impl FnMut(Item<'a>) -> Option<T>) -> Result<Vec<T>> {
-    let count = elements(array).count();
-    crate::account::reserve(count * size_of::<T>())?;
-    let mut list = Vec::with_capacity(count);
-    list.extend(elements(array).filter_map(item));
+    // Counting the elements first would take as long as reading them. A float has ten bytes.
+    let (mut list, mut items) = (Vec::new(), elements(array).filter_map(item));
+    let mut room = array.len() / 10 + 1;
+    while list.len() == list.capacity() {
+        crate::account::reserve((2 * list.len() + room) * size_of::<T>())?;
+        list.reserve_exact(room);
+        for item in items.by_ref().take(list.capacity() - list.len()) {
+            list.push(item);
+        }
+        room = list.len();
+    }
     Ok(list)
 }
 

@@ -133,9 +133,13 @@ fn invalid_power(message: &str) -> Error {
     Error::new(SqlState::INVALID_POWER_ARGUMENT, message)
 }
 
+pub fn negative_root() -> Error {
+    invalid_power("cannot take square root of a negative number")
+}
+
 fn sqrt(x: f64) -> Result<f64> {
     if x < 0.0 {
-        return Err(invalid_power("cannot take square root of a negative number"));
+        return Err(negative_root());
     }
     Ok(x.sqrt())
 }

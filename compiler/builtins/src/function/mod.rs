@@ -5,6 +5,7 @@
 
 mod array;
 mod binary;
+mod case;
 mod cast;
 mod catalog;
 mod convert;
@@ -34,12 +35,14 @@ mod zoned;
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
+pub(crate) use case::{as_lowered, with_lowered};
 pub use cast::{cast, unrounded_cast};
 pub use catalog::{dictionary, name_key, type_name};
 pub use decimal::{Decimal, decimal_type, whole_digits};
-pub use element::{element_at, singleton, singleton_unless_null};
+pub use element::{element_at, singleton, singleton_unless_null, sole_number};
 pub use gathered::order_letter;
 pub use host::Host;
+pub use math::negative_root;
 pub use pattern::as_like;
 pub use quote::{quoted_name, reserved_words};
 use rustc_hash::FxHashMap;
@@ -64,6 +67,8 @@ pub struct Definition {
     pub may_fail: bool,
     /// Whether it has one argument, that and the result have bounds, and it never decreases.
     pub monotonic: bool,
+    /// Whether its one argument is a timestamp of which only the day counts.
+    pub is_by_day: bool,
     /// Whether SQL reaches it only through syntax, and not by its name.
     pub internal: bool,
     volatile: bool,
@@ -81,6 +86,10 @@ enum Returns {
 impl Definition {
     const fn monotonic(self) -> Self {
         Self { monotonic: true, ..self }
+    }
+
+    const fn by_day(self) -> Self {
+        Self { is_by_day: true, ..self }
     }
 
     const fn volatile(self) -> Self {

@@ -31,6 +31,7 @@ pub(super) const fn define<Args, F: Body<Args>>(name: &'static str, _body: F) ->
         may_be_null: F::Output::MAY_BE_NULL,
         may_fail: F::Output::MAY_FAIL,
         monotonic: false,
+        is_by_day: false,
         internal: false,
         volatile: false,
         returns: Returns::Always(F::Output::TYPE),
@@ -239,6 +240,14 @@ pub(super) fn buffer() -> String {
     SPARE.take()
 }
 
+/// Keeps a text's memory for the next [`buffer`].
+pub(super) fn recycle(mut text: String) {
+    if text.capacity() <= LARGEST_SPARE {
+        text.clear();
+        SPARE.set(text);
+    }
+}
+
 impl Argument for &str {
     const TYPE: DataType = DataType::Text;
 
@@ -261,12 +270,9 @@ impl Output for &str {
 impl Output for String {
     const TYPE: DataType = DataType::Text;
 
-    fn into_slot(mut self, _: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+    fn into_slot(self, _: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
         let text = context.scratch.keep(&self)?;
-        if self.capacity() <= LARGEST_SPARE {
-            self.clear();
-            SPARE.set(self);
-        }
+        recycle(self);
         Ok(Some(Slot { text }))
     }
 }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 use shardlift_plan::{DataType, Error, Expr, ExprKind, Result, SqlState};
 
+use super::case::{Cased, recased};
 use super::signature::buffer;
 use super::{Definition, define, definition};
 use crate::call::{Context, Outcome, Slot, TextView};
@@ -121,39 +122,21 @@ pub(super) fn bits(bytes: i32) -> Result<i32> {
 }
 
 pub(super) fn length(text: &str) -> i32 {
-    (if text.is_ascii() { text.len() } else { text.chars().count() }) as i32
+    (if crate::bytes::is_ascii(text.as_bytes()) { text.len() } else { text.chars().count() }) as i32
 }
 
-/// A character whose other case is several characters stays as it is.
-fn recased<I: ExactSizeIterator<Item = char>>(letter: char, case: fn(char) -> I) -> char {
-    Some(case(letter)).filter(|cased| cased.len() == 1).and_then(I::last).unwrap_or(letter)
+fn upper(text: &str) -> Cased<'_, true> {
+    Cased(text)
 }
 
-fn upper(text: &str) -> String {
-    if !text.is_ascii() {
-        return collected(text.chars().map(|letter| recased(letter, char::to_uppercase)));
-    }
-    let mut upper = buffer() + text;
-    upper.make_ascii_uppercase();
-    upper
-}
-
-fn lower(text: &str) -> String {
-    if !text.is_ascii() {
-        return collected(text.chars().map(|letter| recased(letter, char::to_lowercase)));
-    }
-    let mut lower = buffer() + text;
-    lower.make_ascii_lowercase();
-    lower
+fn lower(text: &str) -> Cased<'_, false> {
+    Cased(text)
 }
 
 fn initcap(text: &str) -> String {
     let mut in_word = false;
-    let recase = |letter: char| match std::mem::replace(&mut in_word, letter.is_alphanumeric()) {
-        true => recased(letter, char::to_lowercase),
-        false => recased(letter, char::to_uppercase),
-    };
-    collected(text.chars().map(recase))
+    let mut starts_word = |it: char| !std::mem::replace(&mut in_word, it.is_alphanumeric());
+    collected(text.chars().map(|letter| recased(letter, starts_word(letter))))
 }
 
 /// Splits after so many characters, or as near to that as possible.
@@ -169,6 +152,7 @@ fn negative_length() -> Error {
     Error::new(SqlState::SUBSTRING_ERROR, "negative substring length not allowed")
 }
 
+#[inline]
 pub(super) fn substring(text: &str, start: i32, count: i32) -> Result<&str> {
     if count < 0 {
         return Err(negative_length());
@@ -264,11 +248,20 @@ fn split_part<'a>(text: &'a str, separator: &str, position: i32) -> Result<&'a s
     let Some(skipped) = (position.unsigned_abs() as usize).checked_sub(1) else {
         return Err(Error::new(SqlState::INVALID_PARAMETER, "field position must not be zero"));
     };
-    let mut parts = text.split(separator);
-    let part = match position {
-        _ if separator.is_empty() => (skipped == 0).then_some(text),
-        1.. => parts.nth(skipped),
-        _ => parts.clone().count().checked_sub(skipped + 1).and_then(|index| parts.nth(index)),
+    let part = match (separator.as_bytes(), position) {
+        ([], _) => (skipped == 0).then_some(text),
+        // A searcher for text takes longer to set up than a short search does.
+        (&[byte], 1..) => {
+            let mut ends = memchr::memchr_iter(byte, text.as_bytes());
+            let start = skipped.checked_sub(1).map_or(Some(0), |it| Some(ends.nth(it)? + 1));
+            start.map(|start| &text[start..ends.next().unwrap_or(text.len())])
+        }
+        (&[byte], _) => text.rsplit(char::from(byte)).nth(skipped),
+        (_, 1..) => text.split(separator).nth(skipped),
+        _ => {
+            let mut parts = text.split(separator);
+            parts.clone().count().checked_sub(skipped + 1).and_then(|index| parts.nth(index))
+        }
     };
     Ok(part.unwrap_or(""))
 }

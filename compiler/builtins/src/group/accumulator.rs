@@ -64,6 +64,14 @@ impl Accumulator {
                 }
             };
         }
+        macro_rules! choose {
+            ($ty:ty) => {
+                for (into, from) in pairs {
+                    let [old, new] = [read::<$ty>(into + offset), read(from + offset)];
+                    write(into + offset, if self.fold.prefers(new, old) { new } else { old });
+                }
+            };
+        }
         // SAFETY: the caller's promise. The code generator chose widths that hold any sum.
         unsafe {
             match (self.fold, &field.packing.domain, field.packing.width) {
@@ -106,6 +114,10 @@ impl Accumulator {
                         }
                     }
                 }
+                (_, Domain::Int(_), 1) => choose!(u8),
+                (_, Domain::Int(_), 2) => choose!(u16),
+                (_, Domain::Int(_), 4) => choose!(u32),
+                (_, Domain::Int(_), 8) => choose!(i64),
                 (_, _, width) => {
                     for (into, from) in pairs {
                         if self.fold.prefers(field.get(from), field.get(into)) {
@@ -132,7 +144,9 @@ impl Fold {
     /// `new` must be live text, and `old` live or without bytes.
     pub unsafe fn prefers_text(self, new: TextView, old: TextView) -> bool {
         // SAFETY: the caller's promise.
-        old.bytes.is_null() || unsafe { self.prefers(new.as_str(), old.as_str()) }
+        let order =
+            || unsafe { crate::bytes::compare(new.as_str().as_bytes(), old.as_str().as_bytes()) };
+        old.bytes.is_null() || self.prefers(order(), std::cmp::Ordering::Equal)
     }
 }
 

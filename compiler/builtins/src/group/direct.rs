@@ -9,11 +9,12 @@ use crate::memory::{Address, Array, Memory};
 pub struct DirectGroups {
     rows: Array<u8>,
     words: usize,
+    /// How many words are merged at once.
+    piece: usize,
 }
 
 impl DirectGroups {
-    /// How many words are merged at once.
-    const PIECE: usize = 4096;
+    const LARGEST_PIECE: usize = 4096;
 
     pub fn new(spec: &GroupSpec, words: usize, memory: &Memory) -> Result<Self> {
         // Whole cache lines, so that no two drivers write to the same one.
@@ -21,7 +22,8 @@ impl DirectGroups {
         if spec.initial.iter().any(|&byte| byte != 0) {
             rows.chunks_exact_mut(spec.stride()).for_each(|row| row.copy_from_slice(&spec.initial));
         }
-        Ok(Self { rows, words })
+        let piece = if spec.gathers() { words / 64 } else { words };
+        Ok(Self { rows, words, piece: piece.clamp(1, Self::LARGEST_PIECE) })
     }
 
     pub fn address(&self) -> Address {
@@ -33,7 +35,7 @@ impl DirectGroups {
     }
 
     pub fn pieces(&self) -> usize {
-        self.words.div_ceil(Self::PIECE)
+        self.words.div_ceil(self.piece)
     }
 
     /// Merges one piece of all the tables into the first, and lists its groups.
@@ -47,7 +49,7 @@ impl DirectGroups {
         groups: &mut Groups,
     ) -> Result<()> {
         let (first, stride) = (tables[0].address(), spec.stride());
-        let words = piece * Self::PIECE..tables[0].words.min((piece + 1) * Self::PIECE);
+        let words = piece * tables[0].piece..tables[0].words.min((piece + 1) * tables[0].piece);
         for other in tables[1..].iter().map(Self::address) {
             for accumulator in &spec.accumulators {
                 let pairs =

@@ -8,8 +8,8 @@ use shardlift_plan::Result;
 use super::GroupSpec;
 use crate::hash;
 use crate::memory::{Address, Array, Memory};
-use crate::row::read;
-use crate::simd::prefetch;
+use crate::row::{all_same, fetch_texts, read};
+use crate::simd::{fetch, prefetch};
 
 /// An address has 48 bits. The others of a slot hold some of the key's hash, which spares a search
 /// from reading most rows that it passes.
@@ -18,6 +18,14 @@ const ADDRESS: usize = (1 << 48) - 1;
 /// A word may be the hash of only the leading keys. After so many other keys with the same word, a
 /// search moves to where a hash of the whole key says.
 const MOST_ALIKE: usize = 4;
+
+/// So many keys' rows and texts stay in the cache until they are compared.
+pub const FETCHED: usize = 256;
+
+#[inline(always)]
+fn tag(hash: u64) -> usize {
+    (hash as usize >> 6) << 48
+}
 
 /// Some slots must stay empty.
 pub struct Directory(Array<usize>);
@@ -75,6 +83,34 @@ impl Directory {
         prefetch(unsafe { *self.home(hash) } & ADDRESS);
     }
 
+    /// Fetches what the searches for up to [`FETCHED`] keys will compare, texts included.
+    ///
+    /// # Safety
+    /// The keys and the rows must be those of `spec`.
+    pub unsafe fn fetch_matches(
+        &self,
+        keys: impl Iterator<Item = Address> + Clone,
+        spec: &GroupSpec,
+    ) {
+        let (mut rows, mut count) = ([0; 2 * FETCHED], 0);
+        // SAFETY: the caller's promise; indexes are masked.
+        unsafe {
+            let hash = |key| hash::mix(read(key));
+            fetch(keys.clone().map(|key| self.home(hash(key)) as Address));
+            for key in keys {
+                let (hash, mask) = (hash(key), self.0.len() - 1);
+                let [home, next] =
+                    [0, 1].map(|step| self.0[(hash::slot(hash, mask) + step) & mask]);
+                let is_likely = |slot: usize| (slot != 0) & (slot & !ADDRESS == tag(hash));
+                let slot = std::hint::select_unpredictable(is_likely(home), home, next);
+                (rows[count], rows[count + 1]) = (key, slot & ADDRESS);
+                count += 2 * usize::from(is_likely(slot));
+            }
+            fetch(rows[..count].iter().copied());
+            fetch_texts(&spec.other_keys, &rows[..count]);
+        }
+    }
+
     /// The slot of the row whose key equals `key`, or else the empty one where it belongs. With
     /// `EXACT`, a key is just its word.
     ///
@@ -87,7 +123,7 @@ impl Directory {
         key: Address,
         spec: &GroupSpec,
     ) -> Place<'_> {
-        let (slots, mask, tag) = (self.0.as_ptr(), self.0.len() - 1, (hash as usize >> 6) << 48);
+        let (slots, mask, tag) = (self.0.as_ptr(), self.0.len() - 1, tag(hash));
         let (mut index, mut alike) = (hash::slot(hash, mask), 0);
         // SAFETY: the caller's promise; the index is masked.
         unsafe {
@@ -126,7 +162,7 @@ unsafe fn same_fields(a: Address, b: Address, spec: &GroupSpec) -> bool {
         (8..spec.plain_key_bytes)
             .step_by(8)
             .all(|offset| same_at(offset.min(spec.plain_key_bytes - 8)))
-            && spec.other_keys.iter().all(|field| field.same(a, b))
+            && all_same(&spec.other_keys, a, b)
     }
 }
 

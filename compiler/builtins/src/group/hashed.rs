@@ -7,7 +7,7 @@
 
 use shardlift_plan::Result;
 
-use super::directory::Directory;
+use super::directory::{Directory, FETCHED};
 use super::rows::Rows;
 use super::{GroupSpec, Groups};
 use crate::call::TextArena;
@@ -129,8 +129,9 @@ impl HashedGroups {
             self.make_room(spec)?;
         }
         self.keys_seen += groups.len();
-        let is_large =
-            self.directory.slots() * 8 + self.listed() * spec.stride() > CACHED_BYTES / 2;
+        let has_texts = !EXACT && spec.has_text_keys();
+        let row_bytes = spec.stride() + if has_texts { 64 } else { 0 };
+        let is_large = self.directory.slots() * 8 + self.listed() * row_bytes > CACHED_BYTES / 2;
         let (directory, rows, len) = (&mut self.directory, &mut self.rows, groups.len());
         let key = |i: usize| keys + i * if EXACT { 8 } else { spec.key_bytes };
         // SAFETY: the caller's promise.
@@ -143,7 +144,11 @@ impl HashedGroups {
                 return Ok(());
             }
             for (i, group) in groups.iter_mut().enumerate() {
-                if is_large && i + 2 * AHEAD < len {
+                if is_large && has_texts {
+                    if i % FETCHED == 0 {
+                        directory.fetch_matches((i..len.min(i + FETCHED)).map(key), spec);
+                    }
+                } else if is_large && i + 2 * AHEAD < len {
                     directory.prefetch_slot(hash(i + 2 * AHEAD));
                     directory.prefetch_row(hash(i + AHEAD));
                 }
@@ -181,10 +186,13 @@ impl HashedGroups {
         let limit = if slots < CACHED_SLOTS { CACHED_SLOTS } else { usize::MAX };
         let slots = wanted.next_power_of_two().clamp(2 * slots, limit);
         let mut larger = Directory::new(slots, self.rows.arena.memory())?;
+        let mut ahead = self.directory.rows().skip(AHEAD);
         for row in self.directory.rows() {
+            ahead.next().into_iter().for_each(prefetch);
             // SAFETY: the rows are those of `spec`. Comparing fields is right for any key.
             unsafe { larger.search::<false>(hash::mix(read(row)), row, spec) }.fill(row);
         }
+        drop(ahead);
         self.directory = larger;
         Ok(())
     }
@@ -239,7 +247,12 @@ unsafe fn keep_firsts<const EXACT: bool>(
     groups: &mut Groups,
 ) -> Vec<(Address, Address)> {
     let (Groups { words, rows, .. }, mut repeats, mut kept) = (groups, Vec::new(), 0);
+    let has_texts = !EXACT && spec.has_text_keys();
     for i in 0..rows.len() {
+        if has_texts && i % FETCHED == 0 {
+            // SAFETY: the caller passes rows of `spec`.
+            unsafe { directory.fetch_matches(rows[i..].iter().take(FETCHED).copied(), spec) };
+        }
         words
             .get(i + AHEAD)
             .into_iter()

@@ -19,7 +19,7 @@ pub use state::{Joined, Moments};
 
 use crate::call::TextArena;
 use crate::memory::Address;
-use crate::row::Field;
+use crate::row::{Domain, Field};
 
 /// What a group's row holds: for a hashed table the word and any key fields, and then the
 /// accumulators.
@@ -44,6 +44,15 @@ pub struct GroupSpec {
 impl GroupSpec {
     pub fn stride(&self) -> usize {
         self.initial.len()
+    }
+
+    fn has_text_keys(&self) -> bool {
+        self.other_keys.iter().any(|key| matches!(key.packing.domain, Domain::Text { .. }))
+    }
+
+    /// Whether groups keep all their values, so that even a few take long to finish.
+    pub fn gathers(&self) -> bool {
+        self.accumulators.iter().any(|accumulator| accumulator.fold == Fold::Concat)
     }
 }
 

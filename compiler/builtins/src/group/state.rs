@@ -1,11 +1,11 @@
 //! The accumulators that Rust updates. Each is all zeros before its first row, and leaves an
 //! aggregate as text, from which scalar functions compute the results that users ask for.
 
-use std::fmt::Write;
-
 use shardlift_plan::{Error, Result, SqlState};
 
+use crate::array;
 use crate::call::{TextArena, TextView};
+use crate::simd::prefetch;
 
 /// The count and means of pairs of numbers, and the sums of products of their deviations.
 /// Updating deviations, as Welford does, loses no digits when the mean is large.
@@ -46,27 +46,27 @@ impl Moments {
         }
     }
 
-    /// The bits of each number in hex.
+    /// The array of the numbers' bits.
     pub fn to_text(self) -> String {
         let mut text = String::with_capacity(2 * size_of::<Self>());
         let Self { count, mean_x, mean_y, xx, yy, xy } = self;
-        [count, mean_x, mean_y, xx, yy, xy]
-            .iter()
-            .for_each(|part| _ = write!(text, "{:016x}", part.to_bits()));
+        for part in [count, mean_x, mean_y, xx, yy, xy] {
+            array::push_int(&mut text, part.to_bits().cast_signed().into());
+        }
         text
     }
 
     pub fn from_text(text: &str) -> Self {
-        let bits = |i: usize| u64::from_str_radix(text.get(16 * i..16 * (i + 1))?, 16).ok();
+        let mut parts = array::elements(text).filter_map(array::Item::int);
         let [count, mean_x, mean_y, xx, yy, xy] =
-            std::array::from_fn(|i| f64::from_bits(bits(i).unwrap_or(0)));
+            std::array::from_fn(|_| f64::from_bits(parts.next().unwrap_or(0) as u64));
         Self { count, mean_x, mean_y, xx, yy, xy }
     }
 }
 
-/// Texts joined together. A copy stays valid while the original grows.
+/// Texts joined together. A copy stays valid while the original grows. Rows are not aligned.
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C, packed)]
 pub struct Joined {
     /// Without bytes until the first text.
     pub text: TextView,
@@ -80,32 +80,50 @@ impl Joined {
     /// The earlier texts must be alive, and no copy of `self` may have been appended to.
     #[inline]
     pub unsafe fn append(&mut self, more: &str, arena: &mut TextArena) -> Result<()> {
-        let len = self.text.len + more.len();
+        // SAFETY: the caller's promise.
+        unsafe { TextView::new(more).copy_to(self.room(more.len(), arena)?) };
+        self.text.len += more.len();
+        Ok(())
+    }
+
+    /// Appends the array of one integer.
+    ///
+    /// # Safety
+    /// As for [`Self::append`].
+    #[inline(always)]
+    pub unsafe fn append_element(&mut self, int: i64, arena: &mut TextArena) -> Result<()> {
+        let (bytes, used) = array::narrow_element(int);
+        // SAFETY: the caller's promise.
+        let end = unsafe { self.room(bytes.len(), arena)? };
+        // SAFETY: there is room.
+        unsafe { *end.cast() = bytes };
+        prefetch(end as usize + 64);
+        self.text.len += used;
+        Ok(())
+    }
+
+    /// Where so many more bytes may be written. They are this accumulator's own.
+    #[inline(always)]
+    unsafe fn room(&mut self, more: usize, arena: &mut TextArena) -> Result<*mut u8> {
+        let len = self.text.len + more;
         if len > self.capacity || self.text.bytes.is_null() {
-            if len > Self::MOST_BYTES {
-                return Err(Error::new(
-                    SqlState::LIMIT_EXCEEDED,
-                    "the values of one group take more than 1 GB",
-                ));
-            }
-            let capacity = len.max(2 * self.capacity);
-            let room = arena.room(capacity)?;
-            self.capacity = capacity;
-            if self.text.len > 0 {
-                // SAFETY: the caller's promise; the room is new, and large enough.
-                unsafe { room.copy_from_nonoverlapping(self.text.bytes, self.text.len) };
-            }
-            self.text.bytes = room;
+            // SAFETY: the caller's promise.
+            unsafe { self.grow(len, arena)? };
         }
-        // SAFETY: the bytes past `text` and within the capacity are this accumulator's own.
-        unsafe {
-            self.text
-                .bytes
-                .cast_mut()
-                .add(self.text.len)
-                .copy_from_nonoverlapping(more.as_ptr(), more.len())
-        };
-        self.text.len = len;
+        Ok(self.text.bytes.cast_mut().wrapping_add(self.text.len))
+    }
+
+    #[cold]
+    unsafe fn grow(&mut self, len: usize, arena: &mut TextArena) -> Result<()> {
+        if len > Self::MOST_BYTES {
+            let message = "the values of one group take more than 1 GB";
+            return Err(Error::new(SqlState::LIMIT_EXCEEDED, message));
+        }
+        let capacity = len.max(2 * self.capacity);
+        let bytes = arena.room(capacity)?;
+        // SAFETY: the caller's promise; the room is new, and large enough.
+        unsafe { self.text.copy_to(bytes) };
+        (self.text.bytes, self.capacity) = (bytes, capacity);
         Ok(())
     }
 }

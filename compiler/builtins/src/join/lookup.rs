@@ -4,8 +4,8 @@
 use super::partition::Head;
 use super::{Form, JoinTable};
 use crate::memory::Address;
-use crate::row::read;
-use crate::simd::{CACHED_BYTES, Simd, prefetch};
+use crate::row::{fetch_texts, read};
+use crate::simd::{CACHED_BYTES, Simd, fetch, prefetch};
 
 /// Which pairs a probe row gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,12 @@ impl Lookup {
             *head *= u64::from(valid);
         }
         if table.most_matches > 1 && is_large(table) {
-            heads.iter().for_each(|&head| prefetch(Head(head).address()));
+            let spare = heads.as_ptr() as Address;
+            let is_read = |head| head != Head::NONE && table.spec.stride > 0;
+            let address =
+                |&head| std::hint::select_unpredictable(is_read(head), Head(head).address(), spare);
+            // SAFETY: a head leads to a list or to a row.
+            unsafe { fetch(heads.iter().map(address)) };
         }
     }
 
@@ -78,7 +83,12 @@ impl Lookup {
             self.any_number(table, &mut pairs)
         };
         if table.spec.stride > 0 && is_large(table) {
-            pairs.table_rows[..count].iter().for_each(|&row| prefetch(row));
+            let rows = &pairs.table_rows[..count];
+            // SAFETY: these are the table's rows, or the missing one, whose texts are empty.
+            unsafe {
+                fetch(rows.iter().copied());
+                fetch_texts(&table.spec.hashed_keys, rows);
+            }
         }
         count
     }

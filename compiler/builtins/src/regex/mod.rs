@@ -149,12 +149,17 @@ impl Regex {
         let Some(mut found) = self.leftmost.search(&Input::new(text).range(*from..), groups) else {
             return Ok(None);
         };
-        if let Some(preference) = self.translation.preference {
+        let may_differ = |&it: &Preference| it == Preference::Shortest || found.end < text.len();
+        if let Some(preference) = self.translation.preference.filter(may_differ) {
             let compile = || Automaton::new(&self.translation.pattern, MatchKind::All);
             let exhaustive = self.exhaustive.get_or_init(compile).as_ref().map_err(Error::clone)?;
             let here = Input::new(text).range(found.start..).anchored(Anchored::Yes);
             let here = here.earliest(preference == Preference::Shortest);
-            found = exhaustive.search(&here, groups).unwrap_or(found);
+            // Finding groups is many times slower than finding an end, which is mostly the same.
+            let end = |groups: &mut Groups| exhaustive.search(&here, groups).map(|it| it.end);
+            if groups.0.len() == 2 || Groups::with(0, end) != Some(found.end) {
+                found = exhaustive.search(&here, groups).unwrap_or(found);
+            }
         }
         let skipped = || text[found.end..].chars().next().map_or(1, char::len_utf8);
         *from = found.end + if found.is_empty() { skipped() } else { 0 };

@@ -2,30 +2,36 @@
 
 use shardlift_plan::{Bounds, Comparison};
 
+use super::selection::{Bits, Selection};
 use super::{Block, Code, with_codes};
+use crate::column::BLOCK_ROWS;
 use crate::simd::Simd;
 
 /// All ones for each row that has passed so far. The bytes mean nothing until a test narrows them.
 pub struct Keep<'a> {
-    bytes: &'a mut [u8],
+    bytes: &'a mut [u8; BLOCK_ROWS],
+    rows: usize,
     narrowed: bool,
+    /// The rows that have passed the tests for NULL, if there were any.
+    bits: Option<Bits>,
     simd: Simd,
 }
 
 impl<'a> Keep<'a> {
-    pub fn new(bytes: &'a mut [u8], simd: Simd) -> Self {
-        Self { bytes, narrowed: false, simd }
+    pub fn new(bytes: &'a mut [u8; BLOCK_ROWS], rows: usize, simd: Simd) -> Self {
+        Self { bytes, rows, narrowed: false, bits: None, simd }
     }
 
-    pub fn is_narrowed(&self) -> bool {
-        self.narrowed
+    /// Starts a selection with the rows that have passed.
+    pub fn select(self, selection: &mut Selection) {
+        selection.start(self.rows, self.narrowed.then_some(self.bytes), self.bits, self.simd);
     }
 
     fn bytes(&mut self) -> &mut [u8] {
         if !std::mem::replace(&mut self.narrowed, true) {
             self.bytes.fill(u8::MAX);
         }
-        self.bytes
+        &mut self.bytes[..self.rows]
     }
 
     #[inline(always)]
@@ -116,10 +122,10 @@ impl<'a> Keep<'a> {
     /// Keeps the rows that are NULL, or those that are not.
     pub fn nulls(&mut self, block: &Block, wanted: bool) {
         let Some(validity) = block.validity() else { return self.settle(!wanted) };
-        for (keep, &bits) in self.bytes().chunks_mut(8).zip(validity) {
-            let passes = super::decode::spread(if wanted { !bits } else { bits }) * 0xff;
-            keep.iter_mut().zip(passes.to_le_bytes()).for_each(|(keep, passes)| *keep &= passes);
-        }
+        let (bits, flip) =
+            (self.bits.get_or_insert([u64::MAX; _]), u8::from(wanted).wrapping_neg());
+        let bits = bytemuck::cast_slice_mut::<u64, u8>(bits).iter_mut();
+        bits.zip(validity).for_each(|(bits, valid)| *bits &= valid ^ flip);
     }
 }
 

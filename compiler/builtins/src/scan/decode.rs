@@ -6,11 +6,16 @@ use crate::column::{Coding, Dictionary, decompress};
 use crate::memory::Address;
 use crate::row::{Domain, Packing};
 
-/// Each bit as a byte of 0 or 1.
-pub(super) fn spread(bits: u8) -> u64 {
-    let apart = u64::from(bits).wrapping_mul(0x0101_0101_0101_0101) & 0x8040_2010_0804_0201;
-    (apart + 0x7f7f_7f7f_7f7f_7f7f) >> 7 & 0x0101_0101_0101_0101
-}
+/// For each byte, its bits as bytes of 0 or 1.
+static SPREAD: [u64; 256] = {
+    let (mut table, mut bits) = ([0; 256], 0);
+    while bits < 256 {
+        let apart = (bits as u64 * 0x0101_0101_0101_0101) & 0x8040_2010_0804_0201;
+        table[bits] = (apart + 0x7f7f_7f7f_7f7f_7f7f) >> 7 & 0x0101_0101_0101_0101;
+        bits += 1;
+    }
+    table
+};
 
 /// Room for one column of one batch. What it returns lasts until it is used again.
 #[derive(Default)]
@@ -97,12 +102,19 @@ impl Decoder {
         }
     }
 
-    /// A byte of 1 for each NULL of the block, and 0 for each other row.
-    pub fn nulls(&mut self, block: &Block) -> Address {
-        self.nulls.clear();
-        match block.validity() {
-            Some(validity) => self.nulls.extend(validity.iter().map(|bits| spread(!bits))),
-            None => self.nulls.resize(block.rows.div_ceil(8), 0),
+    /// A byte of 1 for each NULL and 0 for each other row, at least for the `selected` ones.
+    pub fn nulls(&mut self, block: &Block, selected: Option<&[u16]>) -> Address {
+        self.nulls.resize(block.rows.div_ceil(8), 0);
+        let spread = |valid: &u8| SPREAD[usize::from(!valid)];
+        match (block.validity(), selected) {
+            (Some(validity), Some(rows)) if rows.len() < validity.len() / 2 => {
+                let places = rows.iter().map(|&row| usize::from(row) / 8);
+                places.for_each(|at| self.nulls[at] = spread(&validity[at]));
+            }
+            (Some(validity), _) => {
+                self.nulls.iter_mut().zip(validity).for_each(|(nulls, it)| *nulls = spread(it));
+            }
+            (None, _) => self.nulls.fill(0),
         }
         self.nulls.as_ptr() as Address
     }

@@ -7,6 +7,7 @@
 mod compare;
 mod decode;
 mod member;
+mod needle;
 mod predicate;
 mod sample;
 mod selection;
@@ -116,11 +117,20 @@ struct Record {
     needle: Option<usize>,
 }
 
+/// The values of a column that a sort with a limit still wants. Other rows may be left out.
+#[derive(Clone, Copy)]
+pub struct Cutoff {
+    pub column: usize,
+    pub bounds: Bounds,
+    pub wants_nulls: bool,
+}
+
 /// One driver's working space for testing blocks.
 pub struct Scanner {
     simd: Simd,
     records: Vec<Record>,
     blocks: u64,
+    pub cutoff: Option<Cutoff>,
     keep: Box<[u8; BLOCK_ROWS]>,
     selection: Box<Selection>,
     scratch: Box<member::Scratch>,
@@ -138,6 +148,7 @@ impl Scanner {
                 .map(|predicate| Record { predicate, ..Record::default() })
                 .collect(),
             blocks: 0,
+            cutoff: None,
             keep: Box::new([0; BLOCK_ROWS]),
             selection: Box::default(),
             scratch: Box::default(),
@@ -167,10 +178,15 @@ impl Scanner {
                 _ => (test, block),
             }
         };
-        if self.records.iter().map(test_of).any(|(test, block)| block.fails(test)) {
+        let cutoff = self.cutoff.map(|cutoff| (block(cutoff.column), cutoff));
+        let cutoff = cutoff.filter(|(own, it)| !it.wants_nulls || own.validity().is_none());
+        if cutoff.is_some_and(|(own, it)| own.bounds().intersection(it.bounds).is_none())
+            || self.records.iter().map(test_of).any(|(test, block)| block.fails(test))
+        {
             return &[];
         }
-        let mut keep = compare::Keep::new(&mut self.keep[..rows], self.simd);
+        let mut keep = compare::Keep::new(&mut self.keep, rows, self.simd);
+        cutoff.into_iter().for_each(|(own, cutoff)| keep.within(&own, cutoff.bounds, false));
         for (test, own) in self.records.iter().map(test_of) {
             match test {
                 Test::Within { bounds, negated } => keep.within(&own, *bounds, *negated),
@@ -179,15 +195,20 @@ impl Scanner {
                     keep.compare(&own, *comparison, &block(*other));
                     keep.nulls(&block(*other), false);
                 }
+                Test::Text { test, .. }
+                    if let Some((length, negated)) = test.length()
+                        && matches!(
+                            own.coding,
+                            Coding::Text { .. } | Coding::Compressed { .. }
+                        ) =>
+                {
+                    keep.within(&own, Bounds::point(length as i128), negated);
+                }
                 Test::Null { .. } | Test::Member { .. } | Test::Text { .. } => {}
             }
             keep.nulls(&own, matches!(test, Test::Null { wanted: true }));
         }
-        if keep.is_narrowed() {
-            self.selection.of_bytes(&self.keep, rows, self.simd);
-        } else {
-            self.selection.all(rows);
-        }
+        keep.select(&mut self.selection);
         for record in &mut self.records {
             let tested = self.selection.len() as u64;
             match test_of(record) {
@@ -209,6 +230,7 @@ impl Scanner {
             record.tested += tested;
             record.passed += self.selection.len() as u64;
         }
+        self.selection.settle(self.simd);
         self.blocks += 1;
         if self.blocks.is_multiple_of(Self::REVIEW) {
             self.review(predicates);

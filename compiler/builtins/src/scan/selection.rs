@@ -33,19 +33,40 @@ pub struct Selection {
     /// Whether the rows are the first `len`, and not those in `rows`.
     is_all: bool,
     len: usize,
+    /// Set while it lists all rows, though only these have passed.
+    pending: Option<Bits>,
     rows: [u16; BLOCK_ROWS + 8],
     positions: [u16; BLOCK_ROWS + 8],
 }
 
 impl Default for Selection {
     fn default() -> Self {
-        Self { is_all: true, len: 0, rows: [0; _], positions: [0; _] }
+        Self { is_all: true, len: 0, pending: None, rows: [0; _], positions: [0; _] }
     }
 }
 
 impl Selection {
-    pub fn all(&mut self, rows: usize) {
-        (self.is_all, self.len) = (true, rows);
+    /// Takes the rows whose byte is all ones and whose bit is set. Either may be absent.
+    ///
+    /// If bits drop few rows, they wait for the next test, which is fastest on a whole block.
+    pub fn start(
+        &mut self,
+        rows: usize,
+        bytes: Option<&[u8; BLOCK_ROWS]>,
+        bits: Option<Bits>,
+        simd: Simd,
+    ) {
+        (self.is_all, self.len, self.pending) = (true, rows, bits);
+        if let Some(bytes) = bytes {
+            self.retain(pack(bytes, simd), simd);
+        } else if bits.is_some_and(|bits| bits[0].count_ones() < 32) {
+            self.settle(simd);
+        }
+    }
+
+    /// Drops the rows that [`Self::start`] has left for later.
+    pub fn settle(&mut self, simd: Simd) {
+        self.pending.take().into_iter().for_each(|bits| self.retain(bits, simd));
     }
 
     pub fn is_all(&self) -> bool {
@@ -60,14 +81,11 @@ impl Selection {
         if self.is_all { &EVERY_ROW[..self.len] } else { &self.rows[..self.len] }
     }
 
-    /// The rows whose byte is all ones.
-    pub fn of_bytes(&mut self, bytes: &[u8; BLOCK_ROWS], rows: usize, simd: Simd) {
-        self.all(rows);
-        self.retain(pack(bytes, simd), simd);
-    }
-
     /// Keeps the nth of the rows if bit n is set.
     pub fn retain(&mut self, mut bits: Bits, simd: Simd) {
+        if let Some(pending) = self.pending.take() {
+            bits.iter_mut().zip(pending).for_each(|(bits, pending)| *bits &= pending);
+        }
         let bits = &mut bits[..self.len.div_ceil(64)];
         if let Some(last) = bits.last_mut() {
             *last &= u64::MAX >> (self.len.wrapping_neg() % 64);
@@ -124,7 +142,7 @@ fn list(bits: &[u64], count: usize, numbers: &mut [u16; BLOCK_ROWS + 8]) {
     }
 }
 
-fn pack(bytes: &[u8; BLOCK_ROWS], simd: Simd) -> Bits {
+pub(super) fn pack(bytes: &[u8; BLOCK_ROWS], simd: Simd) -> Bits {
     let mut bits: Bits = [0; _];
     #[cfg(target_arch = "x86_64")]
     if simd.has_avx2() {

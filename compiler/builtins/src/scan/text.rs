@@ -3,11 +3,14 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use memchr::memmem::Finder;
 use shardlift_plan::{Comparison, Expr, ExprKind};
 
+use super::needle::Needle;
 use super::selection::{Bits, Selection};
 use super::{Block, Decoder, Test};
+use crate::bytes;
+use crate::column::Coding;
+use crate::function::{as_like, as_lowered, with_lowered};
 use crate::helpers::ValueSet;
 use crate::like::Like;
 use crate::simd::Simd;
@@ -20,8 +23,13 @@ pub struct TextTest {
 }
 
 enum Kind {
-    /// With a searcher for each literal, unless a match is told sooner by its start.
-    Like(Like, Vec<Finder<'static>>),
+    Like {
+        like: Like,
+        /// Whether it is matched with the text in lower case, as in ILIKE.
+        is_lowered: bool,
+        /// Every match has each of these. There are none if it is told sooner by its start.
+        needles: Vec<Needle>,
+    },
     Compare(Comparison, Arc<str>),
     In(ValueSet),
 }
@@ -41,10 +49,16 @@ impl TextTest {
                 (operand, Kind::In(ValueSet::new(values)))
             }
             _ => {
-                let (operand, like) = crate::function::as_like(predicate)?;
-                let searched = like.literals().filter(|_| !like.is_anchored_at_start());
-                let finders = searched.map(|literal| Finder::new(literal).into_owned()).collect();
-                (operand, Kind::Like(like, finders))
+                let (operand, like) = as_like(predicate)?;
+                let (lowered, is_searched) = (as_lowered(operand), !like.is_anchored_at_start());
+                let is_lowered = lowered.is_some();
+                // These may stand for other bytes: `k` is also the lower case of the Kelvin sign.
+                let is_unsure = |letter: char| is_lowered && (letter == 'k' || !letter.is_ascii());
+                let pieces = like.literals().flat_map(|literal| literal.split(is_unsure));
+                let pieces = pieces.filter(|piece| is_searched && !piece.is_empty());
+                let needles =
+                    pieces.map(|piece| Needle::new(piece.as_bytes(), is_lowered)).collect();
+                (lowered.unwrap_or(operand), Kind::Like { like, is_lowered, needles })
             }
         };
         Some((operand, Self { kind: Arc::new(kind), negated: false }))
@@ -54,11 +68,31 @@ impl TextTest {
     pub fn passes(&self, text: &str) -> bool {
         self.negated
             != match &*self.kind {
-                Kind::Like(like, _) => like.matches(text),
-                Kind::Compare(Comparison::Equal, constant) => text == &**constant,
-                Kind::Compare(comparison, constant) => comparison.holds(text.cmp(constant)),
+                Kind::Like { like, is_lowered: false, .. } => like.matches(text),
+                Kind::Like { like, .. } => with_lowered(text, |text| like.matches(text)),
+                Kind::Compare(
+                    comparison @ (Comparison::Equal | Comparison::NotEqual),
+                    constant,
+                ) => {
+                    bytes::same(text.as_bytes(), constant.as_bytes())
+                        == (*comparison == Comparison::Equal)
+                }
+                Kind::Compare(comparison, constant) => {
+                    comparison.holds(bytes::compare(text.as_bytes(), constant.as_bytes()))
+                }
                 Kind::In(set) => set.has_text(text),
             }
+    }
+
+    /// A number of bytes that all texts that pass have or, with `true`, do not have.
+    pub(super) fn length(&self) -> Option<(usize, bool)> {
+        let Kind::Compare(comparison @ (Comparison::Equal | Comparison::NotEqual), constant) =
+            &*self.kind
+        else {
+            return None;
+        };
+        let differs = self.negated == (*comparison == Comparison::Equal);
+        (!differs || constant.is_empty()).then_some((constant.len(), differs))
     }
 
     /// The only texts that pass, if it lists them.
@@ -92,7 +126,7 @@ impl TextTest {
         Test::one_of(if negated { failing } else { passing }, negated)
     }
 
-    /// `needle` remembers which of a pattern's literals is the rarest.
+    /// Follows the test of the [length](Self::length). `needle` remembers which of a pattern's literals is the rarest.
     pub(super) fn apply(
         &self,
         block: &Block,
@@ -101,29 +135,35 @@ impl TextTest {
         decoder: &mut Decoder,
         simd: Simd,
     ) {
+        let has_lengths = !matches!(block.coding, Coding::Dictionary { .. });
+        if has_lengths && matches!(self.length(), Some((0, _))) {
+            return;
+        }
         let (views, all) = decoder.views(block, None);
         // SAFETY: the views point into `all`.
         let text = |row: usize| unsafe { views[row].as_str() };
         let mut passed: Bits = [0; _];
         match &*self.kind {
             // One search over the block's bytes skips most rows without looking at them.
-            Kind::Like(like, finders)
-                if !finders.is_empty() && 4 * selection.len() > block.rows =>
+            Kind::Like { needles, .. }
+                if !needles.is_empty() && 4 * selection.len() > block.rows =>
             {
-                let rarest =
-                    || (0..finders.len()).min_by_key(|&i| finders[i].find_iter(all).count());
-                let finder = &finders[*needle.get_or_insert_with(|| rarest().unwrap_or(0))];
+                let rarest = || (0..needles.len()).min_by_key(|&i| needles[i].count(all, simd));
+                let needle = &needles[*needle.get_or_insert_with(|| rarest().unwrap_or(0))];
                 let end =
                     |row: usize| views[row].bytes as usize + views[row].len - all.as_ptr() as usize;
                 let mut matching: Bits = [0; _];
                 let (mut from, mut row) = (0, 0);
-                while let Some(found) = finder.find(&all[from..]) {
-                    while end(row) <= from + found {
-                        row += 1;
+                needle.for_each_place(all, simd, |place| {
+                    if place >= from {
+                        while end(row) <= place {
+                            row += 1;
+                        }
+                        let matches = self.passes(text(row)) != self.negated;
+                        matching[row / 64] |= u64::from(matches) << (row % 64);
+                        from = end(row);
                     }
-                    matching[row / 64] |= u64::from(like.matches(text(row))) << (row % 64);
-                    from = end(row);
-                }
+                });
                 if self.negated {
                     matching = matching.map(|word| !word);
                 }

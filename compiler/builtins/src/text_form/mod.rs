@@ -23,7 +23,9 @@ pub(crate) use date::{
 };
 pub use interval::{IntervalField, parse_interval};
 pub use number::parse_exact;
-pub(crate) use number::{parse_decimal, parse_float, parse_integer, parse_unrounded};
+pub(crate) use number::{
+    EXACT_BYTES, exact_text, parse_decimal, parse_float, parse_integer, parse_unrounded,
+};
 pub use quick::push_quickly;
 use shardlift_plan::{DataType, Error, Result, SqlState, Value};
 pub use zoned::{parse_in, write_in};
@@ -132,10 +134,11 @@ pub fn fit(text: &str, ty: DataType, truncate: bool) -> Result<&str> {
 }
 
 /// The length in bytes of the first `chars` characters, or of all if there are fewer.
+#[inline]
 pub(crate) fn char_offset(text: &str, chars: usize) -> usize {
     match text.as_bytes().get(..chars) {
         None => text.len(),
-        Some(head) if head.is_ascii() => chars,
+        Some(head) if crate::bytes::is_ascii(head) => chars,
         Some(_) => text.char_indices().nth(chars).map_or(text.len(), |(offset, _)| offset),
     }
 }

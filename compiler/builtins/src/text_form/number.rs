@@ -119,7 +119,40 @@ impl<'a> Numeral<'a> {
     }
 }
 
+/// A sign, a zero, a point and the digits of the largest scale.
+pub(crate) const EXACT_BYTES: usize = 3 + MAX_PRECISION as usize;
+
+/// Writes an integer or decimal at the end of `room`.
+#[inline(always)]
+pub(crate) fn exact_text(units: i64, scale: u8, room: &mut [u8; EXACT_BYTES]) -> &str {
+    let (mut rest, mut start) = (units.unsigned_abs(), room.len());
+    let mut put = |byte: u8| {
+        start -= 1;
+        room[start] = byte;
+    };
+    for _ in 0..scale {
+        put(b'0' + (rest % 10) as u8);
+        rest /= 10;
+    }
+    if scale > 0 {
+        put(b'.');
+    }
+    while rest >= 10 {
+        put(b'0' + (rest % 10) as u8);
+        rest /= 10;
+    }
+    put(b'0' + rest as u8);
+    if units < 0 {
+        put(b'-');
+    }
+    // SAFETY: all of these bytes were just written, and are ASCII.
+    unsafe { str::from_utf8_unchecked(&room[start..]) }
+}
+
 pub(super) fn write_decimal(units: i128, scale: u8, out: &mut String) -> fmt::Result {
+    if let Ok(units) = units.try_into() {
+        return out.write_str(exact_text(units, scale, &mut [0; _]));
+    }
     if units < 0 {
         out.push('-');
     }
@@ -138,6 +171,7 @@ pub(super) fn write_float(value: f64, ty: DataType, out: &mut String) -> fmt::Re
             out.write_str(if value < 0.0 { "-Infinity" } else { "Infinity" })
         }
         DataType::Real => write_finite(value as f32, 6, out),
+        _ if (1e-4..1e15).contains(&value.abs()) => write!(out, "{value}"),
         _ => write_finite(value, 15, out),
     }
 }

@@ -48,16 +48,7 @@ pub fn push_quickly(values: Values, row: usize, ty: DataType, out: &mut Vec<u8>)
 
 #[inline]
 fn push_exact(units: i64, scale: u8, out: &mut Vec<u8>) {
-    let mut buffer = itoa::Buffer::new();
-    let (digits, scale) = (buffer.format(units.unsigned_abs()).as_bytes(), usize::from(scale));
-    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
-    out.extend((units < 0).then_some(b'-'));
-    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
-    if scale > 0 {
-        out.push(b'.');
-        out.resize(out.len() + scale - fraction.len(), b'0');
-        out.extend_from_slice(fraction);
-    }
+    out.extend_from_slice(super::exact_text(units, scale, &mut [0; _]).as_bytes());
 }
 
 fn two_digits(number: i64) -> [u8; 2] {

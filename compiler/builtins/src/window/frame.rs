@@ -17,11 +17,10 @@ impl Partition<'_> {
     #[inline]
     pub(super) unsafe fn frame(&self, frame: &Frame<Field>, place: Place) -> [Range<usize>; 3] {
         // SAFETY: the caller's promise.
-        let [start, end] =
-            [0, 1].map(|side| unsafe { self.edge(&frame.bounds[side], place, side) });
+        let Range { start, end } = unsafe { self.extent(frame, place) };
         let own = place.row..place.row + 1;
         let (excluded, readmitted) = match frame.exclusion {
-            Exclusion::Nothing => return [start..end.max(start), 0..0, 0..0],
+            Exclusion::Nothing => return [start..end, 0..0, 0..0],
             Exclusion::CurrentRow => (own, 0..0),
             Exclusion::Group => (self.peers(place.group), 0..0),
             Exclusion::Ties => (self.peers(place.group), own),
@@ -32,8 +31,21 @@ impl Partition<'_> {
         })
     }
 
+    /// The frame with the rows that it excludes.
+    ///
+    /// # Safety
+    /// The rows must have the frame's fields.
+    #[inline(always)]
+    pub(super) unsafe fn extent(&self, frame: &Frame<Field>, place: Place) -> Range<usize> {
+        // SAFETY: the caller's promise.
+        let (start, end) = unsafe {
+            (self.edge(&frame.bounds[0], place, 0), self.edge(&frame.bounds[1], place, 1))
+        };
+        start..end.max(start)
+    }
+
     /// The first row of the frame for `side` 0, and the one after its last for 1.
-    #[inline]
+    #[inline(always)]
     unsafe fn edge(
         &self,
         bound: &FrameBound<Field>,

@@ -4,18 +4,19 @@
 
 mod frame;
 mod running;
+mod sliding;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use shardlift_plan::{Error, Frame, Result, SqlState, WindowFunction};
+use shardlift_plan::{Error, Exclusion, Frame, FrameBound, Result, SqlState, WindowFunction};
 
 use crate::call::TextArena;
 use crate::group::Accumulator;
 use crate::memory::{Address, Array, Memory};
 use crate::row::{Field, OrderedField, write};
-use crate::simd::prefetch;
-use crate::sort::{Entry, Sorted};
+use crate::simd::fetch;
+use crate::sort::{Agreement, Entry, Sorted};
 use crate::workers::{Stop, Workers};
 
 /// About a millisecond of work.
@@ -23,7 +24,9 @@ const ROWS_BETWEEN_STOPS: usize = 1 << 14;
 
 #[derive(Clone, Debug)]
 pub struct WindowSpec {
-    pub partition: Vec<Field>,
+    pub stride: usize,
+    pub partition: Agreement,
+    pub peers: Agreement,
     pub peer_keys: Vec<OrderedField>,
     pub calls: Vec<Call>,
 }
@@ -39,6 +42,21 @@ pub struct Call {
     /// Where the result goes. It is an `i64` (zero for NULL), an `f64`, the address of the row
     /// that has the value (zero for none), or an aggregate's accumulators.
     pub result: usize,
+}
+
+impl Call {
+    fn needs_peers(&self) -> bool {
+        use WindowFunction::*;
+        let counts_groups = |bound: &FrameBound<Field>| matches!(bound, FrameBound::Groups(_));
+        match self.function {
+            RowNumber | Ntile | Lag | Lead => false,
+            Rank | DenseRank | PercentRank | CumeDist => true,
+            NthValue | LastValue | Aggregate(_) => {
+                self.frame.exclusion != Exclusion::Nothing
+                    || self.frame.bounds.iter().any(counts_groups)
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -76,7 +94,7 @@ impl WindowSpec {
     ) -> Result<Vec<TextArena>> {
         let (workers, sorted, memory, stop) =
             (workers.for_rows(sorted.len), sorted.clone(), memory.clone(), stop.clone());
-        let pieces = match self.partition.is_empty() {
+        let pieces = match self.partition.bits == 0 && self.partition.fields.is_empty() {
             true => 1,
             false => (8 * workers.count()).max(sorted.len / ROWS_BETWEEN_STOPS),
         };
@@ -88,33 +106,31 @@ impl WindowSpec {
         workers.map(pieces, evaluate).await
     }
 
-    fn same_partition(&self, a: &Entry, b: &Entry) -> bool {
-        // SAFETY: the rows were written for this spec.
-        self.partition.iter().all(|key| unsafe { key.same(a[1] as Address, b[1] as Address) })
-    }
-
     /// The first row from `position` on that starts a partition.
     fn next_partition(&self, rows: &[Entry], position: usize) -> usize {
         let Some(before) = position.checked_sub(1) else { return 0 };
-        position + rows[position..].partition_point(|row| self.same_partition(&rows[before], row))
+        position + rows[position..].partition_point(|row| self.partition.holds(&rows[before], row))
     }
 
     fn evaluate_all(&self, mut rows: &[Entry], memory: &Memory, stop: &Stop) -> Result<TextArena> {
-        /// How many rows ahead are fetched while a partition's end is looked for.
-        const AHEAD: usize = 16;
+        /// How many rows are fetched at once, ahead of the search for a partition's end.
+        const FETCHED: usize = 128;
         let (mut texts, mut starts) = (TextArena::new(memory), Array::zeroed(memory, 64)?);
-        let needs_peers = self.calls.iter().any(|call| call.function != WindowFunction::RowNumber);
+        let needs_peers = self.calls.iter().any(Call::needs_peers);
         while !rows.is_empty() {
             let (mut len, mut groups) = (1, 1);
-            while let Some(row) =
-                rows.get(len).filter(|row| self.same_partition(&rows[len - 1], row))
-            {
-                rows.get(len + AHEAD).into_iter().for_each(|later| prefetch(later[1] as Address));
-                // SAFETY: the rows were written for this spec.
-                let agrees = |key: &OrderedField| unsafe {
-                    key.field.same(rows[len - 1][1] as Address, row[1] as Address)
+            loop {
+                if (rows.len() - len).is_multiple_of(FETCHED) {
+                    let ahead = rows[len..].iter().take(FETCHED).map(|row| row[1] as Address);
+                    // SAFETY: a row has at least its results.
+                    unsafe { fetch(ahead.flat_map(|row| [row, row + self.stride - 1])) };
+                }
+                let Some(row) =
+                    rows.get(len).filter(|row| self.partition.holds(&rows[len - 1], row))
+                else {
+                    break;
                 };
-                if needs_peers && !self.peer_keys.iter().all(agrees) {
+                if needs_peers && !self.peers.holds(&rows[len - 1], row) {
                     if groups + 1 == starts.len() {
                         let mut longer = Array::unfilled(memory, (4 * groups).min(rows.len()) + 1)?;
                         longer[..groups].copy_from_slice(&starts[..groups]);
@@ -147,6 +163,7 @@ impl WindowSpec {
 }
 
 impl Partition<'_> {
+    #[inline(always)]
     fn address(&self, row: usize) -> Address {
         self.rows[row][1] as Address
     }
@@ -166,7 +183,11 @@ impl Partition<'_> {
     /// The rows must have `call`'s fields, and nothing else may be using them.
     unsafe fn compute(&self, call: &Call, memory: &Memory, texts: &mut TextArena) -> Result<()> {
         use WindowFunction::*;
-        if let Aggregate(_) = call.function {
+        if matches!(call.function, Aggregate(_)) && sliding::suits(call) {
+            // SAFETY: the caller's promise.
+            unsafe { sliding::aggregate(self, call) };
+            return Ok(());
+        } else if let Aggregate(_) = call.function {
             // SAFETY: the caller's promise.
             return unsafe { running::aggregate(self, call, memory, texts) };
         }

@@ -42,6 +42,8 @@ impl Emitter<'_> {
     // These two trap on a divisor of 0 or -1.
     binary!(Word: div = sdiv, rem = srem);
     unary!(count_ones = popcnt, bit_not = bnot, magnitude = fabs, round_to_even = nearest);
+    unary!(round_down = floor, round_up = ceil, round_to_zero = trunc, square_root = sqrt);
+    binary!(Word: with_sign_of = fcopysign);
     unary!(int_to_float = fcvt_from_sint(F64), float_to_int = fcvt_to_sint_sat(I64));
     with_constant!(add_int = iadd_imm_s unless 0, mul_int = imul_imm_s unless 1, mask = band_imm_s unless -1);
     with_constant!(shift_left = ishl_imm_u unless 0, shift_right = ushr_imm_u unless 0);

@@ -3,9 +3,12 @@
 mod arithmetic;
 mod call;
 mod cast;
+mod clock;
 mod compare;
 mod float;
+mod inline;
 mod logic;
+mod memo;
 mod tabulate;
 mod text;
 
@@ -64,9 +67,13 @@ impl Row {
                     .map(|truth| truth.value(e))
                     .or_else(|| self.tabulated(e, expr))
                     .or_else(|| self.concatenated(e, expr));
-                known.unwrap_or_else(|| {
-                    self.strict(e, expr, |e, args| call::apply(e, *function, expr, args))
-                })
+                let apply = |row: &mut Self, e: &mut Emitter| {
+                    row.strict(e, expr, |e, args| {
+                        let inline = inline::apply(e, *function, expr, args);
+                        inline.unwrap_or_else(|| call::apply(e, *function, expr, args))
+                    })
+                };
+                known.or_else(|| self.memoized(e, expr, apply)).unwrap_or_else(|| apply(self, e))
             }
             _ => self.test(e, expr).value(e),
         }

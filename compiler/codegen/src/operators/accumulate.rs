@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use shardlift_builtins::function::sole_number;
 use shardlift_builtins::group::{Accumulator, Fold, GroupSpec, Joined, Moments};
 use shardlift_builtins::helpers;
 use shardlift_builtins::row::{Domain, Field, NARROW, Packing, RowLayout};
@@ -48,7 +49,7 @@ impl Accumulators {
             let result = this.add_call(e, row, call.function, &call.args, *column, may_be_empty);
             this.results.push((column.id, result));
         }
-        this.occupied = (is_direct && !may_be_empty).then(|| this.count(e, None));
+        this.occupied = (is_direct && !may_be_empty).then(|| this.occupancy(e));
         this
     }
 
@@ -79,6 +80,15 @@ impl Accumulators {
         field
     }
 
+    /// A field that is zero until the group has had a row.
+    fn occupancy(&mut self, e: &mut Emitter) -> Field {
+        if self.counts.iter().any(|(null, _)| null.is_none()) {
+            return self.count(e, None);
+        }
+        let one = Val::new(e.int(1), Domain::Int(Bounds::point(1)));
+        self.add(Fold::Greatest, Packing::tight(Domain::Int(Bounds::new(0, 1))), one)
+    }
+
     fn sum(&mut self, input: Val) -> Field {
         let packing = match (&input.domain, scaled(input.bounds(), self.most_rows)) {
             (Domain::Float, _) => Packing::tight(Domain::Float),
@@ -102,7 +112,20 @@ impl Accumulators {
         result: Column,
         may_be_empty: bool,
     ) -> Loader {
-        let args: Vec<Val> = args.iter().map(|arg| row.evaluate(e, arg)).collect();
+        let evaluate = |arg| match sole_number(arg) {
+            Some(number) if function == AggregateFunction::Concat => {
+                row.evaluate(e, number).comparable(e)
+            }
+            _ => row.evaluate(e, arg),
+        };
+        let args: Vec<Val> = args.iter().map(evaluate).collect();
+        // Codes stand for their texts in `min` and `max` by their ranks.
+        let ranked = match (function, args.first().map(|arg| &arg.domain)) {
+            (AggregateFunction::Min | AggregateFunction::Max, Some(Domain::Coded(dictionary))) => {
+                Some(dictionary.clone()).filter(|it| 16.0 * it.len() as f64 <= e.expected_rows)
+            }
+            _ => None,
+        };
         let null = args.iter().fold(None, |null, arg| e.either(null, arg.null));
         let input = args.first().map(|arg| arg.clone().with_null(null));
         let (field, is_ordered_float) = match (function, input) {
@@ -128,8 +151,15 @@ impl Accumulators {
             (function @ (AggregateFunction::Min | AggregateFunction::Max), Some(input)) => {
                 let fold =
                     if function == AggregateFunction::Min { Fold::Least } else { Fold::Greatest };
-                let input =
-                    if result.ty.is_float() { input.comparable(e) } else { input.decoded(e) };
+                let input = match &ranked {
+                    Some(dictionary) => {
+                        let bounds = Bounds::new(0, dictionary.len() as i128 - 1);
+                        let rank = e.look_up(dictionary.ranks(), input.word);
+                        Val::new(rank, Domain::Int(bounds)).with_null(null)
+                    }
+                    None if result.ty.is_float() => input.comparable(e),
+                    None => input.decoded(e),
+                };
                 (self.add(fold, Packing::tight(input.domain.clone()), input), result.ty.is_float())
             }
             _ => return crate::row::field_loader(self.count(e, null)),
@@ -144,6 +174,10 @@ impl Accumulators {
                 Val::load_field(e, group, &field)
             };
             let value = match value.domain {
+                _ if let Some(dictionary) = &ranked => {
+                    let code = e.look_up(dictionary.in_order().to_vec(), value.word);
+                    Val::new(code, Domain::Coded(dictionary.clone()))
+                }
                 _ if is_ordered_float => value.back_to_float(e),
                 Domain::Int(bounds) => constrain(e, value.word, bounds, result.ty),
                 Domain::Float if result.ty == DataType::Real => {
@@ -246,9 +280,13 @@ fn update(
             e.store(group, offset, after, width);
         }
         (Fold::Concat, _) => {
-            let ((bytes, len), place) = (input.view(e), e.add_int(group, offset as i64));
-            let failed = e.unless(input.null, |e| {
-                e.call(helpers::APPEND_TEXT, [e.context(), place, bytes, len])
+            let (text, place) =
+                (input.is_text().then(|| input.view(e)), e.add_int(group, offset as i64));
+            let failed = e.unless(input.null, |e| match text {
+                Some((bytes, len)) => {
+                    e.call(helpers::APPEND_TEXT, [e.context(), place, bytes, len])
+                }
+                None => e.call(helpers::APPEND_ELEMENT, [e.context(), place, input.word]),
             });
             let failed = e.is_nonzero(failed);
             e.fail_as_called(failed);
@@ -271,6 +309,11 @@ fn update(
             let failed = e.unless(input.null, |e| e.call(helper, [context, place, bytes, len]));
             let failed = e.is_nonzero(failed);
             e.fail_as_called(failed);
+        }
+        (Fold::Greatest, Domain::Int(bounds))
+            if input.null.is_none() && input.bounds() == Bounds::point(bounds.max) =>
+        {
+            input.store_field(e, group, field);
         }
         _ => {
             let before = Val::load_field(e, group, field);

@@ -18,8 +18,8 @@ use crate::value::Val;
 
 /// How a join's key becomes a word. The probing side must do the same.
 pub enum KeyForm {
-    /// The one integer itself.
-    Whole,
+    /// The one integer or code itself.
+    Whole(Domain),
     Packed(Packed),
     /// A hash, with the key itself in the row.
     Hashed,
@@ -59,9 +59,7 @@ pub fn sink<'a>(
         let value = row.get(e, column).lasting(e);
         fields.push((column, writer.add(value)));
     }
-    let are_integers =
-        keys.iter().all(|key| matches!(key.domain, Domain::Int(_)) && key.null.is_none());
-    let packed = Packed::fitting(&keys).filter(|_| are_integers);
+    let packed = Packed::fitting(&keys).filter(|_| keys.iter().all(|key| key.null.is_none()));
     let is_whole = packed.is_some() && keys.len() == 1;
     let mut key_field = |position: usize| {
         let key = &join.keys[position].right;
@@ -83,7 +81,7 @@ pub fn sink<'a>(
             range_end = Some(writer.add(Val::new(end, Domain::Int(NARROW))).offset);
             (start, KeyForm::Range(key.into()))
         }
-        Some(_) if is_whole => (keys[0].word, KeyForm::Whole),
+        Some(_) if is_whole => (keys[0].word, KeyForm::Whole(keys[0].domain.clone())),
         Some(packed) => (packed.word(e, &keys), KeyForm::Packed(packed)),
         None => (key::hash(e, &keys, false), KeyForm::Hashed),
     };
@@ -94,8 +92,8 @@ pub fn sink<'a>(
     let mut stored = Stored::of_fields(fields);
     for (position, key) in join.keys.iter().enumerate() {
         let (list, load): (_, Loader) = match &form {
-            KeyForm::Whole => {
-                let domain = keys[0].domain.clone();
+            KeyForm::Whole(domain) => {
+                let domain = domain.clone();
                 (&mut stored.in_word, Arc::new(move |_, word| Val::new(word, domain.clone())))
             }
             KeyForm::Packed(packed) => {

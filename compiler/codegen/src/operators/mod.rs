@@ -3,6 +3,7 @@
 mod accumulate;
 mod aggregate;
 mod build;
+mod coded_key;
 mod predicates;
 mod probe;
 mod range;
@@ -61,7 +62,7 @@ pub(crate) fn source<'a>(
     let facts = |column| inputs.facts(column);
     match &pipeline.source {
         Source::Table { table, scan, rows } => {
-            scan::source(g, frame, *table, scan, &pipeline.filters, *rows)
+            scan::source(g, frame, *table, scan, pipeline, *rows)
         }
         Source::External { .. } if let Some((scan, rows)) = pipeline.source.sieved() => {
             scan::files(g, frame, scan, &pipeline.filters, rows)

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use shardlift_builtins::join::{Dense, Form, JoinSpec, JoinTable, LookupMode};
 use shardlift_builtins::key_set::Bitmap;
 use shardlift_builtins::memory::Address;
-use shardlift_builtins::row::NARROW;
+use shardlift_builtins::row::{Domain, NARROW};
 use shardlift_builtins::simd::CACHED_BYTES;
-use shardlift_plan::{Comparison, Error, Join, JoinKind, SqlState};
+use shardlift_plan::{Comparison, Error, Join, JoinKey, JoinKind, SqlState};
 
 use super::Stored;
 use super::build::KeyForm;
+use super::coded_key::code_in;
 use crate::emitter::{Emitter, Flag, Word};
 use crate::expr::equal;
 use crate::generate::{Flow, Generator, UNBOUNDED_ROWS};
@@ -138,14 +139,25 @@ impl<'a> Probe<'a> {
 
     /// The left row's word, and whether it can have a match at all.
     fn word(self, e: &mut Emitter, row: &mut Row) -> (Word, Option<Flag>) {
-        let keys: Vec<Val> =
-            self.join.keys.iter().map(|key| row.evaluate(e, &key.left).comparable(e)).collect();
+        let key = |(position, key): (usize, &JoinKey)| {
+            let value = row.evaluate(e, &key.left).comparable(e);
+            match self.form {
+                KeyForm::Whole(Domain::Coded(dictionary)) => code_in(e, &value, dictionary),
+                KeyForm::Packed(it)
+                    if let Domain::Coded(dictionary) = &it.parts[position].domain =>
+                {
+                    code_in(e, &value, dictionary)
+                }
+                _ => value,
+            }
+        };
+        let keys: Vec<Val> = self.join.keys.iter().enumerate().map(key).collect();
         let mut invalid = None;
         for (position, (value, key)) in keys.iter().zip(&self.join.keys).enumerate() {
             let bounds = match self.form {
                 KeyForm::Hashed if key.null_safe => continue,
                 KeyForm::Hashed | KeyForm::Range(_) => value.bounds(),
-                KeyForm::Whole => NARROW,
+                KeyForm::Whole(_) => NARROW,
                 KeyForm::Packed(packed) => packed.parts[position].bounds,
             };
             let outside = (!value.bounds().within(bounds)).then(|| e.outside(value.word, bounds));
@@ -153,7 +165,7 @@ impl<'a> Probe<'a> {
             invalid = e.either(invalid, unmatchable);
         }
         let word = match self.form {
-            KeyForm::Whole => e.resize(keys[0].word, false),
+            KeyForm::Whole(_) => e.resize(keys[0].word, false),
             KeyForm::Packed(packed) => packed.word(e, &keys),
             KeyForm::Hashed | KeyForm::Range(_) => key::hash(e, &keys, false),
         };
@@ -329,15 +341,21 @@ impl<'a> Probe<'a> {
     /// Notes that the candidate has had a match, if the join needs to know.
     fn mark(self, e: &mut Emitter, candidate: Word, matches: Option<Flag>) {
         let Some(offset) = self.spec.mark else { return };
-        let set = |e: &mut Emitter| {
+        let set = |e: &mut Emitter, place: Word, offset: usize| {
             let marked = e.flag(true);
-            e.store_flag(candidate, offset, marked);
+            e.store_flag(place, offset, marked);
         };
-        let Some(matches) = matches else { return set(e) };
+        if matches!(self.join.kind, JoinKind::Right | JoinKind::Full) {
+            // Marking a row again would take its cache line from the other cores.
+            let (is_marked, misses) = (e.load_flag(candidate, offset), matches.map(|it| e.not(it)));
+            let is_done = misses.map_or(is_marked, |misses| e.or(is_marked, misses));
+            return e.rarely_unless(is_done, |e| set(e, candidate, offset));
+        }
+        let Some(matches) = matches else { return set(e, candidate, offset) };
         // A store that goes to a spare slot in vain is cheaper than a branch.
         let spare = e.frame.variable();
         let (spare, own) = (e.slot_address(spare), e.add_int(candidate, offset as i64));
-        let (place, marked) = (e.select(matches, own, spare), e.flag(true));
-        e.store_flag(place, 0, marked);
+        let place = e.select(matches, own, spare);
+        set(e, place, 0);
     }
 }

@@ -10,7 +10,7 @@ use shardlift_plan::{Bounds, ColumnId, DataType, Promised, Scan, TableId};
 use super::predicates::{Facts, stage};
 use crate::emitter::Emitter;
 use crate::generate::{Generator, Inputs, Resume, UNBOUNDED_ROWS, Volume};
-use crate::pipeline::PipelineId;
+use crate::pipeline::{Pipeline, PipelineId};
 use crate::program::{Feed, Frame, ScanColumn, Vector};
 use crate::row::{Row, get_word, vector_loader};
 use crate::split::add_columns;
@@ -20,23 +20,29 @@ pub fn source<'a>(
     frame: &mut Frame,
     table: TableId,
     scan: &'a Scan,
-    filters: &[(ColumnId, PipelineId, usize)],
+    pipeline: &Pipeline,
     passing: f64,
 ) -> (Feed, Resume<'a>) {
-    let data = g.inputs.data(table);
+    let (data, filters) = (g.inputs.data(table), &pipeline.filters);
     g.volume = Volume::exactly(data.segments.iter().map(|segment| segment.rows() as u64).sum());
     let facts = |&(column, position): &(shardlift_plan::Column, usize)| {
         (column.id, facts(data, position, column.ty))
     };
     let mut facts: Vec<(ColumnId, Facts)> = scan.columns.iter().map(facts).collect();
     let (mut predicates, residual) = stage(&scan.filter, &mut facts);
-    predicates.extend(join_filters(g.inputs, scan, filters, &facts));
+    predicates.extend(join_filters(g.inputs, scan, filters, &facts).into_iter().map(as_range));
     if data.null_if_deleted.is_some() {
         predicates.push(Predicate { column: facts.len(), test: Test::Null { wanted: false } });
     }
     let positions: Vec<usize> =
         scan.columns.iter().map(|(_, position)| *position).chain(data.null_if_deleted).collect();
     g.volume.expected *= passing_share(data, &positions, &predicates);
+    let top =
+        pipeline.top().filter(|(_, limit)| *limit < g.volume.most / 16).and_then(|(key, _)| {
+            let is_key =
+                |(id, facts): &(ColumnId, Facts)| *id == key.column.id && facts.is_offset_coded;
+            Some((facts.iter().position(is_key)?, key))
+        });
 
     let mut used = g.live.clone();
     add_columns(&mut used, &residual);
@@ -54,14 +60,14 @@ pub fn source<'a>(
         dictionary: None,
         vector: None,
     }));
-    let selection = (!predicates.is_empty()).then(|| frame.variable());
+    let selection = (!predicates.is_empty() || top.is_some()).then(|| frame.variable());
     let start = move |g: &mut Generator<'a>, e: &mut Emitter, index| {
         let mut row = Row::default();
         row.attach(selection.map_or(index, |rows| get_word(e, rows, index, 2)), &loaders);
         let passing = if residual.is_empty() { g.volume.expected } else { passing };
         super::filter(g, e, row, &residual, passing)
     };
-    (Feed::Table { columns, predicates, selection }, Box::new(start))
+    (Feed::Table { columns, predicates, selection, top }, Box::new(start))
 }
 
 fn join_filters(
@@ -80,6 +86,12 @@ fn join_filters(
         Some(Predicate { column, test: Test::Member { set, optional: true } })
     });
     predicates.collect()
+}
+
+/// Keys without gaps, such as the days of a year, need only a comparison.
+fn as_range(Predicate { column, test }: Predicate) -> Predicate {
+    let range = if let Test::Member { set, .. } = &test { set.as_range() } else { None };
+    Predicate { column, test: range.map_or(test, |bounds| Test::Within { bounds, negated: false }) }
 }
 
 /// The reader of the files tests the predicates, and delivers batches of the rows that pass.

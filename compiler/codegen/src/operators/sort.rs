@@ -2,13 +2,14 @@
 
 use shardlift_builtins::helpers;
 use shardlift_builtins::row::{Domain, NARROW, OrderedField};
-use shardlift_builtins::sort::SortSpec;
+use shardlift_builtins::sort::{Agreement, Ranks, SortSpec};
 use shardlift_builtins::window::WindowSpec;
 use shardlift_plan::{SortKey, Window};
 
 use super::{RowWriter, Stored};
 use crate::emitter::{Emitter, Word};
 use crate::generate::{Flow, Generator};
+use crate::key;
 use crate::program::SinkProgram;
 use crate::row::{Columns, Row};
 use crate::value::Val;
@@ -22,19 +23,39 @@ pub fn sink<'a>(
     columns: &Columns,
     window: Option<&Window>,
 ) -> Flow<'a> {
-    let mut word = OrderWord { word: e.int(0), free_bits: u64::BITS };
-    let exact_keys = keys.iter().take_while(|key| {
-        let value = row.get(e, key.column.id);
-        word.append_key(e, &value, key, g.volume.expected)
-    });
-    let exact_keys = exact_keys.count();
+    let partition = &keys[..window.map_or(0, |window| window.partition.len())];
+    let partition = Vec::from_iter(partition.iter().map(|key| row.get(e, key.column.id)));
     let threshold = e.frame.variable();
-    if limit.is_some() {
-        let threshold = e.slot(threshold);
-        let is_late = e.below(threshold, word.word);
-        let is_wanted = e.not(is_late);
-        e.skip_unless(is_wanted);
+    let skip_if_late = |e: &mut Emitter, word: Word| {
+        if limit.is_some() && window.is_none() {
+            let threshold = e.slot(threshold);
+            let is_late = e.below(threshold, word);
+            let is_wanted = e.not(is_late);
+            e.skip_unless(is_wanted);
+        }
+    };
+    let mut word = OrderWord { word: e.int(0), free_bits: u64::BITS };
+    // For each number of leading keys that the word holds whole, the bits that they fill.
+    let mut filled = vec![0];
+    let is_plain_text = |value: &Val| matches!(value.domain, Domain::Text { .. });
+    if partition.iter().any(is_plain_text) && g.volume.repays_a_cut() {
+        // Partitions may come in any order, and texts that start alike differ in their hashes.
+        word.word = key::hash(e, &partition, true);
+    } else {
+        for key in keys {
+            let value = row.get(e, key.column.id);
+            if is_plain_text(&value) && filled.len() > 1 {
+                // Later bits only make a word greater, and the text may be far from any cache.
+                skip_if_late(e, word.word);
+            }
+            if word.free_bits == 0 || !word.append_key(e, &value, key, g.volume.expected) {
+                break;
+            }
+            filled.push(u64::MAX.unbounded_shl(word.free_bits));
+        }
     }
+    let exact_keys = filled.len() - 1;
+    skip_if_late(e, word.word);
 
     let mut writer = RowWriter::default();
     let mut fields = Vec::new();
@@ -49,8 +70,18 @@ pub fn sink<'a>(
         nulls_first,
     };
     let tie_breakers = keys[exact_keys..].iter().map(ordered).collect();
+    let first_key = keys.first().map(ordered);
+    let agreement = |leading: usize| Agreement {
+        bits: filled.get(leading).copied().unwrap_or(u64::MAX),
+        fields: keys[exact_keys.min(leading)..leading]
+            .iter()
+            .map(|it| field(it.column.id))
+            .collect(),
+    };
     let mut window_spec = window.map(|window| WindowSpec {
-        partition: window.partition.iter().map(|column| field(column.id)).collect(),
+        stride: 0,
+        partition: agreement(partition.len()),
+        peers: agreement(partition.len() + window.peer_keys),
         peer_keys: window.order[..window.peer_keys].iter().map(ordered).collect(),
         calls: Vec::new(),
     });
@@ -62,7 +93,13 @@ pub fn sink<'a>(
     }
     let (words, rows) = writer.collect(e, word.word);
     let limit = limit.map(|limit| limit.try_into().unwrap_or(usize::MAX));
-    let spec = SortSpec { stride: writer.layout.stride(), tie_breakers, limit };
+    let mut spec =
+        SortSpec { stride: writer.layout.stride(), tie_breakers, limit, first_key, ranks: None };
+    if let Some(window) = &mut window_spec {
+        window.stride = spec.stride;
+        let most = spec.limit.take().filter(|most| (1..=Ranks::MOST).contains(most));
+        spec.ranks = most.map(|most| Ranks { most, partition: window.partition.clone() });
+    }
     Flow::End(SinkProgram::Sort { words, rows, threshold, spec, window: window_spec }, stored)
 }
 
@@ -107,11 +144,7 @@ impl OrderWord {
 fn ascending_code(e: &mut Emitter, value: &Val, rows: f64) -> (Word, u64, bool) {
     match &value.domain {
         Domain::Coded(dictionary) if dictionary.len() as f64 <= rows.max(256.0) => {
-            let mut entries: Vec<(&str, usize)> = dictionary.entries().zip(0..).collect();
-            entries.sort_unstable();
-            let mut ranks = vec![0_u16; entries.len()];
-            entries.iter().zip(0..=u16::MAX).for_each(|(&(_, code), rank)| ranks[code] = rank);
-            (e.look_up(ranks, value.word), entries.len() as u64 - 1, true)
+            (e.look_up(dictionary.ranks(), value.word), dictionary.len() as u64 - 1, true)
         }
         Domain::Coded(_) | Domain::Text { .. } => {
             let (bytes, len) = value.view(e);

@@ -9,6 +9,7 @@ use shardlift_plan::{
     Expr, ExprKind, JoinKind, MAX_PRECISION, Operator, Plan, Result, Value,
 };
 
+use super::distinct_scans;
 use crate::columns::ColumnSet;
 use crate::expr::{bigint, coalesce, only_when};
 use crate::facts::{columns_without_nulls, never_null};
@@ -48,11 +49,24 @@ fn lower(mut grouping: Aggregate, input: Plan, statement: &mut Statement) -> Res
         }
     }
     grouping.calls = calls.list;
-    let plan = match grouping.calls.iter().any(|(_, call)| call.distinct) {
-        true => deduplicate_first(grouping, input, statement),
-        false => input.then(Operator::Aggregate(grouping)),
+    let plan = match &distinct_arguments(&grouping)[..] {
+        [] => input.then(Operator::Aggregate(grouping)),
+        several @ [_, _, ..] if distinct_scans::suit(&input, statement)? => {
+            distinct_scans::plan(grouping, several, &input, statement, deduplicate_first)
+        }
+        _ => deduplicate_first(grouping, input, statement),
     };
     Ok(extend(plan, results))
+}
+
+fn distinct_arguments(grouping: &Aggregate) -> Vec<Expr> {
+    let mut arguments: Vec<Expr> = Vec::new();
+    for (_, call) in grouping.calls.iter().filter(|(_, call)| call.distinct) {
+        if !arguments.contains(&call.args[0]) {
+            arguments.push(call.args[0].clone());
+        }
+    }
+    arguments
 }
 
 /// An aggregate's calls, each once.
@@ -137,12 +151,7 @@ fn average(call: AggregateCall, calls: &mut Calls, statement: &mut Statement) ->
 /// With several different arguments each input row is repeated, and each copy carries one of
 /// them. The other calls see only the first copy.
 fn deduplicate_first(mut outer: Aggregate, mut input: Plan, statement: &mut Statement) -> Plan {
-    let mut arguments: Vec<Expr> = Vec::new();
-    for (_, call) in outer.calls.iter().filter(|(_, call)| call.distinct) {
-        if !arguments.contains(&call.args[0]) {
-            arguments.push(call.args[0].clone());
-        }
-    }
+    let arguments = distinct_arguments(&outer);
     let mut copy = None;
     if arguments.len() > 1 {
         let number = statement.ids.add("copy", DataType::BigInt);

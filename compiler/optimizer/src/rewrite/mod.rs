@@ -2,6 +2,7 @@
 
 pub(crate) mod aggregates;
 mod casts;
+mod distinct_scans;
 pub(crate) mod filters;
 pub(crate) mod fold;
 pub(crate) mod grouping_sets;

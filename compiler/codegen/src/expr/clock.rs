@@ -1,0 +1,57 @@
+//! Functions of timestamps that are integer arithmetic, where bounds show that none can overflow.
+
+use shardlift_builtins::datetime::{DAY, Date, HOUR, MINUTE, SECOND};
+use shardlift_builtins::row::Domain;
+use shardlift_plan::{Bounds, Expr, Value};
+
+use crate::emitter::{Emitter, Word};
+use crate::value::Val;
+
+const VALID: Bounds = Bounds::new((Date::FIRST * DAY) as i128, i64::MAX as i128);
+
+/// `args` has the value of each of the call's arguments, of which the first is a timestamp.
+pub fn apply(e: &mut Emitter, name: &str, call: &Expr, args: &[Val]) -> Option<Val> {
+    let at = &args[0];
+    match name {
+        "date" => periods(e, at, DAY),
+        "date_trunc_day" => truncated(e, at, DAY),
+        "date_trunc_hour" => truncated(e, at, HOUR),
+        "date_trunc_minute" => truncated(e, at, MINUTE),
+        "date_trunc_second" => truncated(e, at, SECOND),
+        "extract_hour" => field(e, at, HOUR, 24),
+        "extract_minute" => field(e, at, MINUTE, 60),
+        "+" | "-" if let Some(Value::Interval(span)) = call.args[1].as_literal() => {
+            let step = if name == "+" { span.length() } else { -span.length() };
+            let bounds = Bounds::new(at.bounds().min + step, at.bounds().max + step);
+            let fits = span.months == 0 && bounds.within(VALID);
+            fits.then(|| Val::new(e.add_int(at.word, step as i64), Domain::Int(bounds)))
+        }
+        _ => None,
+    }
+}
+
+/// The whole units since a midnight before all of the values, and that midnight.
+fn since_midnight(e: &mut Emitter, at: &Val, unit: i64) -> Option<(Word, i64)> {
+    let first = Some(at.bounds()).filter(|it| it.within(VALID) && it.span() < 1 << 62)?.min as i64;
+    let midnight = first - first.rem_euclid(DAY);
+    let (micros, unit) = (e.add_int(at.word, -midnight), e.int(unit));
+    Some((e.div(micros, unit), midnight))
+}
+
+/// The whole units since 1970, rounded down.
+pub fn periods(e: &mut Emitter, at: &Val, unit: i64) -> Option<Val> {
+    let (count, midnight) = since_midnight(e, at, unit)?;
+    let [min, max] = [at.bounds().min, at.bounds().max].map(|end| end.div_euclid(unit.into()));
+    Some(Val::new(e.add_int(count, midnight / unit), Domain::Int(Bounds::new(min, max))))
+}
+
+fn truncated(e: &mut Emitter, at: &Val, unit: i64) -> Option<Val> {
+    let count = periods(e, at, unit)?;
+    let [min, max] = [count.bounds().min, count.bounds().max].map(|end| end * i128::from(unit));
+    Some(Val::new(e.mul_int(count.word, unit), Domain::Int(Bounds::new(min, max))))
+}
+
+fn field(e: &mut Emitter, at: &Val, unit: i64, values: i64) -> Option<Val> {
+    let ((count, _), divisor) = (since_midnight(e, at, unit)?, e.int(values));
+    Some(Val::new(e.rem(count, divisor), Domain::Int(Bounds::new(0, (values - 1).into()))))
+}

@@ -1,0 +1,59 @@
+//! Functions that take fewer instructions than a call of them would.
+
+use shardlift_builtins::function::{Definition, definition, negative_root};
+use shardlift_builtins::row::{Domain, NARROW};
+use shardlift_plan::{Bounds, Comparison, DataType, Expr, Function};
+
+use super::{cast, clock};
+use crate::emitter::{Emitter, Word};
+use crate::value::Val;
+
+/// The value of a call with these arguments, if it is of such a function.
+pub fn apply(e: &mut Emitter, function: Function, call: &Expr, args: &[Val]) -> Option<Val> {
+    let (Definition { name, parameters, .. }, first) = (definition(function), args.first()?);
+    let is_literal = |arg: &Expr| arg.as_literal().and_then(|it| it.as_int()) >= Some(0);
+    Some(match (*name, parameters) {
+        ("abs", [DataType::Double]) => float(e.magnitude(first.word)),
+        ("floor", [DataType::Double]) => float(e.round_down(first.word)),
+        ("ceil" | "ceiling", [DataType::Double]) => float(e.round_up(first.word)),
+        ("trunc", [DataType::Double]) => float(e.round_to_zero(first.word)),
+        ("round", [DataType::Double]) => round(e, first.word),
+        ("sqrt", [DataType::Double]) => square_root(e, first.word),
+        // Its type has the digits that it is to keep.
+        ("round", [DataType::Decimal { .. }, ..]) if call.args[1..].iter().all(is_literal) => {
+            cast::apply(e, first, call.args[0].ty, call.ty)
+        }
+        ("&", [_, _]) if call.ty.is_integer() => mask(e, call, args),
+        ("octet_length", [DataType::Text]) => {
+            Val::new(first.view(e).1, Domain::Int(Bounds::new(0, i32::MAX.into())))
+        }
+        (_, [DataType::Timestamp, ..]) => clock::apply(e, name, call, args)?,
+        _ => return None,
+    })
+}
+
+fn float(word: Word) -> Val {
+    Val::new(word, Domain::Float)
+}
+
+/// Half away from zero. Adding a whole half would carry the greatest number below a half to 1.
+fn round(e: &mut Emitter, number: Word) -> Val {
+    let nearly_half = e.float(0.5_f64.next_down());
+    let step = e.with_sign_of(nearly_half, number);
+    let pushed = e.add(number, step);
+    float(e.round_to_zero(pushed))
+}
+
+fn square_root(e: &mut Emitter, number: Word) -> Val {
+    let zero = e.float(0.0);
+    let is_negative = e.compare(Comparison::Less, number, zero);
+    e.fail_if_rarely(is_negative, negative_root());
+    float(e.square_root(number))
+}
+
+/// An operand that is never negative bounds the result.
+fn mask(e: &mut Emitter, call: &Expr, args: &[Val]) -> Val {
+    let masks = args.iter().map(Val::bounds).filter(|bounds| bounds.min >= 0);
+    let bounds = masks.map(|it| it.max).min().map(|max| Bounds::new(0, max)).or(call.ty.bounds());
+    Val::new(e.bit_and(args[0].word, args[1].word), Domain::Int(bounds.unwrap_or(NARROW)))
+}
