@@ -18,7 +18,6 @@ use std::borrow::Cow;
 
 use shardlift_plan::{DataType, Interval, Value};
 
-use crate::call::Slot;
 use crate::row::{float_of_order, float_order};
 
 /// The array of one NULL.
@@ -41,21 +40,6 @@ pub fn push(array: &mut String, value: &Value) {
         Value::Float(float) => push_float(array, *float),
         Value::Text(text) => push_text(array, text),
         Value::Interval(interval) => push_interval(array, *interval),
-    }
-}
-
-/// # Safety
-/// `slot` must hold a value of type `ty`, and any text that it points to must be alive.
-pub unsafe fn push_slot(array: &mut String, slot: Slot, ty: DataType) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match ty {
-            DataType::Decimal { .. } => push_int(array, slot.wide),
-            DataType::Interval => push_interval(array, slot.interval),
-            _ if ty.is_float() => push_float(array, slot.float),
-            _ if ty.is_held_as_text() => push_text(array, slot.text.as_str()),
-            _ => push_int(array, slot.int.into()),
-        }
     }
 }
 

@@ -28,6 +28,7 @@ mod tests;
 
 pub use arrow_table::{ArrowTable, Inlet};
 pub use cluster::{Cluster, Launch, NodeStatus};
+pub use exchange::Parcel;
 pub use message::{Figures, PROTOCOL_VERSION, Purpose, Report};
 pub use monitor::Monitor;
 pub use node::Node;

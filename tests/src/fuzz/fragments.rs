@@ -95,20 +95,25 @@ fn has_outline_of(fragments: &[Fragment], good: &[Fragment]) -> bool {
 async fn run(cluster: &Cluster, fragments: Vec<Fragment>, settings: Settings) -> Result<()> {
     let mut run =
         cluster.prepare(fragments, Purpose::Read, Tables::default(), settings, |_| 0)?.start()?;
-    let work = async {
-        while run.fetch().await?.is_some() {
-            tokio::task::yield_now().await;
-        }
-        run.finish().await.map(drop)
-    };
-    // Damage can make a recursion endless.
+    while run.fetch().await?.is_some() {
+        tokio::task::yield_now().await;
+    }
+    run.finish().await.map(drop)
+}
+
+/// Damage can make a recursion endless.
+async fn in_time(work: impl Future<Output = Result<()>>) -> Result<()> {
     let late = |_| Error::new(SqlState::CANCELED, "it takes too long");
     tokio::time::timeout(Duration::from_millis(500), work).await.map_err(late)?
 }
 
-pub fn damaged(findings: &mut Findings) {
+fn cluster() -> Cluster {
     let executor = Executor::new(2, 256 << 20, SpillDisk::new(std::env::temp_dir(), Some(0)));
-    let cluster = Cluster::new(Node::alone(executor.unwrap(), Default::default()));
+    Cluster::new(Node::alone(executor.unwrap(), Default::default()))
+}
+
+pub fn damaged(findings: &mut Findings) {
+    let cluster = cluster();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let good = QUERIES.map(planned);
     while let Some(mut dice) = findings.next() {
@@ -118,7 +123,7 @@ pub fn damaged(findings: &mut Findings) {
         let settings = Settings { assume_many_rows, ..Settings::default() };
         let outcome = verify(&fragments, &settings).and_then(|()| {
             match has_outline_of(&fragments, &good[number]) {
-                true => runtime.block_on(run(&cluster, fragments, settings)),
+                true => runtime.block_on(in_time(run(&cluster, fragments, settings))),
                 false => Ok(()),
             }
         });
@@ -170,5 +175,28 @@ fn each_kind_of_malformed_plan_is_named() {
         let error = verify(&fragments, &Settings::default()).unwrap_err();
         assert_eq!(error.code(), SqlState::PROTOCOL_VIOLATION);
         assert!(error.message().contains(fault), "{error} is not {fault}");
+    }
+}
+
+/// A node without peers checks rows only in a debug build.
+#[cfg(debug_assertions)]
+#[tokio::test]
+async fn rows_must_keep_to_the_facts_of_their_columns() {
+    use shardlift_plan::{Bounds, ColumnFacts};
+    for (max, nullable, fault) in
+        [(2, true, None), (1, true, Some("bounds")), (2, false, Some("NULL"))]
+    {
+        let mut fragments = planned("SELECT n FROM t UNION ALL SELECT n FROM t");
+        let (facts, mut all) =
+            (ColumnFacts { bounds: Some(Bounds::new(1, max)), nullable }, Vec::new());
+        fragments[0]
+            .plan
+            .walk(&mut |plan| plan.for_each_output(&mut |it| all.push((it.id, facts))));
+        fragments[0].facts = all;
+        match (run(&cluster(), fragments, Settings::default()).await, fault) {
+            (Ok(()), None) => {}
+            (Err(error), Some(fault)) if error.message().contains(fault) => {}
+            other => panic!("{other:?}"),
+        }
     }
 }

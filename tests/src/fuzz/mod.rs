@@ -3,6 +3,7 @@
 
 mod files;
 mod fragments;
+mod parcels;
 mod protocol;
 mod segments;
 mod statements;
@@ -41,6 +42,7 @@ fuzzers! {
     damaged_text: files::text, 200, 30_000;
     csv_cut_into_chunks: files::chunked_csv, 2, 200;
     damaged_fragments: fragments::damaged, 2000, 200_000;
+    damaged_parcels: parcels::damaged, 3000, 1_000_000;
     damaged_client_messages: protocol::damaged, 60, 10_000;
     damaged_statements: statements::of_the_suite, 4, 1500;
     damaged_distribution_clauses: statements::distribution, 300, 30_000;

@@ -179,7 +179,9 @@ pub fn call(function: Function, args: Vec<Expr>) -> Expr {
 /// The caller answers for the types of the arguments and of the result.
 pub fn call_as(name: &str, args: Vec<Expr>, ty: DataType) -> Expr {
     debug_assert_eq!(overloads(name).len(), 1, "{name}");
-    Expr { ty, ..call(overloads(name)[0], args) }
+    let call = Expr { ty, ..call(overloads(name)[0], args) };
+    debug_assert!(is_well_formed(overloads(name)[0], &call.args, ty), "{call:?}");
+    call
 }
 
 /// Whether these are slots that [`call`] could have made for a function of the table, and `ty`
@@ -212,6 +214,7 @@ fn integer(value: impl Into<i128>) -> Expr {
 /// Prepares a call's constant arguments, if its function gains by that.
 pub fn specialize(call: &Expr) -> Result<Option<Specialized>> {
     let ExprKind::Call(function) = call.kind else { return Ok(None) };
+    debug_assert!(function == host::FUNCTION || is_well_formed(function, &call.args, call.ty));
     Ok(definition(function).specialize.and_then(|specialize| specialize(call)))
 }
 
@@ -221,6 +224,7 @@ pub fn apply_to_literals(call: &Expr) -> Option<Result<Value>> {
     let ExprKind::Call(function @ Function { volatile: false, .. }) = call.kind else {
         return None;
     };
+    debug_assert!(is_well_formed(function, &call.args, call.ty), "{call:?}");
     let slot = |arg: &Expr| Some(to_slot(arg.as_literal()?, arg.ty));
     let mut slots: Vec<Slot> = call.args.iter().map(slot).collect::<Option<_>>()?;
     if call.args.iter().any(|arg| arg.as_literal() == Some(&Value::Null)) {

@@ -31,7 +31,7 @@ use crate::filters::Keys;
 pub(crate) use inbox::Inbox;
 pub(crate) use merge::Merge;
 pub(crate) use outbox::Outbox;
-pub(crate) use parcel::Parcel;
+pub use parcel::Parcel;
 pub(crate) use receiver::Receiver;
 pub(crate) use sender::{Routing, Sender, width};
 

@@ -9,7 +9,7 @@ use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, make_arra
 use arrow_buffer::{ArrowNativeType, Buffer, ScalarBuffer};
 use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
-use shardlift_builtins::simd::Simd;
+use shardlift_builtins::simd::{Simd, extremes};
 
 /// Fewer rows would save less than the work costs.
 const LEAST_ROWS: usize = 256;
@@ -80,11 +80,7 @@ fn narrow_as<T: Integer>(array: &dyn Array) -> Option<(ArrayRef, Offsets)> {
     }
     let data = array.to_data();
     let values = ScalarBuffer::<T>::new(data.buffers()[0].clone(), data.offset(), data.len());
-    let widen = |(min, max): (T, T), &value: &T| (min.min(value), max.max(value));
-    let (min, max) = Simd::detect().run(
-        #[inline(always)]
-        || values.iter().fold((values[0], values[0]), widen),
-    );
+    let (min, max) = extremes(&values);
     let (array, width) = match max.into().abs_diff(min.into()) {
         ..=0xff => (offsets::<T, UInt8Type>(&values, min, array), Width::One),
         0x100..=0xffff => (offsets::<T, UInt16Type>(&values, min, array), Width::Two),

@@ -25,7 +25,7 @@ const MOST_ROWS_SENT: u64 = 1 << 21;
 const MOST_BYTES_SENT: u64 = 1 << 31;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Parcel {
+pub struct Parcel {
     pub rows: u64,
     /// How much of a receiver's buffer it takes up.
     pub bytes: u64,

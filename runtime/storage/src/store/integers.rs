@@ -4,6 +4,7 @@ use arrow_buffer::Buffer;
 use parking_lot::Mutex;
 use shardlift_builtins::column::{BLOCK_ROWS, Coding, Summary};
 use shardlift_builtins::placement::number_word;
+use shardlift_builtins::simd::extremes;
 use shardlift_plan::{Bounds, DataType};
 
 use super::encoded::{Encoded, pack, width_of};
@@ -79,8 +80,8 @@ pub fn encode(
     ty: DataType,
     history: &Mutex<IntegerHistory>,
 ) -> Encoded {
-    let blocks: Vec<_> = values.chunks(BLOCK_ROWS).map(extremes).collect();
-    let [min, max] = extremes(blocks.as_flattened());
+    let blocks: Vec<[i64; 2]> = values.chunks(BLOCK_ROWS).map(|it| extremes(it).into()).collect();
+    let (min, max) = extremes(blocks.as_flattened());
     let bounds = Bounds::new(min.into(), max.into());
     let Frame { width, base } = if all_null {
         history.lock().frame.unwrap_or(Frame { width: 1, base: 0 })
@@ -104,7 +105,7 @@ pub fn encode_wide(
     ty: DataType,
     history: &Mutex<IntegerHistory>,
 ) -> Encoded {
-    let [min, max] = extremes(values);
+    let (min, max) = extremes(values);
     let bounds = Bounds::new(min, max);
     let wide = {
         let mut history = history.lock();
@@ -118,11 +119,6 @@ pub fn encode_wide(
     let distinct = Distinct::of(values.iter().map(|&value| number_word(value, 0)));
     let data = Buffer::from_slice_ref(values);
     Encoded { bounds: Some(bounds), ..Encoded::new(Coding::Plain { width: 16 }, data, distinct) }
-}
-
-/// The least and the greatest of at least one value.
-fn extremes<T: Copy + Ord>(values: &[T]) -> [T; 2] {
-    values.iter().fold([values[0]; 2], |[min, max], &value| [min.min(value), max.max(value)])
 }
 
 fn distinct(values: &[i64], min: i64, max: i64) -> Distinct {

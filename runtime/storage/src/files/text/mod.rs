@@ -7,6 +7,7 @@
 mod array;
 mod chunks;
 mod delimited;
+mod evidence;
 mod json;
 mod marks;
 mod moment;
@@ -29,7 +30,8 @@ use shardlift_plan::{Error, Result, SqlState};
 pub use self::array::Spelling;
 use self::chunks::{CHUNK_BYTES, Chunk, Chunks};
 pub use self::delimited::Dialect;
-pub use self::profile::{Evidence, Profile};
+pub use self::evidence::Evidence;
+pub use self::profile::Profile;
 pub use self::survey::{Survey, sample_bytes};
 use super::location::Location;
 use super::promise::BROKEN_HINT;
