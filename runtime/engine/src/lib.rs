@@ -79,5 +79,5 @@ pub use {
 };
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/embedding.md")]
+#[doc = include_str!("../embedding.md")]
 struct Manual;
