@@ -24,6 +24,9 @@ const STREAM: &CStr = c"arrow_array_stream";
 
 pub type Capsule<'py> = Bound<'py, PyCapsule>;
 
+/// The schema that a consumer would like. The protocol lets a producer ignore it.
+pub type Request<'py> = Option<Bound<'py, PyAny>>;
+
 /// Another library's rows. Their arrays have yet to be [validated](crate::validate).
 pub enum Input {
     Batch(RecordBatch),
@@ -174,6 +177,7 @@ pub fn of_schema<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Capsule<'py>
 
 pub fn of_batch<'py>(
     py: Python<'py>,
+    _: Request,
     batch: RecordBatch,
 ) -> PyResult<(Capsule<'py>, Capsule<'py>)> {
     let schema = of_schema(py, batch.schema_ref())?;
@@ -181,11 +185,12 @@ pub fn of_batch<'py>(
     Ok((schema, PyCapsule::new_with_value(py, array, ARRAY)?))
 }
 
-pub fn of_stream(
-    py: Python<'_>,
+pub fn of_stream<'py>(
+    py: Python<'py>,
+    _: Request,
     schema: SchemaRef,
     batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
-) -> PyResult<Capsule<'_>> {
+) -> PyResult<Capsule<'py>> {
     // Its reader gets only a C string, and raises an exception of its own.
     let failure = |error: Error| {
         forget_deferred();

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use shardlift::{Database, Error, Options, Response, Result, Rows, SessionHandle, SqlState};
 
 use crate::argument::arguments;
-use crate::capsule::{self, Capsule, Input};
+use crate::capsule::{self, Capsule, Input, Request};
 use crate::error::{Interrupts, detached, is_interrupted};
 use crate::table::{Batch, Schema, Table};
 use crate::validate;
@@ -218,11 +218,15 @@ impl Stream {
     fn __arrow_c_stream__<'py>(
         &self,
         py: Python<'py>,
-        requested_schema: Option<Bound<'py, PyAny>>,
+        requested_schema: Request,
     ) -> PyResult<Capsule<'py>> {
-        drop(requested_schema);
         let rows = detached(py, "", || self.rows.take())?;
-        capsule::of_stream(py, self.schema.clone(), Exported(Held::new(rows, self.rows.gone)))
+        capsule::of_stream(
+            py,
+            requested_schema,
+            self.schema.clone(),
+            Exported(Held::new(rows, self.rows.gone)),
+        )
     }
 
     fn close(&self, py: Python) {

@@ -5,7 +5,7 @@ use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::SchemaRef;
 use pyo3::prelude::*;
 
-use crate::capsule::{self, Capsule};
+use crate::capsule::{self, Capsule, Request};
 
 #[pyclass(frozen, module = "shardlift")]
 pub struct Schema(pub SchemaRef);
@@ -68,15 +68,18 @@ impl Table {
         self.batches.iter().map(RecordBatch::num_rows).sum()
     }
 
-    /// The protocol lets a producer ignore the schema that is asked for.
     #[pyo3(signature = (requested_schema=None))]
     fn __arrow_c_stream__<'py>(
         &self,
         py: Python<'py>,
-        requested_schema: Option<Bound<'py, PyAny>>,
+        requested_schema: Request,
     ) -> PyResult<Capsule<'py>> {
-        drop(requested_schema);
-        capsule::of_stream(py, self.schema.clone(), self.batches.clone().into_iter().map(Ok))
+        capsule::of_stream(
+            py,
+            requested_schema,
+            self.schema.clone(),
+            self.batches.clone().into_iter().map(Ok),
+        )
     }
 
     /// The first rows as text.
@@ -138,9 +141,8 @@ impl Batch {
     #[pyo3(signature = (requested_schema=None))]
     fn __arrow_c_array__<'py>(
         this: &Bound<'py, Self>,
-        requested_schema: Option<Bound<'py, PyAny>>,
+        requested_schema: Request,
     ) -> PyResult<(Capsule<'py>, Capsule<'py>)> {
-        drop(requested_schema);
-        capsule::of_batch(this.py(), this.as_super().get().batches[0].clone())
+        capsule::of_batch(this.py(), requested_schema, this.as_super().get().batches[0].clone())
     }
 }

@@ -9,7 +9,12 @@ use shardlift::{Error, Result, SqlState};
 pub fn columns(batch: &RecordBatch, positions: impl IntoIterator<Item = usize>) -> Result<()> {
     let mut present = positions.into_iter().filter(|&position| position < batch.num_columns());
     present.try_for_each(|position| {
-        array(&batch.column(position).to_data()).map_err(|fault| {
+        let column = batch.column(position);
+        // Making such an array has checked all that there is to check.
+        if column.data_type().is_primitive() && column.nulls().is_none() {
+            return Ok(());
+        }
+        array(&column.to_data()).map_err(|fault| {
             let name = batch.schema_ref().field(position).name();
             Error::new(
                 SqlState::DATA_EXCEPTION,
