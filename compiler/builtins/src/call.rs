@@ -4,11 +4,12 @@
 //! needs no knowledge of any of them. A kernel puts the arguments into consecutive [`Slot`]s, and
 //! finds the result in the first.
 
+use std::mem::offset_of;
 use std::sync::Arc;
 
 use shardlift_plan::{Error, Interval, Result};
 
-use crate::memory::{Array, Heap, Memory};
+use crate::memory::{Address, Array, Heap, Memory};
 use crate::workers::Stop;
 
 /// Text as kernels hold it. It borrows from something that the kernel's caller keeps alive.
@@ -98,6 +99,11 @@ pub struct Context {
 }
 
 impl Context {
+    /// Where it has the start and the end of the scratch arena's free room. A kernel may take some
+    /// by moving the start.
+    pub const SCRATCH_ROOM: [usize; 2] =
+        [offset_of!(Self, scratch.free), offset_of!(Self, scratch.end)];
+
     pub fn new(scratch: &Memory, kept: &Memory, stop: &Stop) -> Self {
         let (scratch, kept) = (TextArena::new(scratch), TextArena::new(kept));
         Self { error: None, scratch, kept, stop: stop.clone() }
@@ -109,10 +115,11 @@ impl Context {
 pub struct TextArena {
     memory: Option<Memory>,
     chunks: Vec<Array<u8>>,
-    /// Bytes handed out of the last chunk.
-    used: usize,
-    /// Bytes ever handed out.
-    taken: usize,
+    /// What is left of the last chunk.
+    free: Address,
+    end: Address,
+    /// Bytes handed out before those that the last chunk holds.
+    earlier: usize,
 }
 
 impl TextArena {
@@ -126,22 +133,30 @@ impl TextArena {
     /// Unfilled bytes that last until the arena is cleared or dropped.
     #[inline(always)]
     pub fn room(&mut self, bytes: usize) -> Result<*mut u8> {
-        let start = match self.chunks.last() {
-            Some(chunk) if chunk.len() - self.used >= bytes => chunk.as_ptr(),
-            _ => self.grow(bytes)?,
-        };
-        self.used += bytes;
-        self.taken += bytes;
-        Ok(start.wrapping_add(self.used - bytes))
+        if self.end - self.free <= bytes {
+            self.grow(bytes)?;
+        }
+        self.free += bytes;
+        Ok((self.free - bytes) as *mut u8)
     }
 
     #[cold]
-    fn grow(&mut self, bytes: usize) -> Result<*mut u8> {
+    fn grow(&mut self, bytes: usize) -> Result<()> {
         let size = self.chunks.last().map_or(Self::FIRST_CHUNK, |chunk| 2 * chunk.len());
         let memory = self.memory.get_or_insert_with(|| Arc::new(Heap));
-        self.chunks.push(Array::unfilled(memory, size.min(Self::LARGEST_CHUNK).max(bytes))?);
-        self.used = 0;
-        Ok(self.chunks[self.chunks.len() - 1].as_ptr())
+        let chunk = Array::unfilled(memory, size.min(Self::LARGEST_CHUNK).max(bytes))?;
+        self.change_chunks(|chunks| chunks.push(chunk));
+        Ok(())
+    }
+
+    /// Afterwards all of the last chunk is free.
+    fn change_chunks<R>(&mut self, change: impl FnOnce(&mut Vec<Array<u8>>) -> R) -> R {
+        self.earlier = self.taken();
+        let result = change(&mut self.chunks);
+        let (start, len) =
+            self.chunks.last().map_or((0, 0), |it| (it.as_ptr() as Address, it.len()));
+        (self.free, self.end) = (start, start + len);
+        result
     }
 
     /// A copy of `text` that lasts as long.
@@ -153,19 +168,20 @@ impl TextArena {
         Ok(TextView { bytes, len: text.len() })
     }
 
+    /// Bytes ever handed out.
     pub fn taken(&self) -> usize {
-        self.taken
+        self.earlier + self.chunks.last().map_or(0, |chunk| self.free - chunk.as_ptr() as Address)
     }
 
     /// Forgets every text, and keeps the last chunk for new ones unless it is a large text's own.
     pub fn clear(&mut self) {
         let kept = self.chunks.last().is_some_and(|chunk| chunk.len() <= Self::LARGEST_CHUNK);
-        self.chunks.drain(..self.chunks.len() - usize::from(kept));
-        self.used = 0;
+        self.change_chunks(|chunks| drop(chunks.drain(..chunks.len() - usize::from(kept))));
     }
 
     /// Moves the texts so far into an arena of their own.
     pub fn split_off(&mut self) -> Self {
-        Self { chunks: std::mem::take(&mut self.chunks), used: self.used, ..Self::default() }
+        let (free, end) = (self.free, self.end);
+        Self { chunks: self.change_chunks(std::mem::take), free, end, ..Self::default() }
     }
 }

@@ -4,6 +4,7 @@
 //! Only the emitter and the compiler see Cranelift. This crate runs nothing, and must not know
 //! about threads, files or the network.
 
+mod bounds;
 mod compiler;
 mod emitter;
 mod expr;

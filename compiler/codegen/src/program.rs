@@ -120,6 +120,11 @@ pub enum Stage {
         /// Set by the next kernel while it needs no more candidates for its current probe row.
         satisfied: Option<Slot>,
     },
+    /// Lists as `u16` the rows for which the kernel before has put out a byte of 1.
+    Select {
+        flags: Slot,
+        rows: Slot,
+    },
     /// Fetches the addresses in a buffer.
     Prefetch(Slot),
     /// Finds the sink's group for each key.

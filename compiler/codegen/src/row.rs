@@ -12,7 +12,7 @@ use shardlift_builtins::row::{Field, Packing};
 use shardlift_plan::{ColumnId, DataType, Expr, Value};
 
 use crate::emitter::{Emitter, Flag, Word};
-use crate::program::{Slot, Vector};
+use crate::program::{Slot, Stage, Vector};
 use crate::value::Val;
 
 pub type Columns = BTreeSet<ColumnId>;
@@ -53,7 +53,8 @@ pub struct Row {
 /// A row between two kernels.
 pub struct Carried {
     cells: FxHashMap<ColumnId, Cell>,
-    handles: Vec<(Handle, Slot)>,
+    /// Each with the slot of its words, and their width.
+    handles: Vec<(Handle, Slot, usize)>,
     values: Vec<(ColumnId, Vector)>,
 }
 
@@ -113,18 +114,44 @@ impl Row {
         }
         let handles = handles
             .into_iter()
-            .map(|handle| (handle, put_word(e, self.handles[&handle])))
+            .map(|handle| (handle, put_word(e, self.handles[&handle]), 8))
             .collect();
         e.put_out(self.pending);
         Carried { cells: self.cells, handles, values }
+    }
+
+    /// Whether its place in the batch is all that its `live` columns need.
+    pub fn is_only_a_place(&self, e: &Emitter, live: &Columns) -> bool {
+        live.iter().filter_map(|column| self.cells.get(column)).all(|cell| match cell {
+            Cell::Lazy(handle, _) => self.handles[handle] == e.row(),
+            Cell::Constant(..) => true,
+            Cell::Computed(_) => false,
+        })
+    }
+
+    /// As `carry`, for a row that [is only a place](Self::is_only_a_place). The kernel puts out
+    /// whether it passes, which it can do for several rows at a time, and a stage lists those that do.
+    pub fn carry_by_flag(mut self, e: &mut Emitter, live: &Columns) -> (Stage, Carried) {
+        self.cells.retain(|column, _| live.contains(column));
+        let (flags, rows) = (e.frame.buffer(1), e.frame.buffer(2));
+        let passes = self.pending.unwrap_or_else(|| e.flag(true));
+        e.will_put_out();
+        let place = e.output_place(flags, 1);
+        e.store_flag(place, 0, passes);
+        e.put_out(None);
+        self.handles.retain(|_, word| *word == e.row());
+        let handles = self.handles.into_keys().map(|handle| (handle, rows, 2)).collect();
+        (Stage::Select { flags, rows }, Carried { cells: self.cells, handles, values: Vec::new() })
     }
 }
 
 impl Carried {
     /// The row that the kernel before put out as number `index`.
     pub fn row(self, e: &mut Emitter, index: Word) -> Row {
-        let handles =
-            self.handles.iter().map(|&(handle, slot)| (handle, get_word(e, slot, index, 8)));
+        let handles = self
+            .handles
+            .iter()
+            .map(|&(handle, slot, width)| (handle, get_word(e, slot, index, width)));
         let mut row = Row { cells: self.cells, handles: handles.collect(), ..Row::default() };
         let index = row.add_handle(index);
         for (column, vector) in self.values {

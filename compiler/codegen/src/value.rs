@@ -261,11 +261,9 @@ impl Val {
     /// Writes this value to a new buffer, as part of the row being put out.
     pub fn put_item(&self, e: &mut Emitter, packing: Packing) -> Vector {
         let vector = Vector::new(e.frame, packing, self.null.is_some(), Frame::buffer);
-        let values = e.slot(vector.values);
-        let address = e.output_place(values, vector.packing.width);
+        let address = e.output_place(vector.values, vector.packing.width);
         self.store(e, address, 0, &vector.packing);
         if let Some((nulls, null)) = vector.nulls.zip(self.null) {
-            let nulls = e.slot(nulls);
             let address = e.output_place(nulls, 1);
             e.store_flag(address, 0, null);
         }

@@ -23,15 +23,18 @@ pub struct Streaming {
     received: Vec<(Column, usize)>,
     /// For each column of the result, its type, and its position in the input if it is just that.
     outputs: Vec<(DataType, Option<usize>)>,
-    /// For batches without a NULL in those columns, and for the others.
-    variants: [Variant; 2],
+    /// Compiled as they are needed. The first is for batches without a NULL in those columns. Each
+    /// other allows NULLs in more of them, and the last in all.
+    variants: [OnceLock<Variant>; 4],
 }
 
-#[derive(Default)]
 struct Variant {
-    opened: OnceLock<Result<Opened>>,
+    /// For each received column.
+    nullable: Vec<bool>,
+    opened: Result<Opened>,
     /// A call takes one and puts it back, so it finds its buffers ready.
-    idle: Mutex<Vec<Runner>>,
+    #[expect(clippy::vec_box, reason = "a runner is large, and moves twice in each call")]
+    idle: Mutex<Vec<Box<Runner>>>,
 }
 
 impl Streaming {
@@ -67,21 +70,34 @@ impl Streaming {
         }
         let plan = below.then(Operator::Project(computed));
         let this = Self { plan, received, outputs, variants: Default::default() };
-        this.open(template, false)?;
+        this.variant(template, |_| false).opened.clone()?;
         Ok(this)
     }
 
-    fn open(&self, template: &Template, nullable: bool) -> Result<Opened> {
-        let compile = || {
-            let (mut environment, facts) =
-                (template.environment(), ColumnFacts { bounds: None, nullable });
-            environment.facts.extend(self.received.iter().map(|(column, _)| (column.id, facts)));
-            Opened::new(&self.plan, environment)?.streaming(0)
-        };
-        self.variants[usize::from(nullable)]
-            .opened
-            .get_or_init(|| template.compiling(compile))
-            .clone()
+    /// The first that allows for NULLs in the received columns that have them.
+    fn variant(&self, template: &Template, has_nulls: impl Fn(usize) -> bool) -> &Variant {
+        let (mut earlier, columns): (Option<&Variant>, _) = (None, 0..self.received.len());
+        for (number, variant) in self.variants.iter().enumerate() {
+            let is_last = number + 1 == self.variants.len();
+            let nullable =
+                |at| is_last || has_nulls(at) || earlier.is_some_and(|it| it.nullable[at]);
+            let variant = variant
+                .get_or_init(|| self.compile(template, columns.clone().map(nullable).collect()));
+            if columns.clone().all(|at| variant.nullable[at] || !has_nulls(at)) {
+                return variant;
+            }
+            earlier = Some(variant);
+        }
+        unreachable!("the last variant takes any batch")
+    }
+
+    fn compile(&self, template: &Template, nullable: Vec<bool>) -> Variant {
+        let mut environment = template.environment();
+        for ((column, _), &nullable) in self.received.iter().zip(&nullable) {
+            environment.facts.insert(column.id, ColumnFacts { bounds: None, nullable });
+        }
+        let opened = template.compiling(|| Opened::new(&self.plan, environment)?.streaming(0));
+        Variant { nullable, opened, idle: Mutex::default() }
     }
 
     /// `input` has been checked against the template.
@@ -93,10 +109,9 @@ impl Streaming {
     ) -> Result<RecordBatch> {
         let positions = self.received.iter().map(|(_, position)| *position);
         let (arrays, rows) = (template.input.read(input, positions)?, input.num_rows());
-        let nullable = arrays.iter().any(|array| array.is_nullable());
-        let idle = &self.variants[usize::from(nullable)].idle;
+        let Variant { opened, idle, .. } = self.variant(template, |at| arrays[at].is_nullable());
         let runner = idle.lock().pop();
-        let mut runner = runner.map_or_else(|| self.open(template, nullable)?.runner(), Ok)?;
+        let mut runner = runner.map_or_else(|| opened.clone()?.runner().map(Box::new), Ok)?;
         let (computed, rows) = runner.feed((arrays, rows), rows)?;
         idle.lock().push(runner);
 

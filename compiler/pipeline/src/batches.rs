@@ -7,22 +7,20 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Decimal128Type;
 use arrow_array::{
-    Array, ArrayRef, Decimal128Array, GenericStringArray, OffsetSizeTrait, StringViewArray,
+    Array, ArrayRef, GenericStringArray, OffsetSizeTrait, StringViewArray,
     downcast_dictionary_array, downcast_primitive_array,
 };
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::DataType;
 use shardlift_builtins::arrow::arrow_type;
-use shardlift_builtins::arrow::import::is_read_in_place;
+use shardlift_builtins::arrow::import::{is_read_in_place, narrow};
 use shardlift_builtins::call::TextView;
 use shardlift_builtins::column::BLOCK_ROWS;
 use shardlift_builtins::memory::Address;
 use shardlift_builtins::row::Domain;
-use shardlift_builtins::simd::Simd;
 use shardlift_codegen::Vector;
-use shardlift_plan::{Column, Error, Result, SqlState, power_of_ten};
+use shardlift_plan::{Column, Error, Result, SqlState};
 
 use crate::bits::spread;
 
@@ -104,8 +102,10 @@ impl Buffers {
         views.clear();
         match array.data_type() {
             DataType::Boolean => spread(array.as_boolean().values(), rows, true, words),
-            DataType::Decimal128(..) if width == 8 => {
-                narrow(array.as_primitive::<Decimal128Type>(), rows, words)?
+            &DataType::Decimal128(precision, scale) if width == 8 => {
+                if !narrow(array.as_primitive(), rows, words) {
+                    return Err(beyond_precision(precision, scale));
+                }
             }
             DataType::Utf8 => consecutive::<i32>(array.as_string(), rows, views),
             DataType::LargeUtf8 => consecutive::<i64>(array.as_string(), rows, views),
@@ -122,33 +122,9 @@ impl Buffers {
     }
 }
 
-/// Kernels rely on a decimal's precision, to which Arrow does not hold its values.
-fn narrow(array: &Decimal128Array, rows: Range<usize>, words: &mut Vec<u64>) -> Result<()> {
-    let (values, most) =
-        (&array.values()[rows.clone()], power_of_ten(array.precision()) as i64 - 1);
-    let misfit = |value: i128| {
-        let (low, high) = (value as i64, (value >> 64) as i64);
-        (high ^ low >> 63) | (low.wrapping_add(most) | most.wrapping_sub(low)) >> 63
-    };
-    words.resize(values.len(), 0);
-    let misfits = Simd::detect().run(
-        #[inline(always)]
-        || {
-            let mut misfits = 0;
-            for (word, &value) in words.iter_mut().zip(values) {
-                *word = value as u64;
-                misfits |= misfit(value);
-            }
-            misfits
-        },
-    );
-    if misfits != 0 && rows.zip(values).any(|(row, &it)| misfit(it) != 0 && array.is_valid(row)) {
-        let (precision, scale) = (array.precision(), array.scale());
-        let message =
-            format!("a value does not fit its column's type numeric({precision},{scale})");
-        return Err(Error::new(SqlState::OUT_OF_RANGE, message));
-    }
-    Ok(())
+fn beyond_precision(precision: u8, scale: i8) -> Error {
+    let message = format!("a value does not fit its column's type numeric({precision},{scale})");
+    Error::new(SqlState::OUT_OF_RANGE, message)
 }
 
 fn consecutive<O: OffsetSizeTrait>(
@@ -158,19 +134,13 @@ fn consecutive<O: OffsetSizeTrait>(
 ) {
     let (first, offsets) = (texts.value_data().as_ptr(), texts.value_offsets());
     let spans = offsets[rows.clone()].iter().zip(&offsets[rows.start + 1..=rows.end]);
-    views.reserve(rows.len());
-    let places = views.spare_capacity_mut();
-    Simd::detect().run(
-        #[inline(always)]
-        || {
-            for (place, (&start, &end)) in places.iter_mut().zip(spans) {
-                let (bytes, len) = (first.wrapping_add(start.as_usize()), (end - start).as_usize());
-                place.write(TextView { bytes, len });
-            }
-        },
-    );
-    // SAFETY: `views` was empty, and a view has been written for each row.
-    unsafe { views.set_len(rows.len()) };
+    // No offset is negative, and vectors widen faster without a sign.
+    let widen =
+        |offset: O| offset.as_usize() & usize::MAX >> (usize::BITS as usize - 8 * size_of::<O>());
+    views.extend(spans.map(move |(&start, &end)| TextView {
+        bytes: first.wrapping_add(widen(start)),
+        len: widen(end - start),
+    }));
 }
 
 /// Short texts lie in their view and long ones in a buffer, in no order that could be foreseen.

@@ -3,6 +3,9 @@
 use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, Buffer};
+use shardlift_builtins::column::BLOCK_ROWS;
+use shardlift_builtins::scan::list_set_bits;
+use shardlift_builtins::simd::Simd;
 
 const LOW_BITS: u64 = 0x0101_0101_0101_0101;
 
@@ -37,13 +40,7 @@ impl Bits {
     pub fn append(&mut self, bytes: &[u8], wanted: bool) {
         self.words.reserve(bytes.len() / 64 + 1);
         let flip = if wanted { 0 } else { u64::MAX };
-        let (whole, rest) = bytes.as_chunks();
-        whole.iter().for_each(|chunk| self.push(gather(chunk) ^ flip, 64));
-        if !rest.is_empty() {
-            let mut chunk = [0; 64];
-            chunk[..rest.len()].copy_from_slice(rest);
-            self.push((gather(&chunk) ^ flip) & ((1 << rest.len()) - 1), rest.len());
-        }
+        each_word(bytes, |word, bits| self.push((word ^ flip) & u64::MAX >> (64 - bits), bits));
     }
 
     #[inline]
@@ -65,6 +62,37 @@ impl Bits {
     pub fn finish(mut self) -> BooleanBuffer {
         self.words.iter_mut().for_each(|word| *word = word.to_le());
         BooleanBuffer::new(Buffer::from_vec(self.words), 0, self.len)
+    }
+}
+
+/// Lists the rows whose byte is 1, numbered from `first`, and says how many they are.
+pub fn select(flags: &[u8], first: usize, rows: &mut [u16; BLOCK_ROWS + 8]) -> usize {
+    Simd::detect().run(
+        #[inline(always)]
+        || {
+            let (mut words, mut len, mut count) = ([0; BLOCK_ROWS / 64], 0, 0);
+            each_word(flags, |word, _| {
+                words[len] = word;
+                (len, count) = (len + 1, count + word.count_ones() as usize);
+            });
+            list_set_bits(&words[..len], count, rows);
+            if first > 0 {
+                rows[..count].iter_mut().for_each(|row| *row += first as u16);
+            }
+            count
+        },
+    )
+}
+
+/// Visits the lowest bits of up to 64 bytes at a time, with their number.
+#[inline(always)]
+fn each_word(bytes: &[u8], mut visit: impl FnMut(u64, usize)) {
+    let (whole, rest) = bytes.as_chunks();
+    whole.iter().for_each(|chunk| visit(gather(chunk), 64));
+    if !rest.is_empty() {
+        let mut chunk = [0; 64];
+        chunk[..rest.len()].copy_from_slice(rest);
+        visit(gather(&chunk), rest.len());
     }
 }
 

@@ -14,6 +14,7 @@ use shardlift_builtins::simd::fetch;
 use shardlift_codegen::{Program, SlotContent, Stage};
 use shardlift_plan::{Error, Limit, Result, Settings};
 
+use crate::bits::select;
 use crate::feed::Reader;
 use crate::fragment::PipelineRun;
 use crate::needed::Texts;
@@ -250,6 +251,8 @@ impl<'a> Driver<'a> {
     /// Takes `rows` through the stages from `first` on, as far as the next look-up.
     fn push(&mut self, first: usize, mut rows: Range<usize>) -> Result<()> {
         let Program { stages, kernels, sink, .. } = self.program;
+        // Where the last kernel began.
+        let mut start = 0;
         for (position, stage) in stages.iter().enumerate().skip(first) {
             let (slots, context) = (&mut self.slots[..], &mut self.contexts[position]);
             // SAFETY: the reader and the stages before have filled the slots for `rows`, which are
@@ -263,6 +266,7 @@ impl<'a> Driver<'a> {
                             self.sink.reserve(sink, slots, rows.len())?;
                         }
                         context.scratch.clear();
+                        start = rows.start;
                         rows = 0..kernels[*kernel].run(
                             &self.run.code[*kernel],
                             slots,
@@ -285,6 +289,11 @@ impl<'a> Driver<'a> {
                         );
                         self.open.push(position);
                         break;
+                    }
+                    Stage::Select { flags, rows: passing } => {
+                        // Each buffer has some room to spare.
+                        let passing = &mut *(slots[passing.0] as *mut _);
+                        rows = 0..select(buffer(slots[flags.0], rows.len()), start, passing);
                     }
                     Stage::Prefetch(addresses) => {
                         fetch(buffer(slots[addresses.0], rows.len()).iter().copied())

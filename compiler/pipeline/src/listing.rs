@@ -105,6 +105,7 @@ fn stages(program: &Program) -> Vec<String> {
     let stages = program.stages.iter().map(|stage| match stage {
         Stage::Kernel(kernel) => format!("kernel {kernel}"),
         Stage::Lookup { .. } => "look up".to_string(),
+        Stage::Select { .. } => "select".to_string(),
         Stage::Prefetch(_) => "prefetch".to_string(),
         Stage::FindGroups { .. } => "find groups".to_string(),
         Stage::Limit(_) => "limit".to_string(),

@@ -162,12 +162,20 @@ impl Column {
             self.text_ends.push(0);
         }
         let first = self.values.as_mut_ptr();
-        self.text_ends.extend(views.iter().map(|view| {
+        if bytes > 0 && follow_each_other(views, bytes) {
+            let shift = end.wrapping_sub(views[0].bytes as usize);
+            self.text_ends.extend(views.iter().map(|view| after(view).wrapping_add(shift) as i32));
             // SAFETY: the caller's promise, and there is room for all the texts.
-            unsafe { view.copy_to(first.add(end)) };
-            end += view.len;
-            end as i32
-        }));
+            unsafe { views[0].bytes.copy_to_nonoverlapping(first.add(end), bytes) };
+            end += bytes;
+        } else {
+            self.text_ends.extend(views.iter().map(|view| {
+                // SAFETY: as above.
+                unsafe { view.copy_to(first.add(end)) };
+                end += view.len;
+                end as i32
+            }));
+        }
         // SAFETY: they have been written.
         unsafe { self.values.set_len(end) };
         Ok(())
@@ -204,4 +212,16 @@ impl Column {
             }),
         }
     }
+}
+
+/// Whether texts of so many bytes in all are one run in memory, as an unfiltered column's are, and
+/// those that a kernel has just made.
+fn follow_each_other(views: &[TextView], bytes: usize) -> bool {
+    let gaps = views.iter().zip(&views[1..]).map(|(view, next)| after(view) ^ next.bytes as usize);
+    after(&views[views.len() - 1]).wrapping_sub(views[0].bytes as usize) == bytes
+        && gaps.fold(0, |any, gap| any | gap) == 0
+}
+
+fn after(view: &TextView) -> usize {
+    (view.bytes as usize).wrapping_add(view.len)
 }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
-use arrow_schema::SchemaRef;
+use arrow_schema::{Field, Schema, SchemaRef};
 use futures_util::future::BoxFuture;
+use shardlift_builtins::arrow::import::is_read_in_place;
 use shardlift_builtins::arrow::{Foreign, schema};
+use shardlift_builtins::scan::Sift;
 use shardlift_plan::{Error, Result, Scan, Table};
 use tokio::sync::{Mutex, mpsc};
 
@@ -65,7 +67,7 @@ impl ArrowTable {
         self.rows
     }
 
-    pub(crate) fn open(self: &Arc<Self>, scan: &Scan) -> Result<Arc<dyn BatchSource>> {
+    pub(crate) fn open(self: &Arc<Self>, scan: &Scan, sift: &Sift) -> Result<Arc<dyn BatchSource>> {
         let positions = scan.columns.iter().map(|(_, position)| *position).collect();
         if self.pipe.is_none() {
             scan.columns
@@ -73,7 +75,8 @@ impl ArrowTable {
                 .try_for_each(|&(_, position)| self.layout.ty(position).map(drop))?;
         }
         let schema = schema(scan.columns.iter().map(|(column, _)| column.ty));
-        Ok(Arc::new(ArrowScan { table: self.clone(), positions, schema, next: 0.into() }))
+        let (table, is_read_in_place) = (self.clone(), sift.is_read_in_place);
+        Ok(Arc::new(ArrowScan { table, positions, schema, is_read_in_place, next: 0.into() }))
     }
 }
 
@@ -93,7 +96,10 @@ impl Inlet {
 struct ArrowScan {
     table: Arc<ArrowTable>,
     positions: Vec<usize>,
+    /// With the engine's own layouts.
     schema: SchemaRef,
+    /// Whether a pipeline reads the batches, which takes other layouts of text too.
+    is_read_in_place: bool,
     next: AtomicUsize,
 }
 
@@ -101,11 +107,20 @@ impl ArrowScan {
     fn read(&self, (number, first): (usize, usize)) -> Result<RecordBatch> {
         let batch = &self.table.batches[number];
         let rows = MORSEL_ROWS.min(batch.num_rows() - first);
-        let column =
-            |&at: &usize| self.table.layout.normalized(&batch.column(at).slice(first, rows), at);
-        let arrays = self.positions.iter().map(column).collect::<Result<_>>()?;
+        let (mut arrays, mut fields) = (Vec::new(), Vec::new());
+        for (&at, field) in self.positions.iter().zip(self.schema.fields()) {
+            let (layout, array) = (&self.table.layout, batch.column(at).slice(first, rows));
+            let ty = layout.ty(at)?;
+            if self.is_read_in_place && ty.is_text() && is_read_in_place(array.data_type(), ty) {
+                fields.push(Field::clone(field).with_data_type(array.data_type().clone()).into());
+                arrays.push(array);
+            } else {
+                fields.push(field.clone());
+                arrays.push(layout.normalized(&array, at)?);
+            }
+        }
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)
+        RecordBatch::try_new_with_options(Schema::new(fields).into(), arrays, &options)
             .map_err(Error::internal)
     }
 }

@@ -173,7 +173,7 @@ impl FragmentIo for Instance {
                     .ok_or_else(|| {
                         refusal("a malformed plan", "registered data is on another node")
                     })?
-                    .open(scan)
+                    .open(scan, sift)
             }
             Operator::Scan(scan) => {
                 let memory: Memory = self.query.allowance.memory.clone();

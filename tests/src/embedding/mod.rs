@@ -3,6 +3,7 @@
 mod aggregates;
 mod engine;
 mod kernels;
+mod quick_ways;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};

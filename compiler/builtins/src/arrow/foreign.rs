@@ -6,7 +6,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema, SchemaRef};
 use shardlift_plan::{ColumnDef, DataType, Error, Result, SqlState};
 
-use super::import::{field_type, is_read_in_place, misfit, normalize, unreadable};
+use super::import::{field_type, is_plain, is_read_in_place, misfit, normalize, unreadable};
 
 /// The name and the columns of such a table.
 pub struct Foreign {
@@ -83,7 +83,8 @@ impl Foreign {
         let mut arrays = Vec::with_capacity(positions.len());
         for position in positions {
             let array = batch.column(position);
-            arrays.push(match is_read_in_place(array.data_type(), self.ty(position)?) {
+            let layout = array.data_type();
+            arrays.push(match is_plain(layout) || is_read_in_place(layout, self.ty(position)?) {
                 true => array.clone(),
                 false => self.normalized(array, position)?,
             });

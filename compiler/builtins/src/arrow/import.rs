@@ -1,6 +1,7 @@
 //! The SQL types of other programs' Arrow columns, and the conversion of their values, which
 //! changes none.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::builder::LargeStringBuilder;
@@ -10,11 +11,13 @@ use arrow_array::types::{
     IntervalMonthDayNanoType, Time64MicrosecondType, TimestampMicrosecondType,
     TimestampNanosecondType,
 };
-use arrow_array::{Array, ArrayRef, LargeListArray, PrimitiveArray};
-use arrow_buffer::IntervalMonthDayNano;
+use arrow_array::{
+    Array, ArrayRef, Decimal64Array, Decimal128Array, LargeListArray, PrimitiveArray,
+};
+use arrow_buffer::{Buffer, IntervalMonthDayNano};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType as ArrowType, Field, TimeUnit};
-use shardlift_plan::{Bounds, DataType, Error, Interval, MAX_PRECISION, SqlState};
+use shardlift_plan::{Bounds, DataType, Error, Interval, MAX_PRECISION, SqlState, power_of_ten};
 
 use super::{NANOS_PER_MICRO, UUID, arrow_type, value_at};
 use crate::simd::Simd;
@@ -75,6 +78,12 @@ pub fn misfit(ty: DataType, name: &str, source: &str) -> Error {
     Error::new(code, format!("a value in column \"{name}\" of \"{source}\" does not fit type {ty}"))
 }
 
+/// Whether arrays of this layout are the engine's own, whatever their values.
+pub fn is_plain(layout: &ArrowType) -> bool {
+    use ArrowType::{Boolean, Date32, Float32, Float64, Int16, Int32, Int64, Utf8};
+    matches!(layout, Boolean | Int16 | Int32 | Int64 | Float32 | Float64 | Date32 | Utf8)
+}
+
 /// Whether pipelines read arrays of this layout as a `ty`, though it is not the engine's own.
 /// They check its values as they go.
 pub fn is_read_in_place(layout: &ArrowType, ty: DataType) -> bool {
@@ -105,15 +114,17 @@ pub fn normalize(array: &ArrayRef, ty: DataType) -> Option<ArrayRef> {
             let fits = |value: i64| value.unsigned_abs() <= bounds.max as u64;
             all(array.as_primitive::<Decimal64Type>(), fits).then(|| array.clone())
         }
+        ArrowType::Decimal128(..) if matches!(target, ArrowType::Decimal64(..)) => {
+            let mut words = Vec::new();
+            narrow(array.as_primitive(), 0..array.len(), &mut words).then(|| {
+                let narrowed =
+                    Decimal64Array::new(Buffer::from_vec(words).into(), array.nulls().cloned());
+                Arc::new(narrowed.with_data_type(target)) as ArrayRef
+            })
+        }
         ArrowType::Decimal128(..) => {
             let values = array.as_primitive::<Decimal128Type>();
-            all(values, |value| bounds.contains(value)).then(|| match target {
-                ArrowType::Decimal64(..) => {
-                    let narrow = values.unary::<_, Decimal64Type>(|value| value as i64);
-                    Arc::new(narrow.with_data_type(target))
-                }
-                _ => array.clone(),
-            })
+            all(values, |value| bounds.contains(value)).then(|| array.clone())
         }
         ArrowType::Timestamp(TimeUnit::Nanosecond, _) => {
             let values = array.as_primitive::<TimestampNanosecondType>();
@@ -157,6 +168,37 @@ pub fn normalize(array: &ArrayRef, ty: DataType) -> Option<ArrayRef> {
         same if *same == target => Some(array.clone()),
         _ => cast(array, &target),
     }
+}
+
+/// Sets `words` to these rows of decimals of up to 18 digits, and says whether they keep to their
+/// precision. Kernels rely on that, and Arrow does not hold its values to it.
+pub fn narrow(array: &Decimal128Array, rows: Range<usize>, words: &mut Vec<u64>) -> bool {
+    const LOW: usize = cfg!(target_endian = "big") as usize;
+    // Loops over integers of 128 bits are not vectorized.
+    let values: &[[u64; 2]] = bytemuck::cast_slice(&array.values()[rows.clone()]);
+    let most = power_of_ten(array.precision()) as u64 - 1;
+    // Nor is one that must read `most` through a reference after each store.
+    let misfit = move |value: [u64; 2]| {
+        let (low, high) = (value[LOW], value[1 - LOW]);
+        high.wrapping_add(low >> 63) | (low.wrapping_add(most) | most.wrapping_sub(low)) >> 63
+    };
+    words.clear();
+    words.reserve(values.len());
+    let places = words.spare_capacity_mut();
+    let misfits = Simd::detect().run(
+        #[inline(always)]
+        move || {
+            let mut misfits = 0;
+            for (place, &value) in places.iter_mut().zip(values) {
+                place.write(value[LOW]);
+                misfits |= misfit(value);
+            }
+            misfits
+        },
+    );
+    // SAFETY: a word has been written for each value.
+    unsafe { words.set_len(values.len()) };
+    misfits == 0 || rows.zip(values).all(|(row, &it)| misfit(it) == 0 || array.is_null(row))
 }
 
 /// `None` unless it is a whole number of them that fits.

@@ -20,6 +20,7 @@ use shardlift_plan::Bounds;
 pub use decode::Decoder;
 pub use predicate::{Predicate, Sift, Test};
 pub use sample::passing_share;
+pub use selection::list as list_set_bits;
 pub use text::TextTest;
 
 use crate::column::{BLOCK_ROWS, CodedColumn, Coding};

@@ -26,6 +26,8 @@ pub struct Sift {
     pub unused: Vec<usize>,
     /// Whether a column for which the scan promises a dictionary comes as 16-bit codes.
     pub is_coded: bool,
+    /// Whether a column may come in any layout that pipelines read in place.
+    pub is_read_in_place: bool,
 }
 
 /// The integer tests need offset codes, or take a dictionary's codes as the values.

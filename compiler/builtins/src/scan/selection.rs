@@ -112,7 +112,7 @@ impl Selection {
 
 /// Writes the numbers of the `count` set bits.
 #[inline(always)]
-fn list(bits: &[u64], count: usize, numbers: &mut [u16; BLOCK_ROWS + 8]) {
+pub fn list(bits: &[u64], count: usize, numbers: &mut [u16; BLOCK_ROWS + 8]) {
     let mut len = 0;
     if count <= 2 * bits.len() {
         // Four at a time, present or not, so that the loop's length is predictable.

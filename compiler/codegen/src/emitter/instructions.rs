@@ -8,7 +8,7 @@ use shardlift_plan::{Arithmetic, Bounds, Comparison};
 use super::{Emitter, Flag, Word};
 
 /// Rows are not aligned.
-const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
+pub(super) const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
 
 macro_rules! binary {
     ($kind:ident: $($name:ident = $instruction:ident),*) => {$(

@@ -3,7 +3,9 @@
 //! Expressions do not branch. What a guard excludes is computed all the same, under a *mask* that
 //! keeps it from failing or calling anything, and its result is never used.
 
+mod branches;
 mod instructions;
+mod lanes;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -52,6 +54,8 @@ pub struct Emitter<'a> {
     may_skip: bool,
     /// Whether every row is put out, so that they need no count of their own.
     is_in_step: bool,
+    /// Whether it should also get a loop over [several rows at a time](lanes).
+    wants_lanes: bool,
     masks: Vec<Flag>,
     /// The block for each way to fail: an error, or `None` for the one in the context.
     failures: Vec<(Option<Error>, Block)>,
@@ -102,6 +106,7 @@ pub fn kernel<R>(
         output,
         may_skip: false,
         is_in_step: false,
+        wants_lanes: false,
         masks: Vec::new(),
         failures: Vec::new(),
         call_slots: None,
@@ -115,8 +120,12 @@ pub fn kernel<R>(
     e.builder.ins().brif(more.0, top, &[following.0.into()], done, &[]);
     e.builder.seal_block(top);
     e.enter(done);
+    let wants_lanes = e.wants_lanes && e.after_loop.is_empty();
     let errors = e.finish();
     e.builder.finalize(isa.frontend_config());
+    let parts = lanes::Loop { entry: preamble_end, top, next_row, slots, start, end };
+    let function =
+        wants_lanes.then(|| lanes::widened(&function, &parts)).flatten().unwrap_or(function);
     (KernelIr { name, function, effort, errors }, result)
 }
 
@@ -144,39 +153,6 @@ impl Emitter<'_> {
     /// Emits `action` after the loop.
     pub fn after_loop(&mut self, action: impl FnOnce(&mut Emitter) + 'static) {
         self.after_loop.push(Box::new(action));
-    }
-
-    /// Goes on to the next row unless `wanted`.
-    pub fn skip_unless(&mut self, wanted: Flag) {
-        self.may_skip = true;
-        let rest = self.builder.create_block();
-        self.builder.ins().brif(wanted.0, rest, &[], self.next_row, &[]);
-        self.enter(rest);
-    }
-
-    /// Runs `rare` unless `usual` holds, and keeps its code out of the loop's way. Words made inside
-    /// must not be used after it.
-    pub fn rarely_unless(&mut self, usual: Flag, rare: impl FnOnce(&mut Self)) {
-        let [inside, after] = [(); 2].map(|()| self.builder.create_block());
-        self.builder.set_cold_block(inside);
-        self.builder.ins().brif(usual.0, after, &[], inside, &[]);
-        self.enter(inside);
-        rare(self);
-        self.builder.ins().jump(after, &[]);
-        self.enter(after);
-    }
-
-    /// The integer that `work` makes, run only if the mask allows. Otherwise zero.
-    pub fn if_active(&mut self, work: impl FnOnce(&mut Self) -> Word) -> Word {
-        let Some(active) = self.active() else { return work(self) };
-        let [inside, after] = [(); 2].map(|()| self.builder.create_block());
-        let (zero, result) = (self.int(0), self.builder.append_block_param(after, I64));
-        self.builder.ins().brif(active.0, inside, &[], after, &[zero.0.into()]);
-        self.enter(inside);
-        let made = self.unmasked(work);
-        self.builder.ins().jump(after, &[made.0.into()]);
-        self.enter(after);
-        Word(result)
     }
 
     /// Emits `work` whose result only counts if `mask` is true or absent.
@@ -261,17 +237,34 @@ impl Emitter<'_> {
     pub fn will_put_out(&mut self) {
         // Only an optimized kernel gains by it.
         self.is_in_step = !self.may_skip && self.expected_rows >= 100_000.0;
+        self.wants_lanes = self.repays_lanes();
     }
 
-    /// The place of the row being put out, in an array of items of `stride` bytes.
-    pub fn output_place(&mut self, first: Word, stride: usize) -> Word {
+    /// Whether no row has been skipped, and enough are expected to repay a loop over vectors.
+    pub fn repays_lanes(&self) -> bool {
+        !self.may_skip && self.expected_rows >= 1_000_000.0
+    }
+
+    /// The current row's place in its batch.
+    pub fn row(&self) -> Word {
+        self.rows[1]
+    }
+
+    /// The place of the row being put out, in a slot's array of items of `stride` bytes.
+    pub fn output_place(&mut self, array: Slot, stride: usize) -> Word {
+        let first = self.slot(array);
         if !self.is_in_step {
             let index = self.output_row();
             return self.item(first, index, stride);
         }
         let [start, row, _] = self.rows;
-        let before = self.mul_int(start, stride as i64);
-        let of_row_zero = self.sub(first, before);
+        let is_hoisted = self.hoisted.contains(&(array, first));
+        let block = self.builder.current_block().expect("a row's code is in a block");
+        let cursor = FuncCursor::new(self.builder.func);
+        let mut cursor =
+            if is_hoisted { cursor.at_inst(self.preamble_end) } else { cursor.at_bottom(block) };
+        let before = cursor.ins().imul_imm_s(start.0, stride as i64);
+        let of_row_zero = Word(cursor.ins().isub(first.0, before));
         self.item(of_row_zero, row, stride)
     }
 

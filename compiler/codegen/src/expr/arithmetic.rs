@@ -6,6 +6,7 @@ use shardlift_builtins::helpers;
 use shardlift_builtins::row::NARROW;
 use shardlift_plan::{Arithmetic, Bounds, DataType, Error, SqlState};
 
+use crate::bounds::{bounds_of, corners};
 use crate::emitter::{Emitter, Word};
 use crate::value::{Val, WIDE};
 
@@ -43,13 +44,6 @@ pub fn constrain(e: &mut Emitter, word: Word, bounds: Bounds, ty: DataType) -> V
     Val::int(e, word, allowed.unwrap_or(Bounds::point(0)))
 }
 
-/// The bounds of an operation that is monotonic in each operand, unless they pass 128 bits.
-fn corners(a: Bounds, b: Bounds, operation: fn(i128, i128) -> Option<i128>) -> Option<Bounds> {
-    let corners = [(a.min, b.min), (a.min, b.max), (a.max, b.min), (a.max, b.max)];
-    let points = corners.map(|(a, b)| operation(a, b).map(Bounds::point));
-    points.into_iter().try_fold(points[0]?, |all, point| Some(all.union(point?)))
-}
-
 /// Calls a helper that cannot fail, and returns the address of its result.
 pub fn call_helper(e: &mut Emitter, entry: Entry, a: Word, b: Word) -> Word {
     e.call_entry(entry, &[vec![a], vec![b]], false).0
@@ -57,12 +51,7 @@ pub fn call_helper(e: &mut Emitter, entry: Entry, a: Word, b: Word) -> Word {
 
 /// Adds, subtracts or multiplies integers or decimals.
 pub fn exact(e: &mut Emitter, operation: Arithmetic, a: &Val, b: &Val, ty: DataType) -> Val {
-    let checked = match operation {
-        Arithmetic::Add => i128::checked_add,
-        Arithmetic::Subtract => i128::checked_sub,
-        _ => i128::checked_mul,
-    };
-    let known = corners(a.bounds(), b.bounds(), checked);
+    let known = bounds_of(operation, a.bounds(), b.bounds());
     let bounds = known.unwrap_or(WIDE);
     if !e.is_wide(a.word) && !e.is_wide(b.word) {
         if bounds.within(NARROW) {

@@ -84,6 +84,9 @@ pub fn to_real(e: &mut Emitter, double: Word) -> Val {
 fn fail_on_overflow(e: &mut Emitter, result: Word, operands: &[Word], ty: DataType) {
     let is_fine = is_finite(e, result);
     let overflowed = operands.iter().fold(e.not(is_fine), |so_far, &operand| {
+        if e.float_constant(operand).is_some_and(f64::is_finite) {
+            return so_far;
+        }
         let is_finite = is_finite(e, operand);
         e.and(so_far, is_finite)
     });

@@ -53,8 +53,8 @@ impl Row {
             return truth;
         }
         match &expr.kind {
-            ExprKind::And => self.any(e, &expr.args, true).negated(e),
-            ExprKind::Or => self.any(e, &expr.args, false),
+            ExprKind::And => self.all(e, &expr.args),
+            ExprKind::Or => self.any(e, &expr.args),
             ExprKind::Not => self.test(e, &expr.args[0]).negated(e),
             ExprKind::IsNull => {
                 let null = self.evaluate(e, &expr.args[0]).null;
@@ -79,13 +79,26 @@ impl Row {
         }
     }
 
-    /// OR of the terms, or of their negations. A term is masked once the answer is known.
-    fn any(&mut self, e: &mut Emitter, terms: &[Expr], negated: bool) -> Truth {
+    /// AND of the terms. A term is masked once one is false.
+    fn all(&mut self, e: &mut Emitter, terms: &[Expr]) -> Truth {
+        let (mut is_true, mut open, mut nullable) = (None, None, false);
+        for term in terms {
+            let truth = self.guarded(e, open, |row, e| row.test(e, term));
+            is_true = e.both(is_true, Some(truth.is_true));
+            nullable |= truth.null.is_some();
+            let not_false = e.either(Some(truth.is_true), truth.null);
+            open = if nullable { e.both(open, not_false) } else { is_true };
+        }
+        let null = open.filter(|_| nullable).map(|open| e.and_not(open, is_true));
+        Truth { is_true: is_true.unwrap_or_else(|| e.flag(true)), null }
+    }
+
+    /// OR of the terms. A term is masked once one is true.
+    fn any(&mut self, e: &mut Emitter, terms: &[Expr]) -> Truth {
         let (mut found, mut null) = (None, None);
         for term in terms {
             let open = found.map(|found| e.not(found));
             let truth = self.guarded(e, open, |row, e| row.test(e, term));
-            let truth = if negated { truth.negated(e) } else { truth };
             found = e.either(found, Some(truth.is_true));
             null = e.either(null, truth.null);
         }

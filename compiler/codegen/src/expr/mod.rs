@@ -5,6 +5,7 @@ mod call;
 mod cast;
 mod clock;
 mod compare;
+mod concatenate;
 mod float;
 mod inline;
 mod logic;
@@ -66,6 +67,7 @@ impl Row {
                     .or_else(|| self.test_affixes(e, expr))
                     .map(|truth| truth.value(e))
                     .or_else(|| self.tabulated(e, expr))
+                    .or_else(|| self.excerpt(e, expr))
                     .or_else(|| self.concatenated(e, expr));
                 let apply = |row: &mut Self, e: &mut Emitter| {
                     row.strict(e, expr, |e, args| {

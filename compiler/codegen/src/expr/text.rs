@@ -1,10 +1,10 @@
-//! Text with fewer calls: tests against short constants need none, and a chain of `||` needs one.
+//! Text without calls: tests against short constants, and parts at constant places.
 
 use shardlift_builtins::call::Context;
-use shardlift_builtins::function::{as_like, concatenate_all, is_concatenation};
-use shardlift_builtins::row::Packing;
-use shardlift_plan::{Comparison, Expr};
+use shardlift_builtins::function::{as_like, definition};
+use shardlift_plan::{Comparison, DataType, Expr, ExprKind};
 
+use super::call;
 use super::logic::Truth;
 use crate::emitter::{Emitter, Flag, Word};
 use crate::row::Row;
@@ -13,25 +13,44 @@ use crate::value::Val;
 /// Longer constants are compared by a call.
 pub const LONGEST_INLINE_TEXT: usize = 32;
 
-/// Each takes room on the kernel's stack.
-const MOST_PIECES: usize = 32;
+/// So many rows repay the compiling of a quick way beside a call.
+pub const MANY_ROWS: f64 = 100_000.0;
 
 impl Row {
-    /// Joins all the pieces of a chain of `||` at once.
-    pub(super) fn concatenated(&mut self, e: &mut Emitter, expr: &Expr) -> Option<Val> {
-        let (mut first, mut rest) = (Some(expr).filter(|expr| is_concatenation(expr))?, Vec::new());
-        while is_concatenation(first) && rest.len() < MOST_PIECES {
-            rest.push(&first.args[1]);
-            first = &first.args[0];
+    /// A `substring` or `left` with constant bounds. Where the text begins with enough ASCII, its
+    /// characters are its bytes.
+    pub(super) fn excerpt(&mut self, e: &mut Emitter, expr: &Expr) -> Option<Val> {
+        use DataType::{Integer, Text};
+        let ExprKind::Call(function) = expr.kind else { return None };
+        let number = |at: usize| usize::try_from(expr.args[at].as_literal()?.as_int()?).ok();
+        let (skipped, count) = match (definition(function).name, definition(function).parameters) {
+            ("substring" | "substr", [Text, Integer, Integer]) => {
+                (number(1)?.checked_sub(1)?, number(2)?)
+            }
+            ("left", [Text, Integer]) => (0, number(1)?),
+            _ => return None,
+        };
+        let end = skipped + count;
+        if !(1..=LONGEST_INLINE_TEXT).contains(&end) || e.expected_rows < MANY_ROWS {
+            return None;
         }
-        let (mut slots, mut null) = (vec![vec![e.int(rest.len() as i64 + 1)]], None);
-        for piece in [first].into_iter().chain(rest.into_iter().rev()) {
-            let piece = self.evaluate(e, piece);
-            null = e.either(null, piece.null);
-            slots.push(<[Word; 2]>::from(piece.view(e)).into());
-        }
-        let (result, _) = e.unless(null, |e| e.call_entry(concatenate_all, &slots, true));
-        Some(Val::load(e, result, 0, &Packing::arrow(expr.ty)).with_null(null))
+        Some(self.strict(e, expr, |e, args| {
+            let ((bytes, len), least) = (args[0].view(e), e.int(end as i64));
+            let fits = e.compare(Comparison::GreaterOrEqual, len, least);
+            let (head, _) = readable(e, bytes, fits);
+            let all = pieces(end).fold(e.int(0), |all, (start, width)| {
+                let piece = e.load(head, start, width);
+                e.bit_or(all, piece)
+            });
+            let high_bits = e.mask(all, constant_word(&[0x80; 8][..end.min(8)]));
+            let is_ascii = e.equals_int(high_bits, 0);
+            let [bytes, len] = e.usually(
+                &[fits, is_ascii],
+                |e| [e.add_int(bytes, skipped as i64), e.int(count as i64)],
+                |e| call::apply(e, function, expr, args).view(e).into(),
+            );
+            Val::text(bytes, len, false)
+        }))
     }
 
     /// A LIKE that only asks for a start and an end.
@@ -60,23 +79,33 @@ pub fn is_text(e: &mut Emitter, operand: &Val, constant: &str) -> Flag {
 }
 
 /// Whether there is room for `constant` at an address, as `fits` says, and its bytes lie there.
-/// They are compared in pieces that may overlap.
 fn lies_at(e: &mut Emitter, address: Word, fits: Flag, constant: &str) -> Flag {
-    let constant = constant.as_bytes();
-    let Some(width) = [8, 4, 2, 1].into_iter().find(|&width| width <= constant.len()) else {
+    if constant.is_empty() {
         return fits;
-    };
-    // Where the text may not be read, something that is always there is read in its place.
-    const { assert!(size_of::<Context>() >= LONGEST_INLINE_TEXT) };
-    let may_read = e.active().map_or(fits, |active| e.and(active, fits));
-    let address = e.select(may_read, address, e.context());
-    let starts = (0..constant.len()).step_by(width).map(|start| start.min(constant.len() - width));
-    starts.fold(may_read, |same, start| {
-        let wanted = constant[start..start + width]
-            .iter()
-            .rfold(0, |word, &byte| word << 8 | i64::from(byte));
+    }
+    let (address, may_read) = readable(e, address, fits);
+    pieces(constant.len()).fold(may_read, |same, (start, width)| {
         let piece = e.load(address, start, width);
-        let same_piece = e.equals_int(piece, wanted);
+        let same_piece = e.equals_int(piece, constant_word(&constant.as_bytes()[start..][..width]));
         e.and(same, same_piece)
     })
+}
+
+/// An address at which a short text can be read, and whether that is the given one. Unless `fits`
+/// holds and the mask allows, it is that of something that is always there.
+fn readable(e: &mut Emitter, address: Word, fits: Flag) -> (Word, Flag) {
+    const { assert!(size_of::<Context>() >= LONGEST_INLINE_TEXT) };
+    let may_read = e.active().map_or(fits, |active| e.and(active, fits));
+    (e.select(may_read, address, e.context()), may_read)
+}
+
+/// The starts and the width of integers that cover so many bytes. They may overlap.
+pub fn pieces(len: usize) -> impl Iterator<Item = (usize, usize)> {
+    let width = 1 << len.clamp(1, 8).ilog2();
+    (0..len).step_by(width).map(move |start| (start.min(len - width), width))
+}
+
+/// The integer that these bytes are in memory.
+pub fn constant_word(bytes: &[u8]) -> i64 {
+    bytes.iter().rfold(0, |word, &byte| word << 8 | i64::from(byte))
 }

@@ -90,6 +90,7 @@ fn batches<'a>(
     facts: impl Fn(ColumnId) -> Option<ColumnFacts>,
 ) -> (Feed, Resume<'a>) {
     g.volume = volume;
+    g.sift.is_read_in_place = true;
     let mut vector = |column: &Column| {
         let (facts, mut packing) = (facts(column.id), Packing::arrow(column.ty));
         if let (Domain::Int(bounds), Some(known)) =
@@ -172,7 +173,14 @@ fn filter<'a>(
     let is_unpredictable = (0.02..0.95).contains(&(passing / g.volume.expected));
     let is_cut = passes.is_some() && is_unpredictable && g.volume.repays_a_cut();
     g.volume.expect(passing.min(g.volume.expected));
-    if is_cut { Flow::cut(None, row.carry(e, g.live)) } else { Flow::On(row) }
+    if !is_cut {
+        Flow::On(row)
+    } else if e.repays_lanes() && row.is_only_a_place(e, g.live) {
+        let (select, carried) = row.carry_by_flag(e, g.live);
+        Flow::cut(Some(select), carried)
+    } else {
+        Flow::cut(None, row.carry(e, g.live))
+    }
 }
 
 fn project<'a>(e: &mut Emitter, mut row: Row, outputs: &[(Column, Expr)]) -> Flow<'a> {

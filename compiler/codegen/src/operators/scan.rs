@@ -127,7 +127,7 @@ pub fn files<'a>(
         vectors.push(vector);
     }
     let unused = (0..vectors.len()).filter(|&column| vectors[column].is_none()).collect();
-    g.sift = Sift { predicates, unused, is_coded: true };
+    g.sift = Sift { predicates, unused, is_coded: true, ..Sift::default() };
     let start = move |g: &mut Generator<'a>, e: &mut Emitter, index| {
         let mut row = Row::default();
         row.attach(index, &loaders);

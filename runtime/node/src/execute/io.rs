@@ -25,7 +25,7 @@ pub(crate) trait FragmentIo: Send + Sync {
     /// consumer. Dropping the source says that no more rows are wanted. A source that was never
     /// asked for is not wanted either, once the fragment has ended.
     ///
-    /// Only a scan of files heeds `sift`.
+    /// Only a scan of files or of registered data heeds `sift`.
     fn batches(&self, source: &Operator, sift: &Sift) -> Result<Arc<dyn BatchSource>>;
 
     /// Where one driver puts the fragment's output.
