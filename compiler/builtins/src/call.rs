@@ -26,6 +26,7 @@ unsafe impl Send for TextView {}
 unsafe impl Sync for TextView {}
 
 impl TextView {
+    #[inline]
     pub fn new(text: &str) -> Self {
         Self { bytes: text.as_ptr(), len: text.len() }
     }

@@ -170,6 +170,12 @@ impl Splitter {
             pipeline.filters = filters.collect();
             pipeline.needs.extend(pipeline.filters.iter().map(|filter| filter.1));
         }
+        // A step filters the rows of a scan that is not sieved, so all of them come from the source.
+        if let (None, Some(promise)) = (pipeline.source.sieved(), &scan.promise)
+            && let Source::External { rows, .. } = &mut pipeline.source
+        {
+            *rows = promise.rows as f64;
+        }
         let is_unfiltered = !scan.filter.is_empty() && pipeline.source.sieved().is_none();
         is_unfiltered
             .then(|| Step::Filter(scan.filter.clone(), rows))

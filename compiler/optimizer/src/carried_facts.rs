@@ -21,7 +21,7 @@ fn is_batched(operator: &Operator) -> bool {
     match operator {
         Operator::Exchange(_) | Operator::Receive { .. } | Operator::UnionAll { .. } => true,
         Operator::Join(join) => matches!(join.kind, JoinKind::Right | JoinKind::Full),
-        Operator::Scan(scan) => matches!(scan.source, Source::Shared { .. }),
+        Operator::Scan(scan) => matches!(scan.source, Source::Shared { .. } | Source::Arrow(_)),
         _ => false,
     }
 }

@@ -23,7 +23,7 @@ pub trait Statistics {
     /// Files and generated tables are [`Distribution::Random`].
     fn describe(&self, source: &Source) -> Result<(Distribution, Arc<TableStats>)>;
 
-    /// Looks more closely at the columns of a scan of files, and may set its promise.
+    /// Looks more closely at the columns of a scan of files or of Arrow data, and may set its promise.
     fn examine(&self, scan: &mut Scan) -> Result<Arc<TableStats>> {
         Ok(self.describe(&scan.source)?.1)
     }

@@ -134,13 +134,24 @@ fn consecutive<O: OffsetSizeTrait>(
 ) {
     let (first, offsets) = (texts.value_data().as_ptr(), texts.value_offsets());
     let spans = offsets[rows.clone()].iter().zip(&offsets[rows.start + 1..=rows.end]);
+    views.extend(spans.map(move |(&start, &end)| between(first, start, end)));
+}
+
+/// The texts at these places.
+fn scattered<O: OffsetSizeTrait>(
+    texts: &GenericStringArray<O>,
+    rows: impl Iterator<Item = usize>,
+    views: &mut Vec<TextView>,
+) {
+    let (first, offsets) = (texts.value_data().as_ptr(), texts.value_offsets());
+    views.extend(rows.map(move |row| between(first, offsets[row], offsets[row + 1])));
+}
+
+#[inline(always)]
+fn between<O: OffsetSizeTrait>(first: *const u8, start: O, end: O) -> TextView {
     // No offset is negative, and vectors widen faster without a sign.
-    let widen =
-        |offset: O| offset.as_usize() & usize::MAX >> (usize::BITS as usize - 8 * size_of::<O>());
-    views.extend(spans.map(move |(&start, &end)| TextView {
-        bytes: first.wrapping_add(widen(start)),
-        len: widen(end - start),
-    }));
+    let widen = |it: O| it.as_usize() & usize::MAX >> (usize::BITS as usize - 8 * size_of::<O>());
+    TextView { bytes: first.wrapping_add(widen(start)), len: widen(end - start) }
 }
 
 /// Short texts lie in their view and long ones in a buffer, in no order that could be foreseen.
@@ -170,8 +181,8 @@ fn decode(array: &dyn Array, rows: Range<usize>, keys: &mut Vec<u64>, views: &mu
     );
     let keys = keys.iter().map(|&key| key as usize);
     match (entries.as_string_opt::<i32>(), entries.as_string_opt::<i64>()) {
-        (Some(texts), _) => views.extend(keys.map(|key| TextView::new(texts.value(key)))),
-        (_, Some(texts)) => views.extend(keys.map(|key| TextView::new(texts.value(key)))),
+        (Some(texts), _) => scattered(texts, keys, views),
+        (_, Some(texts)) => scattered(texts, keys, views),
         _ => viewed(entries.as_string_view(), keys, views),
     }
 }

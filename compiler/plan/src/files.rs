@@ -32,7 +32,8 @@ impl FileOption {
 }
 
 /// What a scan's files say of themselves. Their reader checks every value against it, and fails
-/// rather than pass on one that breaks it. So to a kernel it is fact.
+/// rather than pass on one that breaks it. So to a kernel it is fact. Registered Arrow data also
+/// promises its rows, and its columns without NULLs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Promise {
     pub rows: u64,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use shardlift_optimizer::Statistics;
 use shardlift_plan::{
-    ColumnStats, Distribution, Expr, FileRequest, RelationName, Scan, Settings, Source, TableId,
-    TableStats, User, Value,
+    Distribution, Expr, FileRequest, RelationName, Scan, Settings, Source, TableId, TableStats,
+    User, Value,
 };
 use shardlift_sql::{
     Catalog, File, Identity, Inventory, PreparedStatements, Relation, Size, VirtualTable,
@@ -125,17 +125,18 @@ impl Statistics for Scope<'_> {
             }
             Source::Files(_) => return Ok((Distribution::Random, self.files.stats(source)?)),
             Source::Shared { .. } => return Err(Error::internal("a WITH query is not stored")),
-            Source::Arrow(position) => {
-                let table = &self.caller.arrow[*position as usize];
-                let columns = vec![ColumnStats::default(); table.layout.schema().fields().len()];
-                TableStats { rows: table.rows(), exact: false, columns }
-            }
+            Source::Arrow(position) => self.caller.arrow[*position as usize].stats(),
             Source::Tpch { table, scale } => TpchTable::named(table)?.stats(tpch::scale(scale)?),
         };
         Ok((Distribution::Random, Arc::new(stats)))
     }
 
     fn examine(&self, scan: &mut Scan) -> Result<Arc<TableStats>> {
-        self.files.examine(scan)
+        match scan.source {
+            Source::Arrow(position) => {
+                Ok(self.caller.arrow[position as usize].examine(scan).into())
+            }
+            _ => self.files.examine(scan),
+        }
     }
 }

@@ -1,8 +1,10 @@
 //! Arrow data that only the coordinator's own node has: what the embedding program has registered,
 //! or what the coordinator pours into a running query.
 
-use std::sync::Arc;
+mod stats;
+
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{Field, Schema, SchemaRef};
@@ -10,7 +12,7 @@ use futures_util::future::BoxFuture;
 use shardlift_builtins::arrow::import::is_read_in_place;
 use shardlift_builtins::arrow::{Foreign, schema};
 use shardlift_builtins::scan::Sift;
-use shardlift_plan::{Error, Result, Scan, Table};
+use shardlift_plan::{ColumnStats, Error, Result, Scan, Table};
 use tokio::sync::{Mutex, mpsc};
 
 use crate::execute::{BatchReader, BatchSource};
@@ -28,7 +30,9 @@ pub struct ArrowTable {
     batches: Vec<RecordBatch>,
     /// For each morsel, its batch and its first row there.
     morsels: Vec<(usize, usize)>,
-    /// In place of those.
+    /// Of each column of those.
+    stats: Vec<OnceLock<ColumnStats>>,
+    /// In place of all three.
     pipe: Option<Mutex<mpsc::Receiver<RecordBatch>>>,
 }
 
@@ -45,7 +49,8 @@ impl ArrowTable {
             (0..batch.num_rows()).step_by(MORSEL_ROWS).map(move |first| (number, first))
         });
         let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
-        Ok(Self { morsels: morsels.collect(), layout, rows, batches, pipe: None })
+        let stats = vec![OnceLock::new(); layout.schema().fields().len()];
+        Ok(Self { morsels: morsels.collect(), stats, layout, rows, batches, pipe: None })
     }
 
     /// About so many rows like those of `table`, as the engine holds them, for one scan.
@@ -58,13 +63,10 @@ impl ArrowTable {
             rows,
             batches: Vec::new(),
             morsels: Vec::new(),
+            stats: Vec::new(),
             pipe: Some(pipe.into()),
         };
         (this, Inlet { pipe: sender, expected: Expectations::new(types.map(|ty| (ty, None))) })
-    }
-
-    pub fn rows(&self) -> u64 {
-        self.rows
     }
 
     pub(crate) fn open(self: &Arc<Self>, scan: &Scan, sift: &Sift) -> Result<Arc<dyn BatchSource>> {

@@ -60,6 +60,26 @@ fn registered_data_meets_tables_on_any_number_of_nodes() {
 }
 
 #[test]
+fn plans_know_the_nulls_and_the_values_of_registered_data() {
+    let connection = &mut open(1).connect();
+    let column = |null: Option<i64>| {
+        let values = (0..60_000).map(|n| Some(n % 10).filter(|_| Some(n) != null));
+        batch([("n", Arc::new(Int64Array::from_iter(values)))])
+    };
+    for (null, expected) in [(None, "54000 54000"), (Some(59_990), "54000 54001")] {
+        let whole = column(null);
+        let parts = vec![whole.slice(0, 0), whole.slice(0, 7), whole.slice(7, 59_993)];
+        connection.register("t", &whole.schema(), parts).unwrap();
+        let sql = "SELECT count(n), count(*) FROM t WHERE n IS NULL OR n > 0";
+        assert_eq!(query(connection, sql).unwrap(), [expected]);
+        let plan = query(connection, "EXPLAIN SELECT n FROM t GROUP BY n").unwrap();
+        let groups = plan.iter().find(|line| line.contains("Aggregate")).unwrap();
+        let groups: f64 = groups.split('|').nth(2).unwrap().trim().parse().unwrap();
+        assert!((10.0..=11.0).contains(&groups), "{plan:#?}");
+    }
+}
+
+#[test]
 fn a_registered_name_is_the_session_s_own_and_is_only_read() {
     let database = open(1);
     let (own, other) = (&mut database.connect(), &mut database.connect());

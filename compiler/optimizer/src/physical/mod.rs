@@ -207,7 +207,7 @@ impl Planner<'_, '_> {
 
     fn scan(&mut self, mut scan: Scan) -> Result<Placed> {
         let (distribution, mut stats) = self.statement.describe(&scan.source)?.clone();
-        if let Source::Files(_) = scan.source {
+        if let Source::Files(_) | Source::Arrow(_) = scan.source {
             stats = self.statement.context.statistics.examine(&mut scan)?;
         }
         let mut is_single = self.statement.context.coordinator_is_the_node

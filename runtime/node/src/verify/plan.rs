@@ -128,8 +128,11 @@ impl Verifier {
         let scope = self.scope_of(scan.columns.iter().map(|(column, _)| column))?;
         self.conditions(&scan.filter, &scope)?;
         scan.join_filters.iter().try_for_each(|filter| scope.require(filter.column))?;
-        let may_promise = matches!(scan.source, Source::Files(_));
-        require(may_promise || scan.promise.is_none(), "only files make promises")?;
+        let may_promise = matches!(scan.source, Source::Files(_) | Source::Arrow(_));
+        require(
+            may_promise || scan.promise.is_none(),
+            "only files and registered data make promises",
+        )?;
         let mut promised =
             scan.columns.iter().filter_map(|(it, at)| Some((it.ty, scan.promised(*at)?)));
         require(promised.all(|(ty, it)| can_keep(ty, it)), "a promise does not fit its column")?;
