@@ -83,6 +83,8 @@ fn rows_in_vectors_give_what_each_gives_alone() {
         "x = y, x < y, x <= 0, x <> y OR NOT t, a IN (1, 5, 9), a IS DISTINCT FROM b FROM input",
         "a * x, a::real, y::real, r * r + 1, greatest(x, r) FROM input",
         "x::bigint FROM input",
+        "round(x), floor(y), ceil(y), trunc(x), sqrt(abs(x)), a & 255 FROM input",
+        "sqrt(x + 140) FROM input",
         "(a / 100.0::float8)::int, t::int FROM input",
         "a, x FROM input WHERE b BETWEEN -100 AND 200 AND (x > y OR t)",
     ] {

@@ -64,6 +64,15 @@ impl Lanes<'_> {
                 let (a, b) = (self.words(a)?.0, self.words(b)?.0);
                 Form::Words(self.binary(opcode, a, b), NARROW)
             }
+            (Fcopysign, &[magnitude, sign]) => {
+                let (magnitude, sign, bit) =
+                    (self.words(magnitude)?.0, self.words(sign)?.0, self.splat(i64::MIN));
+                let bit = self.cast(F64X2, bit);
+                Form::Words(
+                    [0, 1].map(|i| self.cursor.ins().bitselect(bit, sign[i], magnitude[i])),
+                    NARROW,
+                )
+            }
             (Bnot | Fabs | Sqrt | Nearest | Floor | Ceil | Trunc, &[word]) => {
                 Form::Words(self.words(word).map(|(pair, _)| self.unary(opcode, pair))?, NARROW)
             }
