@@ -8,6 +8,7 @@ use shardlift_plan::{
 };
 
 use crate::Statistics;
+use crate::columns::ColumnSet;
 use crate::tree::{any_operator, pads};
 
 const UNKNOWN: ColumnFacts = ColumnFacts { bounds: None, nullable: true };
@@ -26,11 +27,21 @@ fn is_batched(operator: &Operator) -> bool {
     }
 }
 
+/// What holds for a value of which one or the other is known.
+fn either(a: ColumnFacts, b: ColumnFacts) -> ColumnFacts {
+    let bounds = a.bounds.zip(b.bounds).map(|(a, b)| a.union(b));
+    ColumnFacts { bounds, nullable: a.nullable || b.nullable }
+}
+
 impl Facts {
     /// `plan` is not cut yet.
     pub fn of(plan: &Plan, statistics: &dyn Statistics) -> Result<Self> {
-        let mut finder =
-            Finder { facts: Self::default(), shared: FxHashMap::default(), statistics };
+        let mut finder = Finder {
+            facts: Self::default(),
+            shared: FxHashMap::default(),
+            inner: ColumnSet::default(),
+            statistics,
+        };
         if any_operator(plan, &is_batched) {
             finder.add(plan)?;
         }
@@ -71,6 +82,8 @@ struct Finder<'a> {
     facts: Facts,
     /// By position, for each shared WITH query. Its plan stands below the first of its scans.
     shared: FxHashMap<Source, Vec<ColumnFacts>>,
+    /// The columns within those plans. A scan may have the id of one, but only some of its values.
+    inner: ColumnSet,
     statistics: &'a dyn Statistics,
 }
 
@@ -97,10 +110,7 @@ impl Finder<'_> {
             Operator::UnionAll { columns, inputs } => {
                 for (position, column) in columns.iter().enumerate() {
                     let branches = inputs.iter().map(|ids| facts.column(ids[position]));
-                    let known = branches.reduce(|a, b| ColumnFacts {
-                        bounds: a.bounds.zip(b.bounds).map(|(a, b)| a.union(b)),
-                        nullable: a.nullable || b.nullable,
-                    });
+                    let known = branches.reduce(either);
                     facts.0.extend(known.map(|known| (column.id, known)));
                 }
             }
@@ -120,6 +130,7 @@ impl Finder<'_> {
         if let Some(body) = body {
             let known = body.columns().iter().map(|column| self.facts.column(column.id)).collect();
             self.shared.insert(scan.source.clone(), known);
+            body.walk(&mut |plan| plan.for_each_output(&mut |it| _ = self.inner.insert(it.id)));
         }
         let stats = match scan.source {
             Source::Table(_) => Some(self.statistics.describe(&scan.source)?.1),
@@ -132,6 +143,8 @@ impl Finder<'_> {
                 None => self.shared.get(&scan.source).map(|known| known[position]),
             };
             let known = known.or(scan.promised(position).map(|it| it.facts));
+            let inner = self.inner.contains(column.id).then(|| self.facts.column(column.id));
+            let known = known.map(|known| inner.map_or(known, |inner| either(inner, known)));
             self.facts.0.extend(known.map(|known| (column.id, known)));
         }
         Ok(())
