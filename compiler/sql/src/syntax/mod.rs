@@ -4,6 +4,7 @@ mod conveniences;
 mod distribution;
 mod exclusion;
 mod grouping;
+mod keywords;
 mod parentheses;
 mod tokens;
 mod tree;

@@ -38,6 +38,7 @@ pub fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
         token.span = Span::new(located(token.span.start), located(token.span.end));
         true
     });
+    super::keywords::demote(&mut tokens);
     respell(without_own_schemas(super::exclusion::move_into_names(tokens)))
 }
 
