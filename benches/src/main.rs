@@ -10,6 +10,7 @@ use shardlift_bench::cache::Cache;
 use shardlift_bench::commits::Commits;
 use shardlift_bench::concurrent::Concurrent;
 use shardlift_bench::engines::{PeerKind, Setup, build_package, build_shardlift};
+use shardlift_bench::hosts::Hosts;
 use shardlift_bench::kernels::Kernels;
 use shardlift_bench::measure::measure;
 use shardlift_bench::protocol::Protocol;
@@ -92,6 +93,8 @@ enum Benchmark {
     Protocol(Protocol),
     /// Many clients on TPC-H at once, with point queries and cancels among them
     Concurrent(Concurrent),
+    /// TPC-H on a configured cluster, on loopback and across network namespaces. It needs root
+    Hosts(Hosts),
     /// The memory that a scan takes, of a file and of one ten times its size
     ScanMemory(Scale),
 }
@@ -158,6 +161,10 @@ fn run(args: Args) -> Result<Option<Report>> {
         }
         Benchmark::Protocol(protocol) => {
             say(protocol.measure(&setup, args.repeat.get())?)?;
+            return Ok(None);
+        }
+        Benchmark::Hosts(hosts) => {
+            say(hosts.measure(&setup, args.repeat.get())?)?;
             return Ok(None);
         }
         Benchmark::Commits(commits) => {

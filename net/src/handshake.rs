@@ -1,4 +1,4 @@
-//! Connects every pair of members: each calls those before it in the list, and answers the rest.
+//! Makes a connection, on either side of it: TLS, and then names and protocol versions.
 
 use std::io::{Error, ErrorKind, Result};
 use std::net::UdpSocket;
@@ -6,111 +6,108 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use quinn::{ClientConfig, Connection, Endpoint, Incoming, RecvStream, SendStream};
-use tokio::task::JoinSet;
+use quinn::{
+    ClientConfig, Connection, ConnectionError, Endpoint, Incoming, RecvStream, SendStream,
+    ServerConfig,
+};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
-use crate::identity::{Identity, SERVER_NAME, identify};
-use crate::{Frame, Lane, Member, transport};
+use crate::identity::{confirms, host_name};
+use crate::{Frame, Identity, Lane, Role, Target, transport};
 
-/// How long the others have to appear.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// For one attempt. QUIC repeats its first packet ever more rarely, so a new attempt finds a
+/// member that has just started sooner than a longer one would.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// An authenticated connection, with a stream for each lane.
 pub(crate) struct Peer {
-    pub position: usize,
+    pub name: Arc<str>,
+    pub role: Role,
     pub connection: Connection,
     pub lanes: Vec<(SendStream, RecvStream)>,
 }
 
 pub(crate) struct Handshake {
-    pub members: Vec<Member>,
-    pub me: usize,
-    pub version: String,
+    pub endpoint: Endpoint,
+    pub own: Greeting,
+    server: ServerConfig,
+    client: ClientConfig,
+}
+
+/// The first frame of each lane, in both directions. Its form must never change.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Greeting {
+    version: String,
+    pub name: Arc<str>,
+    role: Role,
 }
 
 impl Handshake {
-    /// Gives a peer for each other member, in no order.
-    pub async fn run(self, socket: UdpSocket, identity: Identity) -> Result<(Endpoint, Vec<Peer>)> {
-        let this = Arc::new(self);
-        let parameters = transport::parameters(&this.members);
-        let mut server = identity.server(&this.members)?;
-        server.transport_config(parameters.clone());
-        let endpoint = transport::endpoint(socket, server)?;
-
-        let mut attempts = JoinSet::new();
-        for (position, member) in this.members[..this.me].iter().enumerate() {
-            let mut client = identity.client(member)?;
-            client.transport_config(parameters.clone());
-            attempts.spawn(this.clone().call(endpoint.clone(), client, position));
-        }
-
-        let mut peers: Vec<Peer> = Vec::new();
-        let mut deadline = std::pin::pin!(tokio::time::sleep(PATIENCE));
-        while let Some(missing) = this.first_missing(&peers) {
-            tokio::select! {
-                Some(incoming) = endpoint.accept() => {
-                    attempts.spawn(this.clone().answer(incoming));
-                }
-                Some(attempt) = attempts.join_next() => peers.extend(attempt??),
-                () = &mut deadline => return Err(this.blame(missing, ErrorKind::TimedOut.into())),
-            }
-        }
-        endpoint.set_server_config(None);
-        Ok((endpoint, peers))
+    /// Call inside the runtime that is to drive the socket.
+    pub fn new(socket: UdpSocket, identity: &Identity, version: &str) -> Result<Self> {
+        let (server, client) = identity.tls()?;
+        let (version, name) = (version.to_owned(), identity.name.clone());
+        let endpoint = transport::endpoint(socket, server.clone(), &identity.key)?;
+        Ok(Self { endpoint, own: Greeting { version, name, role: identity.role }, server, client })
     }
 
-    fn first_missing(&self, peers: &[Peer]) -> Option<usize> {
-        let mut others = (0..self.members.len()).filter(|&position| position != self.me);
-        others.find(|&position| peers.iter().all(|peer| peer.position != position))
-    }
-
-    async fn call(
-        self: Arc<Self>,
-        endpoint: Endpoint,
-        client: ClientConfig,
-        position: usize,
-    ) -> Result<Option<Peer>> {
+    /// The error says why, and names the address.
+    pub async fn call(&self, Target { name, role, address }: &Target) -> Result<Peer> {
         let call = async {
-            let address = self.members[position].address;
-            let connecting = endpoint.connect_with(client, address, SERVER_NAME);
-            self.open_lanes(position, connecting.map_err(Error::other)?.await?).await
+            let is_v4 = self.endpoint.local_addr()?.is_ipv4();
+            let mut found = tokio::net::lookup_host(address.as_str()).await?;
+            let found = found.find(|found| found.is_ipv4() == is_v4);
+            let found = found.ok_or_else(|| Error::other("it is of another IP version"))?;
+            let mut client = self.client.clone();
+            client.transport_config(transport::parameters(found));
+            let connecting = self.endpoint.connect_with(client, found, &host_name(name, *role));
+            let connection = connecting.map_err(Error::other)?.await.map_err(Error::other)?;
+            let greeted = self.open_lanes(connection.clone(), true).await;
+            greeted.map_err(|error| match connection.close_reason() {
+                None | Some(ConnectionError::LocallyClosed) => error,
+                Some(reason) => Error::other(reason),
+            })
         };
-        call.await.map(Some).map_err(|error| self.blame(position, error))
+        match timeout(PATIENCE, call).await {
+            Ok(outcome) => outcome.map_err(|error| Error::other(format!("at {address}: {error}"))),
+            Err(_) => Err(Error::new(ErrorKind::TimedOut, format!("no answer from {address}"))),
+        }
     }
 
-    /// A stranger is turned away, and is no reason to give up on the members.
-    async fn answer(self: Arc<Self>, incoming: Incoming) -> Result<Option<Peer>> {
-        let Ok(connection) = incoming.await else { return Ok(None) };
-        let caller = identify(&connection, &self.members).filter(|&position| position > self.me);
-        let Some(position) = caller else { return Ok(None) };
-        let peer = self.open_lanes(position, connection).await;
-        peer.map(Some).map_err(|error| self.blame(position, error))
+    pub async fn answer(&self, incoming: Incoming) -> Result<Peer> {
+        let mut server = self.server.clone();
+        server.transport_config(transport::parameters(incoming.remote_address()));
+        let answer =
+            async { self.open_lanes(incoming.accept_with(Arc::new(server))?.await?, false).await };
+        timeout(PATIENCE, answer).await?
     }
 
-    /// The first frame of each stream, in both directions, is the sender's version.
-    async fn open_lanes(&self, position: usize, connection: Connection) -> Result<Peer> {
+    async fn open_lanes(&self, connection: Connection, is_caller: bool) -> Result<Peer> {
         let mut lanes = Vec::new();
         for _ in 0..Lane::COUNT {
-            let (mut send, mut receive) = if position < self.me {
-                connection.open_bi().await?
-            } else {
-                connection.accept_bi().await?
-            };
-            let greeting = Frame::new(&self.version, Bytes::new())?;
-            send.write_all_chunks(&mut greeting.into_chunks()).await?;
-            let theirs: String = Frame::read(&mut receive).await?.message()?;
-            if theirs != self.version {
-                let reason = format!("it has protocol version {theirs}, not {}", self.version);
-                return Err(Error::new(ErrorKind::Unsupported, reason));
-            }
+            let (mut send, receive) =
+                if is_caller { connection.open_bi().await } else { connection.accept_bi().await }?;
+            send.write_all_chunks(&mut Frame::new(&self.own, Bytes::new())?.into_chunks()).await?;
             lanes.push((send, receive));
         }
-        Ok(Peer { position, connection, lanes })
-    }
-
-    fn blame(&self, position: usize, error: Error) -> Error {
-        let Member { name, address, .. } = &self.members[position];
-        let message = format!("could not connect to node \"{name}\" at {address}: {error}");
-        Error::new(error.kind(), message)
+        let mut greeting = None;
+        for (_, receive) in &mut lanes {
+            greeting = Some(Frame::read(receive).await?.message()?);
+        }
+        let Greeting { version, name, role } = greeting.expect("there are lanes");
+        let own = &self.own;
+        let refusal = if !confirms(&connection, &name, role) {
+            "the certificate is another member's".to_owned()
+        } else if version != own.version {
+            format!(
+                "\"{name}\" has protocol version {version}, and \"{}\" {}",
+                own.name, own.version
+            )
+        } else {
+            return Ok(Peer { name, role, connection, lanes });
+        };
+        connection.close(0_u32.into(), refusal.as_bytes());
+        Err(Error::other(refusal))
     }
 }

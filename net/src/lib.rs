@@ -1,8 +1,9 @@
-//! Authenticated QUIC connections between a fixed set of members, and frames over them.
+//! Authenticated QUIC connections between the members of a cluster, and frames over them.
 //!
-//! Every pair of members keeps one connection, with one long-lived stream per [`Lane`], so that
+//! Two members keep one connection, a [`Link`], with one long-lived stream per [`Lane`], so that
 //! sending costs no handshake and no new stream. Frames are always read as they arrive: limiting
-//! what is in flight is the business of the protocol above.
+//! what is in flight is the business of the protocol above. A link that breaks is gone for good,
+//! and the member that dialed it makes a new one.
 //!
 //! This crate must not know plans, rows or what a frame means.
 
@@ -11,6 +12,7 @@ mod frame;
 mod handshake;
 mod identity;
 mod link;
+mod links;
 mod network;
 mod transport;
 
@@ -18,6 +20,7 @@ mod transport;
 mod tests;
 
 pub use frame::Frame;
-pub use identity::Member;
-pub use link::{Handler, Lane, Links};
-pub use network::{Applicant, Network};
+pub use identity::{Authority, Identity, Role};
+pub use link::{Answer, Handler, Lane, Link};
+pub use links::{Links, Target};
+pub use network::Network;

@@ -1,20 +1,18 @@
-//! The link to one other member: its queues of frames, and whether it can be reached.
+//! One connection to another member, from its start to its end.
 
-use std::convert::Infallible;
-use std::io::{ErrorKind, Result};
-use std::sync::Arc;
+use std::io::{Error, ErrorKind, Result};
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
 use quinn::{Connection, RecvStream, SendStream};
-use tokio::runtime::Handle;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
 use crate::handshake::Peer;
 use crate::transport::KEEP_ALIVE;
-use crate::{Frame, Member};
+use crate::{Frame, Role};
 
-/// After so many keep-alive intervals without a packet, a member counts as unreachable.
+/// After so many keep-alive intervals without a packet, a member counts as gone.
 const SILENT_INTERVALS: u32 = 8;
 
 /// Frames of one lane arrive in the order sent. Urgent ones overtake bulk ones.
@@ -28,119 +26,159 @@ impl Lane {
     pub(crate) const COUNT: usize = 2;
 }
 
-/// Called on the I/O threads, so it must not wait or compute for long.
+pub type Answer = Pin<Box<dyn Future<Output = Result<Frame>> + Send>>;
+
+/// Called on the I/O threads, so it must not wait or compute for long. An error closes the link.
 pub trait Handler: Send + Sync {
-    /// An error closes the link for good.
-    fn receive(&self, from: usize, frame: Frame) -> Result<()>;
+    /// Comes before anything else about the link.
+    fn linked(&self, _link: &Link) {}
 
-    /// [`Links::failure`] has just begun to report `member`.
-    fn unreachable(&self, member: usize);
+    fn receive(&self, from: &Link, frame: Frame) -> Result<()>;
+
+    /// Replies to a [call](Link::call).
+    fn answer(&self, from: &Link, request: Frame) -> Answer;
+
+    /// The link is closed, and no more of its frames will be received.
+    fn lost(&self, _link: &Link) {}
 }
 
-/// The sending side of a [`Network`](crate::Network). Members go by their positions.
+/// Clones are the same link.
 #[derive(Clone)]
-pub struct Links {
-    me: usize,
-    links: Arc<[Link]>,
-    io_threads: Handle,
-}
+pub struct Link(Arc<Shared>);
 
-struct Link {
-    member: Member,
+struct Shared {
+    name: Arc<str>,
+    role: Role,
+    number: u64,
+    connection: Connection,
     queues: Vec<UnboundedSender<Frame>>,
-    failure: Mutex<Option<String>>,
+    failure: OnceLock<String>,
 }
 
-/// The ends of a link's queues that the I/O threads empty.
-pub(crate) type Queues = Vec<UnboundedReceiver<Frame>>;
+impl PartialEq for Link {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
 
-impl Links {
-    pub(crate) fn new(members: Vec<Member>, me: usize, io_threads: Handle) -> (Self, Vec<Queues>) {
-        let link = |member| {
-            let (queues, ends): (_, Queues) = (0..Lane::COUNT).map(|_| unbounded_channel()).unzip();
-            (Link { member, queues, failure: Mutex::default() }, ends)
+impl Link {
+    /// Also gives the work of moving its frames, which ends when the link is closed.
+    pub(crate) fn new(
+        Peer { name, role, connection, lanes }: Peer,
+        number: u64,
+        handler: Arc<dyn Handler>,
+    ) -> (Self, impl Future<Output = ()>) {
+        let (queues, ends): (_, Vec<_>) = lanes.iter().map(|_| unbounded_channel()).unzip();
+        let failure = OnceLock::new();
+        let link = Self(Arc::new(Shared { name, role, number, connection, queues, failure }));
+        (link.clone(), link.serve(lanes.into_iter().zip(ends).collect(), handler))
+    }
+
+    /// Of the member at the other end, as its certificate has it.
+    pub fn name(&self) -> &Arc<str> {
+        &self.0.name
+    }
+
+    pub fn role(&self) -> Role {
+        self.0.role
+    }
+
+    /// Tells it from this member's other links, earlier and later ones included. It is never 0.
+    pub fn number(&self) -> u64 {
+        self.0.number
+    }
+
+    /// Queues a frame. It arrives unless the link closes.
+    pub fn send(&self, lane: Lane, frame: Frame) {
+        let _ = self.0.queues[lane as usize].send(frame);
+    }
+
+    /// Sends a request on a stream of its own, and waits for the reply on any thread. After an
+    /// error the link is closed, and the request may or may not have been acted on.
+    pub async fn call(&self, request: Frame) -> Result<Frame> {
+        let call = async {
+            let (mut send, mut receive) = self.0.connection.open_bi().await?;
+            send.write_all_chunks(&mut request.into_chunks()).await?;
+            Frame::read(&mut receive).await
         };
-        let (links, ends): (Vec<_>, _) = members.into_iter().map(link).unzip();
-        (Self { me, links: links.into(), io_threads }, ends)
+        call.await.map_err(|error| Error::other(self.close(&reason(&error))))
     }
 
-    pub fn me(&self) -> usize {
-        self.me
+    /// Why it is closed, if it is.
+    pub fn failure(&self) -> Option<&str> {
+        self.0.failure.get().map(String::as_str)
     }
 
-    /// How many members there are, this one included.
-    pub fn members(&self) -> usize {
-        self.links.len()
+    /// The first reason given stays, and is returned.
+    pub fn close(&self, reason: &str) -> &str {
+        let reason = self.0.failure.get_or_init(|| reason.to_owned());
+        self.0.connection.close(0_u32.into(), reason.as_bytes());
+        reason
     }
 
-    pub fn name(&self, member: usize) -> &str {
-        &self.links[member].member.name
-    }
-
-    /// Queues a frame for another member. It arrives unless the link closes for good.
-    pub fn send(&self, to: usize, lane: Lane, frame: Frame) {
-        let _ = self.links[to].queues[lane as usize].send(frame);
-    }
-
-    /// Ends after `duration`, by the clock of the I/O threads. It may be awaited on any thread.
-    pub async fn sleep(&self, duration: std::time::Duration) {
-        let sleep = {
-            let _clock = self.io_threads.enter();
-            tokio::time::sleep(duration)
-        };
-        sleep.await;
-    }
-
-    /// Why `member` cannot be reached, if so. One that was merely silent may come back, and then
-    /// has lost no frame.
-    pub fn failure(&self, member: usize) -> Option<String> {
-        self.links[member].failure.lock().clone()
-    }
-
-    /// Moves frames in both directions, until the connection fails or `closed` gives a reason.
-    pub(crate) async fn serve(
+    async fn serve(
         self,
-        Peer { position, connection, lanes }: Peer,
-        queues: Queues,
-        closed: impl Future<Output = String>,
+        lanes: Vec<((SendStream, RecvStream), UnboundedReceiver<Frame>)>,
         handler: Arc<dyn Handler>,
     ) {
         let mut tasks = JoinSet::new();
-        for (priority, ((send, receive), queue)) in lanes.into_iter().zip(queues).enumerate() {
+        for (priority, ((send, receive), queue)) in lanes.into_iter().enumerate() {
             tasks.spawn(write(queue, send, priority as i32));
-            tasks.spawn(read(receive, position, handler.clone()));
+            tasks.spawn(self.clone().read(receive, handler.clone()));
         }
-        let reason = tokio::select! {
-            Some(ended) = tasks.join_next() => match ended {
-                Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => error.to_string(),
-                _ => "the connection was closed".to_owned(),
-            },
-            reason = closed => reason,
-            never = self.watch(position, &connection, &*handler) => match never {},
+        let mut silence = std::pin::pin!(self.silence());
+        let reason = loop {
+            tokio::select! {
+                Some(ended) = tasks.join_next() => {
+                    if let Err(error) = ended.map_err(Error::other).flatten() {
+                        break reason(&error);
+                    }
+                }
+                Ok(streams) = self.0.connection.accept_bi() => {
+                    tasks.spawn(self.clone().reply(streams, handler.clone()));
+                }
+                () = &mut silence => break "it does not respond".to_owned(),
+            }
         };
-        connection.close(0_u32.into(), reason.as_bytes());
-        *self.links[position].failure.lock() = Some(reason);
-        handler.unreachable(position);
+        self.close(&reason);
+        tasks.shutdown().await;
     }
 
     /// Counts intervals rather than time, so that being suspended is not held against the peer.
-    async fn watch(&self, peer: usize, connection: &Connection, to: &dyn Handler) -> Infallible {
-        let failure = &self.links[peer].failure;
-        let (mut heard, mut silent) = (0, 0_u32);
-        loop {
+    async fn silence(&self) {
+        let (mut heard, mut silent) = (0, 0);
+        while silent < SILENT_INTERVALS {
             tokio::time::sleep(KEEP_ALIVE).await;
-            let packets = connection.stats().udp_rx.datagrams;
-            if std::mem::replace(&mut heard, packets) != packets {
-                silent = 0;
-                *failure.lock() = None;
-                continue;
-            }
-            silent = silent.saturating_add(1);
-            if silent == SILENT_INTERVALS {
-                *failure.lock() = Some("it does not respond".to_owned());
-                to.unreachable(peer);
-            }
+            let frames = self.0.connection.stats().frame_rx;
+            let frames = frames.acks + frames.ping + frames.stream;
+            silent = if std::mem::replace(&mut heard, frames) == frames { silent + 1 } else { 0 };
         }
+    }
+
+    async fn read(self, mut stream: RecvStream, handler: Arc<dyn Handler>) -> Result<()> {
+        loop {
+            handler.receive(&self, Frame::read(&mut stream).await?)?;
+        }
+    }
+
+    /// A caller may give up at any point, which is no fault of the link.
+    async fn reply(
+        self,
+        (mut send, mut receive): (SendStream, RecvStream),
+        handler: Arc<dyn Handler>,
+    ) -> Result<()> {
+        if let Ok(request) = Frame::read(&mut receive).await {
+            let reply = handler.answer(&self, request).await?;
+            let _ = send.write_all_chunks(&mut reply.into_chunks()).await;
+        }
+        Ok(())
+    }
+}
+
+fn reason(error: &Error) -> String {
+    match error.kind() {
+        ErrorKind::InvalidData => error.to_string(),
+        _ => "the connection was closed".to_owned(),
     }
 }
 
@@ -154,10 +192,4 @@ async fn write(
         stream.write_all_chunks(&mut frame.into_chunks()).await?;
     }
     Ok(())
-}
-
-async fn read(mut stream: RecvStream, from: usize, handler: Arc<dyn Handler>) -> Result<()> {
-    loop {
-        handler.receive(from, Frame::read(&mut stream).await?)?;
-    }
 }

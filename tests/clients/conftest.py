@@ -43,7 +43,9 @@ def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr is not None
-            port = json.loads(process.stderr.readline())["address"].rsplit(":", 1)[1]
+            events = (json.loads(line) for line in process.stderr)
+            ready = next(event for event in events if event["message"].startswith("Listening"))
+            port = ready["address"].rsplit(":", 1)[1]
             os.environ.update(PGHOST="127.0.0.1", PGPORT=port, PGPASSWORD=password)
             os.environ.update(PGUSER="shardlift", PGDATABASE="shardlift")
             yield

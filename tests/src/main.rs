@@ -12,6 +12,7 @@ mod fuzz;
 mod generated;
 mod governance;
 mod harness;
+mod hosts;
 mod manual;
 mod memory;
 mod page;

@@ -1,5 +1,7 @@
 //! What tests of every kind need: a database, and its results as text.
 
+use std::ops::Range;
+
 use shardlift::{Connection, Database, Options, Result, Rows};
 
 /// The command line, built from the sources under test.
@@ -19,6 +21,13 @@ pub fn options(nodes: usize) -> Options {
         node_executable: Some(EXECUTABLE.into()),
         ..Options::default()
     }
+}
+
+/// Those that the environment gives as `SEEDS=a..b`, or else the `usual`.
+pub fn chosen_seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(given) = std::env::var("SEEDS") else { return usual };
+    let (start, end) = given.split_once("..").expect("SEEDS is a range, such as 0..200");
+    start.parse().unwrap()..end.parse().unwrap()
 }
 
 /// Runs a statement, and gives its rows as .slt files write them.

@@ -23,6 +23,11 @@ pub trait Statistics {
     /// Files and generated tables are [`Distribution::Random`].
     fn describe(&self, source: &Source) -> Result<(Distribution, Arc<TableStats>)>;
 
+    /// Whether only the coordinator can read it.
+    fn is_on_coordinator(&self, source: &Source) -> bool {
+        matches!(source, Source::Arrow(_))
+    }
+
     /// Looks more closely at the columns of a scan of files or of Arrow data, and may set its promise.
     fn examine(&self, scan: &mut Scan) -> Result<Arc<TableStats>> {
         Ok(self.describe(&scan.source)?.1)

@@ -71,7 +71,7 @@ impl Cutter<'_> {
                     self.add(body, Destination::Shared(id));
                 }
             }
-            Operator::Scan(shardlift_plan::Scan { source: Source::Arrow(_), .. }) => {}
+            Operator::Scan(scan) if self.context.statistics.is_on_coordinator(&scan.source) => {}
             Operator::Scan(scan) if !self.context.coordinator_is_the_node => {
                 self.require(match self.context.statistics.describe(&scan.source)?.0 {
                     Distribution::Replicated => Site::AnyNode,

@@ -108,6 +108,7 @@ sql_states! {
     READ_ONLY_PARAMETER = b"55P02",
     CANCELED = b"57014",
     SHUTDOWN = b"57P01",
+    STALE = b"72000",
     IO_ERROR = b"58030",
     UNDEFINED_FILE = b"58P01",
     DUPLICATE_FILE = b"58P02",

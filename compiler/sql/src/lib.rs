@@ -26,8 +26,8 @@ mod typing;
 
 pub use catalog::{Catalog, File, Identity, Inventory, Relation, Size, VirtualTable};
 pub use command::{
-    ClientCopy, CursorCommand, GroupCommand, GroupEdit, Prepared, PreparedStatements, UserCommand,
-    UserOptions, client_copy, password_at, without_password,
+    ClientCopy, ClusterCommand, CursorCommand, GroupCommand, GroupEdit, Prepared,
+    PreparedStatements, UserCommand, UserOptions, client_copy, password_at, without_password,
 };
 pub use parameters::{Argument, Described, bind_with, describe};
 pub use pg_catalog::is_system_schema;

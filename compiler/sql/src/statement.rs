@@ -6,7 +6,7 @@ use shardlift_plan::{
     Column, ColumnIds, FileOption, Plan, RelationName, TableDefinition, ViewDefinition,
 };
 
-use crate::{CursorCommand, GroupCommand, Prepared, UserCommand};
+use crate::{ClusterCommand, CursorCommand, GroupCommand, Prepared, UserCommand};
 
 /// The binder resolves the names of tables and views. Whether a new name is free, and whether a
 /// schema exists, is for whoever changes the catalog to check.
@@ -84,6 +84,7 @@ pub enum Statement {
     /// Renews the estimates of these tables, or of all.
     Analyze(Option<Vec<RelationName>>),
     ResourceGroup(GroupCommand),
+    Cluster(ClusterCommand),
     /// Cancels the statements whose ids are the query's one column, a BIGINT. Its result has a
     /// BOOLEAN in that column's place.
     Cancel(Query),
@@ -117,6 +118,7 @@ impl Statement {
             Write(_) | Import(_) | Analyze(_) | Truncate(_) | LoadTpch { .. } | AlterTable(_)
         ) || matches!(self, Restore(_) | CreateTable(_) | CreateView { .. } | CreateSchema { .. })
             || matches!(self, Drop { .. } | DropSchemas { .. } | User(_) | ResourceGroup(_))
+            || matches!(self, Cluster(_))
     }
 }
 

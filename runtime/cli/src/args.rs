@@ -9,6 +9,7 @@ use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use shardlift::Stage;
 
+use crate::cluster::ClusterCommand;
 use crate::output::Format;
 use crate::remote::Address;
 use crate::script::Script;
@@ -76,8 +77,10 @@ enum Command {
         #[command(flatten)]
         sources: Sources,
     },
-    /// Serve the database in --db over PostgreSQL's protocol
+    /// Serve the database in --db, or the cluster in --config, over PostgreSQL's protocol
     Serve(Serve),
+    #[command(flatten)]
+    Cluster(ClusterCommand),
     /// Print a script that lets a shell complete these commands
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completions { shell: clap_complete::Shell },
@@ -165,8 +168,8 @@ pub enum Action {
     /// With the file for the profile.
     Run(Vec<Script>, Option<PathBuf>),
     Compile(Vec<Script>, Stage),
-    /// With the database's folder.
-    Serve(Serve, PathBuf),
+    Serve(Serve),
+    Cluster(ClusterCommand),
     Print(Vec<u8>),
 }
 
@@ -184,10 +187,16 @@ pub fn parse(args: Vec<OsString>) -> Result<Invocation, clap::Error> {
         Some(Command::Compile { emit, sources }) => {
             Action::Compile(sources.open(matches)?, emit.into())
         }
-        Some(Command::Serve(serve)) => Action::Serve(
-            serve,
-            options.db.clone().ok_or_else(|| usage_error("serve needs --db DIR"))?,
-        ),
+        Some(Command::Serve(serve)) if serve.config.is_none() && options.db.is_none() => {
+            return Err(usage_error("serve needs --db DIR or --config FILE"));
+        }
+        Some(Command::Cluster(_) | Command::Serve(Serve { config: Some(_), .. }))
+            if options.db.is_some() || options.nodes.is_some() =>
+        {
+            return Err(usage_error("--db and --nodes cannot be used for a configured cluster"));
+        }
+        Some(Command::Serve(serve)) => Action::Serve(serve),
+        Some(Command::Cluster(command)) => Action::Cluster(command),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut CommandLine::command(), "shardlift", &mut script);

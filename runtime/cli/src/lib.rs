@@ -6,7 +6,9 @@
 
 mod args;
 mod backend;
+mod cluster;
 mod commands;
+mod daemon;
 mod endpoints;
 mod heap;
 mod logging;
@@ -71,7 +73,7 @@ fn perform(
                 (remote.monitor().clone(), Backend::Remote(remote.into()))
             }
             None => {
-                let connection = open(&options, node_executable.clone(), false)?.connect();
+                let connection = open(&options, node_executable.clone())?.connect();
                 (monitor(Some(connection.handle()))?, Backend::Local(connection.into()))
             }
         };
@@ -82,10 +84,12 @@ fn perform(
         Action::Print(text) => {
             return Ok(status(io::stdout().write_all(&text).map_err(Stop::Output), false));
         }
-        Action::Serve(serve, folder) => {
-            serve.check(&options.allow_files, &folder)?;
-            let _log = logging::start(serve.log_level)?;
-            return serve.run(open(&options, node_executable, true)?, &folder).map(|()| SUCCESS);
+        Action::Serve(serve) => {
+            let engine = engine_options(&options, node_executable, true);
+            return serve.run(options.db.as_deref(), &engine).map(|()| SUCCESS);
+        }
+        Action::Cluster(command) => {
+            return command.run(&engine_options(&options, None, true)).map(|()| SUCCESS);
         }
         Action::Shell => {
             session = start()?;
@@ -131,12 +135,12 @@ fn status(outcome: Result<(), Stop>, has_failed: bool) -> u8 {
 }
 
 /// A server's clients reach no files but those that are allowed.
-fn open(
+fn engine_options(
     options: &Options,
     node_executable: Option<PathBuf>,
     is_served: bool,
-) -> shardlift::Result<Database> {
-    let engine = shardlift::Options {
+) -> shardlift::Options {
+    shardlift::Options {
         held_types: true,
         node_arguments: Vec::new(),
         allow_files: Some(options.allow_files.clone()).filter(|it| is_served || !it.is_empty()),
@@ -145,7 +149,11 @@ fn open(
         memory: options.memory,
         spill_limit: options.spill_limit,
         node_executable,
-    };
+    }
+}
+
+fn open(options: &Options, node_executable: Option<PathBuf>) -> shardlift::Result<Database> {
+    let engine = engine_options(options, node_executable, false);
     match &options.db {
         Some(directory) => Database::open_with(directory, &engine),
         None => Database::temporary(&engine),

@@ -23,7 +23,7 @@ static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum Level {
-    /// Only faults of the program itself
+    /// Only faults of the program itself, and dangers to the data
     Error,
     /// Also what an operator should look at
     Warn,

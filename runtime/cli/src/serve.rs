@@ -3,26 +3,26 @@
 use std::env::{self, VarError};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::thread;
 use std::time::Duration;
 
 use clap::Args;
-use shardlift::{Database, Error, Figure, Result, SqlState};
+use shardlift::{Database, Error, Figure, Options, Result, SqlState, cluster};
 use shardlift_postgres::{Config, Server, Tls, Watch, stored_password};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 
-use crate::endpoints::{Endpoints, Subject};
-use crate::logging::Level;
+use crate::daemon::{self, Daemon, seconds};
+use crate::endpoints::Subject;
+use crate::logging;
 
 const PASSWORD: &str = "SHARDLIFT_PASSWORD";
 
-const USUAL_HTTP: &str = "127.0.0.1:9432";
-const ANY_HTTP: &str = "127.0.0.1:0";
-
 #[derive(Args)]
 pub struct Serve {
+    /// The config.toml of a coordinator. A standby takes clients once it has been promoted
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
     /// Any address but loopback needs TLS
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:5432")]
     listen: String,
@@ -38,38 +38,32 @@ pub struct Serve {
     /// How long a client may take to log in
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     login_timeout: Duration,
-    /// How long open transactions may go on after SIGTERM
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
-    drain_timeout: Duration,
-    /// Where /live, /health and /metrics answer [default: 127.0.0.1:9432, else a free port]
-    #[arg(long, value_name = "HOST:PORT")]
-    http: Option<String>,
-    /// What is logged to stderr, as lines of JSON
-    #[arg(long, value_name = "LEVEL", default_value = "info")]
-    pub log_level: Level,
+    #[command(flatten)]
+    daemon: Daemon,
 }
 
-struct Serving(Database, Watch);
+/// Empty until clients are taken.
+#[derive(Clone, Default)]
+struct Serving(Arc<OnceLock<(Database, Watch)>>);
 
 impl Subject for Serving {
     fn health(&self) -> Result<()> {
-        self.1.check_open().and_then(|()| self.0.health())
+        let waiting =
+            || Error::new(SqlState::WRONG_STATE, "this member is starting, or is the standby");
+        let (database, watch) = self.0.get().ok_or_else(waiting)?;
+        watch.check_open().and_then(|()| database.health())
     }
 
     fn figures(&self) -> Vec<Figure> {
-        let sessions = Figure::new("sessions", "Clients logged in.", self.1.sessions() as f64);
-        [sessions].into_iter().chain(self.0.figures()).collect()
+        let Some((database, watch)) = self.0.get() else { return Vec::new() };
+        let sessions = Figure::new("sessions", "Clients logged in.", watch.sessions() as f64);
+        [sessions].into_iter().chain(database.figures()).collect()
     }
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.ok_or("it is no number of seconds")
 }
 
 impl Serve {
     /// Fails if clients could read the key for TLS. They never reach the database's `folder`.
-    pub fn check(&self, allowed: &[String], folder: &Path) -> Result<()> {
+    fn check(&self, allowed: &[String], folder: &Path) -> Result<()> {
         let key = self.tls_key.as_ref().and_then(|key| key.canonicalize().ok());
         let holds_key = |folder: &Path| {
             folder.canonicalize().is_ok_and(|folder| key.iter().any(|key| key.starts_with(&folder)))
@@ -81,8 +75,43 @@ impl Serve {
         Ok(())
     }
 
-    /// Serves until SIGTERM or SIGINT. `folder` keeps the password, unless one is given.
-    pub fn run(self, database: Database, folder: &Path) -> Result<()> {
+    /// Serves the database in `db`, or else the cluster's, until SIGTERM or SIGINT.
+    pub fn run(self, db: Option<&Path>, options: &Options) -> Result<()> {
+        let member = self.config.as_deref().map(cluster::Config::read).transpose()?;
+        let folder = member.as_ref().map(|member| &*member.folder).or(db).unwrap_or(Path::new(""));
+        self.check(options.allow_files.as_deref().unwrap_or_default(), folder)?;
+        let _log = logging::start(self.daemon.log_level)?;
+        let opened = db.map(|db| Database::open_with(db, options)).transpose()?;
+        // A standby must not find out only when it is promoted that it cannot take clients.
+        let ((config, source), stop) = (self.server_config(folder)?, daemon::stop_flag()?);
+        config.check()?;
+        let serving = Serving::default();
+        let endpoints = self.daemon.endpoints(serving.clone(), self.listen.ends_with(":0"))?;
+        let database = match &member {
+            Some(member) => {
+                daemon::announce(&endpoints);
+                cluster::coordinate(member, options, &stop)?
+            }
+            None => opened,
+        };
+        let Some(database) = database else { return Ok(()) };
+
+        let server = Server::bind(database.clone(), config)?;
+        serving.0.get_or_init(|| (database.clone(), server.watch()));
+        let address = server.address();
+        tracing::info!(%address, "Listening on {address}");
+        member.is_none().then(|| daemon::announce(&endpoints));
+        tracing::info!("The password of the user shardlift is in {source}");
+        thread::scope(|scope| {
+            member.is_some().then(|| scope.spawn(|| stop_if_superseded(&database, &stop)));
+            server.run(&stop);
+        });
+        tracing::info!("stopped");
+        database.check_leading()
+    }
+
+    /// Also says where the password is. `folder` keeps it, unless one is given.
+    fn server_config(&self, folder: &Path) -> Result<(Config, String)> {
         let file = folder.join("password");
         let (password, source) = match env::var(PASSWORD) {
             Ok(password) => (password, PASSWORD.to_owned()),
@@ -94,34 +123,23 @@ impl Serve {
                 ));
             }
         };
-        let tls = self.tls_cert.zip(self.tls_key).map(|(chain, key)| Tls::read(&chain, &key));
-        let http = match &self.http {
-            Some(address) => vec![address.as_str()],
-            None if self.listen.ends_with(":0") => vec![ANY_HTTP],
-            None => vec![USUAL_HTTP, ANY_HTTP],
-        };
+        let tls = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
         let config = Config {
-            listen: self.listen,
+            listen: self.listen.clone(),
             password,
-            tls: tls.transpose()?,
+            tls: tls.map(|(chain, key)| Tls::read(chain, key)).transpose()?,
             max_connections: self.max_connections.get(),
             login_timeout: self.login_timeout,
-            drain_timeout: self.drain_timeout,
+            drain_timeout: self.daemon.drain_timeout,
         };
-        let server = Server::bind(database.clone(), config)?;
-        let endpoints = Endpoints::start(&http, Serving(database, server.watch()))?;
-        let stop = Arc::new(AtomicBool::new(false));
-        for signal in [SIGTERM, SIGINT] {
-            // The second one ends the process at once, which loses nothing that was committed.
-            flag::register_conditional_default(signal, stop.clone()).map_err(Error::internal)?;
-            flag::register(signal, stop.clone()).map_err(Error::internal)?;
-        }
-        let (address, http) = (server.address(), endpoints.address());
-        tracing::info!(%address, "Listening on {address}");
-        tracing::info!(address = %http, "Health and metrics are at http://{http}");
-        tracing::info!("The password of the user shardlift is in {source}");
-        server.run(&stop);
-        tracing::info!("stopped");
-        Ok(())
+        Ok((config, source))
     }
+}
+
+/// Its supervisor then starts it again, and it comes up as the standby.
+fn stop_if_superseded(database: &Database, stop: &AtomicBool) {
+    while !stop.load(Relaxed) && database.check_leading().is_ok() {
+        thread::sleep(daemon::TICK);
+    }
+    stop.store(true, Relaxed);
 }

@@ -23,6 +23,8 @@ pub(crate) struct Block {
     pub is_read_only: bool,
     /// Whether no BEGIN has asked for it, but a client that has sent several statements at once.
     pub is_implicit: bool,
+    /// Whether a statement has seen or changed its snapshot.
+    pub is_used: bool,
     /// The highest that any of its statements has run with.
     pub role: Role,
     pub failed: Failed,
@@ -67,6 +69,7 @@ impl Block {
             savepoints: Vec::new(),
             is_read_only: settings.client.is_read_only,
             is_implicit: true,
+            is_used: false,
             role: Role::Reader,
             failed,
             resting: None,

@@ -2,6 +2,7 @@
 
 mod arrow;
 mod client;
+mod cluster;
 mod control;
 mod parameters;
 mod upload;
@@ -112,7 +113,9 @@ impl Connection {
     fn run(&mut self, sql: &str, deadline: &Deadline) -> Result<Response> {
         let (database, mut may_repeat) = (self.database.clone(), false);
         let mut sampling = Sampling::Start;
-        let mut outcome = self.attempt(sql, sampling, None, deadline, &mut may_repeat);
+        let mut outcome = self.outlast_rebalance(deadline, |this| {
+            this.attempt(sql, sampling, None, deadline, &mut may_repeat)
+        });
         if outcome.as_ref().is_err_and(is_misfit) {
             sampling = Sampling::Whole;
             outcome = self.attempt(sql, sampling, None, deadline, &mut may_repeat);
@@ -250,6 +253,10 @@ impl Connection {
                 return committed.and_then(|()| explained(Response::Done(done)));
             }
             Action::Control(control) => self.control(control, deadline)?,
+            Action::AlterCluster(command) => {
+                drop(alone);
+                self.alter_cluster(command, deadline).map(|()| ("ALTER CLUSTER", None))?
+            }
             Action::Prepare(name, prepared) => {
                 self.add_prepared(&name, prepared)?;
                 ("PREPARE", None)

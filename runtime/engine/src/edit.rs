@@ -104,7 +104,7 @@ impl<'a> Editor<'a> {
     fn add_table(&mut self, definition: &TableDefinition, rows: Option<Query>) -> Result<()> {
         let engine = self.planner.engine;
         let id = engine.catalog.new_table_id();
-        let nodes = engine.cluster.data_nodes();
+        let nodes = self.planner.shards();
         self.change(engine.catalog.create_table(with_id(definition, id), nodes))?;
         let table = self.table(id)?.definition().clone();
         rows.map_or(Ok(()), |query| self.write(Write { kind: WriteKind::Insert, table, query }))

@@ -74,7 +74,7 @@ impl Probe {
     fn new(planner: &Planner, format: ExplainFormat, statement: String) -> Self {
         let (cluster, mode) = (&planner.engine.cluster, planner.settings.explain_perf_mode);
         let allowance = Allowance {
-            nodes: cluster.data_nodes(),
+            nodes: planner.shards(),
             bytes_per_node: cluster.executor().memory_limit(),
         };
         // A page gets passed around.

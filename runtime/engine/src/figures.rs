@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::activity::{Activity, Status};
+use crate::cluster::Standing;
 use crate::{Database, Result, SqlState};
 
 /// A statement that succeeds is worth a line in the usual log if it takes so long.
@@ -100,15 +101,15 @@ impl Totals {
 
 #[doc(hidden)]
 impl Database {
-    /// Fails if a node cannot be reached.
+    /// Fails if a shard cannot be read.
     pub fn health(&self) -> Result<()> {
-        self.engine().cluster.nodes().into_iter().find_map(|node| node.failure).map_or(Ok(()), Err)
+        self.engine().cluster.check_readable(&self.engine().catalog.snapshot())
     }
 
     pub fn figures(&self) -> Vec<Figure> {
         let engine = self.engine();
-        let (executor, nodes) = (engine.cluster.executor(), engine.cluster.nodes());
-        let (snapshot, (memory, spilled)) = (engine.catalog.snapshot(), executor.usage());
+        let (executor, snapshot) = (engine.cluster.executor(), engine.catalog.snapshot());
+        let nodes = engine.cluster.nodes(&snapshot);
         let is_up = nodes.iter().map(|node| (&node.name, f64::from(node.failure.is_none())));
         let groups = snapshot.groups().all();
         let queued =
@@ -119,8 +120,27 @@ impl Database {
             Figure::new("statements_running", "Statements that have not ended.", running),
             Figure::by("statements_queued", "Those that wait for admission.", "group", queued),
         ];
+        figures.extend(Standing::of(engine).into_iter().flat_map(|it| {
+            [
+                Figure::new(
+                    "cluster_writable",
+                    "Whether writes can commit.",
+                    it.is_writable.into(),
+                ),
+                Figure::new(
+                    "cluster_settled",
+                    "Whether no copies are to be moved.",
+                    it.is_settled.into(),
+                ),
+                Figure::new(
+                    "standby_following",
+                    "Whether a standby has every commit.",
+                    it.is_followed.into(),
+                ),
+            ]
+        }));
         figures.extend(engine.registry.totals().figures());
-        figures.extend(memory_figures(executor.memory_limit(), (memory, spilled)));
+        figures.extend(memory_figures(executor.memory_limit(), executor.usage()));
         figures
     }
 }

@@ -64,6 +64,10 @@ impl Files {
         self.set_of(source).map(|set| Arc::new(set.stats()))
     }
 
+    pub fn are_local(&self, source: &Source) -> bool {
+        self.set_of(source).is_ok_and(|set| set.has_local_files())
+    }
+
     pub fn examine(&self, scan: &mut Scan) -> Result<Arc<TableStats>> {
         let (stats, promise) = self.set_of(&scan.source)?.examine(scan);
         self.has_promises.update(|has| has || promise.is_some());

@@ -23,6 +23,8 @@ mod backup;
 mod block;
 mod caller;
 mod client_settings;
+#[doc(hidden)]
+pub mod cluster;
 mod connection;
 mod cursor;
 mod database;

@@ -1,29 +1,33 @@
 //! Data nodes as child processes, on loopback.
 //!
-//! Parent and child talk through the child's standard input and output. The parent sends a name,
-//! resources and where the segments are, the child answers with its address and certificate, and the
-//! parent sends all members'. Then both pipes stay open and silent, so each side sees the other end.
+//! Parent and child talk through the child's standard input and output. The parent sends a
+//! certificate, resources and where the segments are, and the child answers with its address. Then
+//! both pipes stay open and silent, so each side sees the other end. From there on they are a
+//! cluster like any other.
 
 use std::convert::Infallible;
 use std::ffi::OsString;
 use std::io::{self, Read};
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::path::Path;
 use std::process::{self, Child, ChildStdout, Command, Stdio};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use serde::Serialize;
-use shardlift_net::{Applicant, Member, Network, codec};
-use shardlift_node::{Node, PROTOCOL_VERSION};
-use shardlift_storage::Home;
+use shardlift_net::{Authority, Identity, Network, Role, codec};
+use shardlift_node::{Cluster, Node, PROTOCOL_VERSION};
+use shardlift_storage::{Home, Layout, Member};
 
 use crate::options::Resources;
+use crate::wait::Deadline;
 use crate::{Error, Result, SqlState};
 
 /// The last argument of a child.
 const ARGUMENT: &str = "--shardlift-local-node";
+
+const COORDINATOR: &str = "coordinator";
 
 /// How long a child may take to answer.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -31,42 +35,45 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Dropping it ends the children.
 pub(crate) struct LocalNodes {
     children: Children,
-    _network: Arc<Network>,
+    _network: Network,
 }
 
 #[derive(Default)]
 struct Children(Vec<(String, Child)>);
 
 impl LocalNodes {
-    /// Also gives the coordinator's own node, connected to them.
+    /// Also gives the cluster that they make with this process.
     pub fn start(
         count: usize,
         (program, arguments): (&Path, &[OsString]),
         resources: Resources,
         home: &Home,
-    ) -> Result<(Self, Node)> {
+    ) -> Result<(Self, Cluster)> {
         let executor = resources.executor(home)?;
         let start = || {
             if is_child() {
                 return Err(io::Error::other("its main does not call serve_if_local_node"));
             }
-            let applicant = applicant("coordinator")?;
+            let (authority, mut command) = (Authority::generate()?, Command::new(program));
             let mut children =
-                Children::spawn(count, Command::new(program).args(arguments), resources, home)?;
-            let (mut members, outputs) = children.introductions()?;
-            members.insert(0, applicant.member().clone());
-            children.0.iter_mut().try_for_each(|(_, child)| tell(child, &members))?;
+                Children::spawn(count, command.args(arguments), &authority, resources, home)?;
+            let network = network(&authority.issue(COORDINATOR, Role::Coordinator)?, resources)?;
+            let (addresses, outputs) = children.introductions()?;
+            let member =
+                |name: &str, at: SocketAddr| Member { name: name.into(), address: at.to_string() };
+            let nodes = children.0.iter().zip(addresses).map(|((name, _), at)| member(name, at));
+            let nodes: Vec<_> = nodes.collect();
+            let layout =
+                Layout::new(member(COORDINATOR, network.address()?), None, nodes.clone(), 1);
 
-            let mut network = applicant.join(members, PROTOCOL_VERSION, resources.io_threads())?;
-            let node = Node::serving(executor, home.clone(), &mut network);
-            let network = Arc::new(network);
-            for (member, output) in (1..).zip(outputs) {
-                let network = Arc::downgrade(&network);
-                when_closed(output, move || {
-                    network.upgrade().inspect(|network| network.close(member, "its process ended"));
-                })?;
+            let cluster = Cluster::fixed(executor, home, &network, layout);
+            let members = cluster.members().expect("local nodes are members");
+            Deadline::NEVER.wait(members.gather(&nodes, PATIENCE)).map_err(io::Error::other)?;
+            for (node, output) in nodes.into_iter().zip(outputs) {
+                let links = network.links().clone();
+                when_closed(output, move || links.give_up(&node.name, "its process ended"))?;
             }
-            Ok((Self { children, _network: network }, node))
+            Ok((Self { children, _network: network }, cluster))
         };
         start().map_err(|error| {
             let message = format!("could not start nodes with \"{}\": {error}", program.display());
@@ -83,6 +90,7 @@ impl Children {
     fn spawn(
         count: usize,
         command: &mut Command,
+        authority: &Authority,
         resources: Resources,
         home: &Home,
     ) -> io::Result<Self> {
@@ -92,18 +100,18 @@ impl Children {
             children.0.push((format!("w{number}"), command.spawn()?));
         }
         for (name, child) in &mut children.0 {
-            tell(child, &(name, resources, home))?;
+            tell(child, &(authority.issue(name, Role::Node)?, resources, home))?;
         }
         Ok(children)
     }
 
     /// Reads on another thread, because a wrong program may never answer.
-    fn introductions(&mut self) -> io::Result<(Vec<Member>, Vec<ChildStdout>)> {
+    fn introductions(&mut self) -> io::Result<(Vec<SocketAddr>, Vec<ChildStdout>)> {
         let outputs = self.0.iter_mut().filter_map(|(_, child)| child.stdout.take());
         let outputs: Vec<_> = outputs.collect();
         let (finished, answers) = mpsc::channel();
         thread::Builder::new().spawn(move || {
-            let read = |mut output| Some((codec::read::<Member>(&mut output).ok()?, output));
+            let read = |mut output| Some((codec::read::<SocketAddr>(&mut output).ok()?, output));
             let _ = finished.send(outputs.into_iter().map(read).collect::<Option<_>>());
         })?;
         answers.recv_timeout(PATIENCE).ok().flatten().ok_or_else(not_a_node)
@@ -145,15 +153,11 @@ fn serve() -> io::Result<Infallible> {
     // Ctrl-C reaches the whole process group, and what it means is for the parent to decide.
     // SAFETY: ignoring a signal installs no handler.
     unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
-    let (name, resources, home): (String, Resources, Home) = codec::read(&mut io::stdin())?;
-    let applicant = applicant(&name)?;
-    codec::write(&mut io::stdout(), applicant.member())?;
-    let members = codec::read(&mut io::stdin())?;
+    let (identity, resources, home): (Identity, Resources, Home) = codec::read(&mut io::stdin())?;
     when_closed(io::stdin(), || process::exit(0))?;
-
-    let executor = resources.executor(&home).map_err(io::Error::other)?;
-    let mut network = applicant.join(members, PROTOCOL_VERSION, resources.io_threads())?;
-    Node::serving(executor, home, &mut network);
+    let network = network(&identity, resources)?;
+    Node::serving(resources.executor(&home).map_err(io::Error::other)?, home, &network, None);
+    codec::write(&mut io::stdout(), &network.address()?)?;
     loop {
         thread::park();
     }
@@ -163,8 +167,9 @@ fn is_child() -> bool {
     std::env::args_os().next_back().is_some_and(|argument| argument == ARGUMENT)
 }
 
-fn applicant(name: &str) -> io::Result<Applicant> {
-    Applicant::bind(name, (Ipv4Addr::LOCALHOST, 0).into())
+fn network(identity: &Identity, resources: Resources) -> io::Result<Network> {
+    let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+    Network::new(socket, identity, PROTOCOL_VERSION, resources.io_threads())
 }
 
 /// The system closes a process's pipes however it ends.

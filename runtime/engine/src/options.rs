@@ -13,7 +13,7 @@ use shardlift_storage::Home;
 use crate::{Error, Result, SqlState};
 
 /// Every pair of nodes keeps a connection.
-const MAX_NODES: usize = 64;
+pub(crate) const MAX_NODES: usize = 64;
 const MAX_THREADS: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
@@ -51,7 +51,7 @@ pub(crate) struct Resources {
 }
 
 impl Options {
-    pub(crate) fn file_access(&self, database: Option<&Path>) -> Result<FileAccess> {
+    pub(crate) fn file_access(&self, database: &[&Path]) -> Result<FileAccess> {
         let only = |prefixes: &Vec<String>| FileAccess::only(prefixes, database);
         self.allow_files.as_ref().map_or_else(|| Ok(FileAccess::default()), only)
     }

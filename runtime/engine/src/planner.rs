@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use shardlift_node::execute::Listing;
-use shardlift_node::{Purpose, Run, Tables};
+use shardlift_node::{Order, Purpose, Run, Tables};
 use shardlift_optimizer::{self as optimizer, Context, Evaluator, Statistics, Target};
 use shardlift_plan::{
     ColumnIds, DataType, Expr, Fragment, Operator, Plan, Scan, Settings, Source, Table, Value,
@@ -22,7 +22,7 @@ use crate::edit::write_plan;
 use crate::explain::Probe;
 use crate::files::Files;
 use crate::scope::Scope;
-use crate::{Error, Login, Result, Stage};
+use crate::{Error, Login, Result, SqlState, Stage};
 
 pub(crate) struct Planner<'a> {
     pub engine: &'a Engine,
@@ -81,6 +81,10 @@ impl<'a> Planner<'a> {
         &self.scope.snapshot
     }
 
+    pub fn shards(&self) -> usize {
+        self.engine.cluster.shards(self.snapshot())
+    }
+
     pub fn bind(&self, sql: &str) -> Result<Statement> {
         let bound = shardlift_sql::bind_with(sql, &self.caller().arguments, &self.scope);
         bound.map_err(|error| self.files().cause_of(error, sql))
@@ -122,6 +126,11 @@ impl<'a> Planner<'a> {
         plan: WritePlan,
         table: Arc<StoredTable>,
     ) -> Result<Run> {
+        if self.activity.is_some() && self.engine.rebalances() % 2 == 1 {
+            let message = "could not serialize access due to a rebalancing of the cluster";
+            return Err(Error::new(SqlState::SERIALIZATION_FAILURE, message)
+                .with_hint("Run the transaction again."));
+        }
         self.engine.has_written.store(true, Ordering::Relaxed);
         self.deploy(rows, Purpose::Write(Arc::new(plan)), Some(table))
     }
@@ -180,7 +189,7 @@ impl<'a> Planner<'a> {
         let (mut probe, started) = (self.probe.borrow_mut(), Instant::now());
         probe.iter_mut().for_each(|probe| probe.see_fragments(&fragments));
         let Engine { cluster, admission, .. } = self.engine;
-        let mut demand = Demand::of(&fragments, cluster.data_nodes());
+        let mut demand = Demand::of(&fragments, self.shards());
         demand.is_light |= matches!(purpose, Purpose::List(_));
         let mut settings = Settings { is_heavy: !demand.is_light, ..self.settings.clone() };
         self.activity.iter().for_each(|it| settings.allotment = it.group.allotment.clone());
@@ -188,7 +197,9 @@ impl<'a> Planner<'a> {
         let rows_of = |source: &Source| {
             Statistics::describe(&self.scope, source).map_or(0, |(_, stats)| stats.rows)
         };
-        let launch = cluster.prepare(fragments, purpose, tables, settings, rows_of)?;
+        let statement = self.activity.as_ref().map(|activity| activity.id);
+        let launch =
+            cluster.prepare(Order { fragments, purpose, tables, settings, statement }, rows_of)?;
         let mut run = match &self.activity {
             Some(activity) => activity.start(launch, demand, admission)?,
             None => launch.start()?,
@@ -199,7 +210,7 @@ impl<'a> Planner<'a> {
 
     fn context(&self) -> Context<'_> {
         Context {
-            nodes: self.engine.cluster.data_nodes(),
+            nodes: self.shards(),
             coordinator_is_the_node: self.engine.cluster.is_embedded(),
             settings: self.settings,
             statistics: &self.scope,

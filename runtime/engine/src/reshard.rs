@@ -1,6 +1,6 @@
 //! Redistributes the tables that were written for another number of nodes.
 //!
-//! Each table is rewritten in a transaction of its own, so a crash leaves it as it was or as it
+//! When a database is opened, each table is rewritten in a transaction of its own, so a crash leaves it as it was or as it
 //! should be, and the next opening goes on with the rest.
 
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::work::Load;
 use crate::{Error, Metrics, Result};
 
 pub(crate) fn all(engine: &Arc<Engine>) -> Result<()> {
-    let nodes = engine.cluster.data_nodes();
+    let nodes = engine.cluster.shards(&engine.catalog.snapshot());
     let is_stale = |table: &&Arc<StoredTable>| !table.is_replicated() && table.shards() != nodes;
     let stale: Vec<_> =
         engine.catalog.snapshot().tables().filter(is_stale).map(|it| it.id()).collect();
@@ -34,19 +34,30 @@ pub(crate) fn all(engine: &Arc<Engine>) -> Result<()> {
 }
 
 fn reshard(engine: &Arc<Engine>, old: Arc<StoredTable>) -> Result<()> {
-    let (mut transaction, never) = (Transaction::begin(engine), &Deadline::NEVER);
-    let id = engine.catalog.new_table_id();
-    let definition = with_id(old.definition(), id);
-    transaction.apply(engine, Change::drop(Relation::Table(&old)))?;
+    let mut transaction = Transaction::begin(engine);
+    rewrite(engine, &mut transaction, &old, &Deadline::NEVER)?;
+    drop(old);
+    transaction.commit(engine, None, &Settings::default(), &Deadline::NEVER)
+}
+
+/// Replaces a table by one with as many shards as `transaction` has.
+pub(crate) fn rewrite(
+    engine: &Arc<Engine>,
+    transaction: &mut Transaction,
+    old: &Arc<StoredTable>,
+    deadline: &Deadline,
+) -> Result<()> {
+    let (id, shards) =
+        (engine.catalog.new_table_id(), engine.cluster.shards(transaction.snapshot()));
+    transaction.apply(engine, Change::drop(Relation::Table(old)))?;
     transaction
-        .apply(engine, engine.catalog.create_table(definition, engine.cluster.data_nodes()))?;
+        .apply(engine, engine.catalog.create_table(with_id(old.definition(), id), shards))?;
     // One at a time, because each shard has dictionaries of its own.
     for shard in 0..old.shards() {
-        let load = copy(engine, &transaction, old.shard(shard, old.id())?, id)?;
-        load.finish(engine, &mut transaction, never, &mut Metrics::default())?;
+        let load = copy(engine, transaction, old.shard(shard, old.id())?, id)?;
+        load.finish(engine, transaction, deadline, &mut Metrics::default())?;
     }
-    drop(old);
-    transaction.commit(engine, None, &Settings::default(), never)
+    Ok(())
 }
 
 fn copy(

@@ -131,6 +131,14 @@ impl Statistics for Scope<'_> {
         Ok((Distribution::Random, Arc::new(stats)))
     }
 
+    /// The nodes of a configured cluster have disks of their own.
+    fn is_on_coordinator(&self, source: &Source) -> bool {
+        match source {
+            Source::Files(_) => self.snapshot.layout().is_some() && self.files.are_local(source),
+            _ => matches!(source, Source::Arrow(_)),
+        }
+    }
+
     fn examine(&self, scan: &mut Scan) -> Result<Arc<TableStats>> {
         match scan.source {
             Source::Arrow(position) => {

@@ -7,8 +7,8 @@ use shardlift_plan::{
     ColumnIds, Operator, Plan, Scan, Settings, Source, Table, TableDefinition, TableId, Value,
 };
 use shardlift_sql::{
-    Control, CreateTable, CursorCommand, DropKind, Prepared, Query, Statement, WhenExists,
-    WriteKind,
+    ClusterCommand, Control, CreateTable, CursorCommand, DropKind, Prepared, Query, Statement,
+    WhenExists, WriteKind,
 };
 use shardlift_storage::{Export, tpch};
 
@@ -43,6 +43,7 @@ pub(crate) enum Action {
     Close(Option<String>),
     Change(Work),
     Control(Control),
+    AlterCluster(ClusterCommand),
     Prepare(String, Arc<Prepared>),
     /// `None` stands for all.
     Deallocate(Option<String>),
@@ -62,6 +63,7 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
         Statement::Analyze(names) => edit(plain("ANALYZE"), |editor| editor.analyze(names)),
         Statement::User(command) => users::start(planner, command).map(Action::Change),
         Statement::ResourceGroup(command) => groups::start(planner, command).map(Action::Change),
+        Statement::Cluster(command) => Ok(Action::AlterCluster(command)),
         Statement::Cancel(ids) => Ok(Action::Cancel(columns_of(planner, &ids), planner.read(ids)?)),
         Statement::Cursor(command) => cursor(planner, command),
         Statement::Control(control) => Ok(Action::Control(control)),

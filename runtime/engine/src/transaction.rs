@@ -11,7 +11,7 @@ use shardlift_storage::{Change, Draft, Mark, Snapshot, Turn};
 
 use crate::database::Engine;
 use crate::wait::Deadline;
-use crate::{Result, keys};
+use crate::{Result, cluster, keys};
 
 pub(crate) struct Transaction {
     draft: Draft,
@@ -57,13 +57,16 @@ impl Transaction {
         if self.draft.is_empty() {
             return Ok(());
         }
-        let turn = turn.map_or_else(|| deadline.turn(&engine.catalog), Ok)?;
+        let mut turn = turn.map_or_else(|| deadline.turn(&engine.catalog), Ok)?;
+        let layout = self.draft.base().layout().cloned();
         let draft = turn.rebase(self.draft)?;
+        cluster::secure_since(engine, layout.as_ref(), || draft.files(), deadline)?;
         for table in self.keyed {
             keys::check(engine, &draft, table, settings, deadline)?;
         }
         let written: BTreeSet<_> = draft.written().collect();
         turn.publish(draft)?;
+        drop(turn);
         // Whoever drops a table expects its space to be free for the next statement.
         engine.collect_garbage();
         engine.upkeep.look_at(written);

@@ -13,7 +13,7 @@ use shardlift_storage::{Origins, StoredTable, WritePlan};
 use crate::database::Engine;
 use crate::planner::{Planner, scan};
 use crate::wait::Deadline;
-use crate::{Error, Result};
+use crate::{Error, Result, cluster};
 
 #[derive(Default)]
 pub(crate) struct Upkeep {
@@ -83,6 +83,8 @@ fn compact(engine: &Arc<Engine>, id: TableId) -> Result<bool> {
     let Some(source) = table.to_compact()? else { return Ok(false) };
     let (excerpt, never) = (snapshot.with(source), &Deadline::NEVER);
     let source = excerpt.table(id)?.clone();
+    cluster::copy_back(engine, &snapshot, &source.files()?)?;
+    let layout = snapshot.layout().cloned();
     drop(snapshot);
     let mut run = engine.on_worker(never, move |engine| {
         // One driver keeps the rows in order, makes full segments, and leaves cores to queries.
@@ -95,8 +97,14 @@ fn compact(engine: &Arc<Engine>, id: TableId) -> Result<bool> {
     if !source.is_improved_by(&written)? {
         return Ok(false);
     }
+    let files: Vec<_> = written.iter().flat_map(|it| it.files(source.table())).collect();
+    cluster::secure(engine, layout.as_ref(), &files, never)?;
+    let turn = engine.catalog.turn();
+    cluster::secure_since(engine, layout.as_ref(), || files, never)?;
+    let outcome = turn.compact(&source, written);
+    // The catalog has taken the files over, whatever it has made of them.
     run.keep();
-    engine.catalog.turn().compact(&source, written).map(|()| true)
+    outcome.map(|()| true)
 }
 
 /// Each row, with its id, is written on the node where it is.

@@ -81,6 +81,7 @@ pub(crate) fn authorize(user: &User, statement: Statement) -> Result<Statement> 
         Statement::Backup(_) | Statement::Restore(_) if !user.is_admin() => {
             Some("back up or restore the database")
         }
+        Statement::Cluster(_) if !user.is_admin() => Some("alter the cluster"),
         _ if user.role != Role::Reader => None,
         Statement::Export { .. } => Some("write files"),
         _ => statement.changes_database().then_some("change the database"),

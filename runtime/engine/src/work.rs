@@ -9,7 +9,7 @@ use shardlift_storage::{Change, StoredTable};
 use crate::database::Engine;
 use crate::transaction::Transaction;
 use crate::wait::Deadline;
-use crate::{Done, Metrics, Result};
+use crate::{Done, Metrics, Result, cluster};
 
 pub(crate) struct Work {
     pub tag: Tag,
@@ -83,10 +83,12 @@ impl Load {
     ) -> Result<u64> {
         let reports = deadline.wait(self.run.finish())?;
         metrics.add(&reports);
-        let written = reports.into_iter().filter_map(|report| report.written).collect();
+        let written: Vec<_> = reports.into_iter().filter_map(|report| report.written).collect();
         let table = transaction.snapshot().table(self.table)?;
+        let files: Vec<_> = written.iter().flat_map(|it| it.files(table.table())).collect();
         let has_keys = table.definition().keys().next().is_some();
         let change = Change::write(table, written)?;
+        cluster::secure(engine, transaction.snapshot().layout(), &files, deadline)?;
         self.run.keep();
         let (added, deleted) = change.rows();
         if added > 0 && has_keys && self.may_repeat_keys {

@@ -11,7 +11,7 @@ use shardlift_plan::{Error, Fragment, FragmentId, Operator, Result, Scan, Source
 use shardlift_storage::Dealer;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::message::{COORDINATOR, Message};
+use crate::message::{COORDINATOR, Note};
 use crate::query::Query;
 
 /// A fragment, and a position among its scans of files.
@@ -48,7 +48,7 @@ impl Query {
             Deal::Ask => {
                 let asked =
                     *self.deals.asked.lock().entry(scan).and_modify(|it| *it += 1).or_insert(0);
-                self.node.send(from, Message::Deal(self.id, scan, Deal::Answer(asked)));
+                self.send(from, Note::Deal(scan, Deal::Answer(asked)));
             }
             // A scan that has ended early wants none.
             Deal::Answer(asked) => {
@@ -83,7 +83,7 @@ impl FileScans {
 impl Dealer for Asker {
     fn next(&self) -> BoxFuture<'_, Result<usize>> {
         Box::pin(async {
-            self.query.node.send(COORDINATOR, Message::Deal(self.query.id, self.scan, Deal::Ask));
+            self.query.send(COORDINATOR, Note::Deal(self.scan, Deal::Ask));
             let answer = self.answers.lock().await.recv().await;
             answer.ok_or_else(|| Error::internal("a scan of files has outlived its query"))
         })

@@ -18,14 +18,14 @@ use shardlift_plan::{Error, Fragment, FragmentId, JoinFilterId, Operator, Result
 use tokio::sync::OnceCell;
 
 use crate::exchange::Signal;
-use crate::message::{Cargo, Message, Route};
+use crate::message::{Cargo, Note, Route};
 use crate::monitor::Monitor;
 use crate::query::Query;
 
 /// An instance with more keys sends none, and the scans go unfiltered. A reader holds those of all
 /// instances several times over while it merges them.
 fn most_keys(query: &Query) -> usize {
-    let nodes = query.node.data_nodes().len() as u64;
+    let nodes = query.deployment.data_seats().len() as u64;
     (query.node.executor().memory_limit() / 128 / nodes).min(4 << 20) as usize
 }
 
@@ -101,8 +101,7 @@ impl Filter {
         if self.is_sent.swap(true, Relaxed) {
             return;
         }
-        let (FilterRoute { id, builder, readers, is_local, .. }, me) =
-            (&self.route, query.node.me());
+        let (FilterRoute { id, builder, readers, is_local, .. }, me) = (&self.route, query.seat);
         if readers.contains(&me) {
             self.deliver(keys.cloned().map(Cargo::Local).unwrap_or_default());
         }
@@ -114,7 +113,7 @@ impl Filter {
         for member in others {
             query.count_sent(body.len() as u64);
             let signal = Signal::Keys(*id, Cargo::Encoded(body.clone()));
-            query.node.send(member, Message::Signal(query.id, *builder, signal));
+            query.send(member, Note::Signal(*builder, signal));
         }
     }
 

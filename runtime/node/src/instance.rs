@@ -91,9 +91,9 @@ impl Instance {
             (None, _) => return Err(Error::internal("a fragment's rows have nowhere to go")),
         }
         instance.leave();
-        report.figures.actuals = instance.watch.read(query.node.me());
+        report.figures.actuals = instance.watch.read(query.seat);
         if query.deployment.settings.traces {
-            instance.watch.trace(id, query.node.me(), &mut report.figures);
+            instance.watch.trace(id, query.seat, &mut report.figures);
         }
         report
             .figures
@@ -145,11 +145,11 @@ impl Output {
             return Ok(spools.get(id).cloned().map(Self::Shared));
         }
         let Some(outbox) = query.outbox(*id) else { return Ok(None) };
-        let turn = query.id.0 as usize + query.node.me();
+        let turn = query.id.number as usize + query.seat;
         let routing = Routing::new(
             destination,
             &plan.columns(),
-            query.node.shards(),
+            &query.shards,
             turn,
             share.nodes == outbox.streams(),
         )?;
@@ -233,7 +233,7 @@ impl FragmentIo for Instance {
     }
 
     fn has_peers(&self) -> bool {
-        let is_alone = self.query.node.data_nodes().contains(&COORDINATOR);
+        let is_alone = self.query.deployment.data_seats().contains(&COORDINATOR);
         !is_alone || cfg!(debug_assertions)
     }
 

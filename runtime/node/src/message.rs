@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use shardlift_net::{Frame, Lane};
+use shardlift_net::{Frame, Lane, Link};
 use shardlift_pipeline::Compiled;
 use shardlift_plan::{Actual, Fragment, FragmentId, Result, Settings, Trace};
 use shardlift_storage::{self as storage, PieceId, Unpinned, WritePlan, Written};
@@ -15,45 +15,87 @@ use crate::deal::{Deal, ScanId};
 use crate::exchange::Signal;
 use crate::execute::{Listing, Usage};
 use crate::filters::FilterRoute;
+use crate::node::too_large;
 use crate::scans::ScanSize;
 use crate::tables::Parts;
 
 /// Members of one cluster must agree on this. The number after the `+` rises whenever a message,
 /// or a type inside one, changes between releases.
-pub const PROTOCOL_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1");
+pub const PROTOCOL_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
 
-/// The coordinator's position among the members. The data nodes follow.
+/// The coordinator's seat in a query. One for each shard follows, unless it is the only node.
 pub(crate) const COORDINATOR: usize = 0;
 
 /// Rises in the order in which the coordinator deploys.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct QueryId(pub u64);
+pub(crate) struct QueryId {
+    /// Tells one run of a coordinator from the others.
+    pub opening: u64,
+    pub number: u64,
+}
 
 #[derive(Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "notes are nearly all of them")]
 pub(crate) enum Message {
     /// From the coordinator.
     Request(Request),
-    /// To the coordinator: a node's part of a query has ended, or cannot end.
-    Report(QueryId, Result<Report>),
-    /// To the coordinator: the share of a query's scanning that this node has done.
-    Progress(QueryId, f64),
+    Note(Address, Note),
+    /// To the coordinator.
+    News(News),
+}
+
+/// From one seat of a query to another.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Address {
+    pub query: QueryId,
+    pub from: usize,
+    pub to: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Note {
+    /// To the coordinator: a seat's part of the query has ended, or cannot end.
+    Report(Result<Report>),
+    /// To the coordinator: the share of the query's scanning that this seat has done.
+    Progress(f64),
     /// Between the two ends of the exchange that a fragment writes to.
-    Signal(QueryId, FragmentId, Signal),
-    /// Between a node that scans files and the coordinator.
-    Deal(QueryId, ScanId, Deal),
+    Signal(FragmentId, Signal),
+    /// Between a seat that scans files and the coordinator.
+    Deal(ScanId, Deal),
+}
+
+/// What a node says of itself.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum News {
+    /// Its link to another node has closed.
+    Lost { peer: Arc<str>, reason: String },
+    /// A query has waited in vain for a link to this node.
+    Unlinked(Arc<str>),
+    /// A scan has found one of its files missing or wrong.
+    Damage,
+    /// It is about to shut down.
+    Leaving,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// Keep a piece that the catalog carries, which this query is the first here to need.
-    Hold(QueryId, PieceId, storage::Bytes),
-    Deploy(QueryId, Arc<Deployment>, Parts, #[serde(skip)] Cargo<Vec<Fragment>>),
+    /// Keep a piece that the catalog carries, which the next query is the first here to need.
+    Hold(PieceId, storage::Bytes),
+    Deploy(Deploy, #[serde(skip)] Cargo<Vec<Fragment>>),
     /// Stop the query, and forget it and whatever it has written.
     Cancel(QueryId),
     /// Forget the query, but not the segments that it has written.
     Keep(QueryId),
     /// No snapshot has these any more.
     Release(Unpinned),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Deploy {
+    pub id: QueryId,
+    pub deployment: Arc<Deployment>,
+    /// Those that the node has. It has several when it stands in for another.
+    pub seats: Vec<(usize, Parts)>,
 }
 
 /// The bulk of a message. It travels as a frame's body, so that workers encode and decode it and
@@ -69,10 +111,13 @@ pub(crate) enum Cargo<T> {
 pub(crate) struct Deployment {
     /// By fragment.
     pub routes: Vec<Route>,
+    /// The name of the member that has each seat.
+    pub hosts: Vec<Arc<str>>,
     pub filters: Vec<FilterRoute>,
     pub scans: Vec<ScanSize>,
     pub settings: Settings,
     pub purpose: Purpose,
+    pub statement: Option<u64>,
 }
 
 /// Why fragments are deployed.
@@ -86,7 +131,7 @@ pub enum Purpose {
     List(Listing),
 }
 
-/// Where a fragment runs, and who receives its rows. Members go by their positions.
+/// Where a fragment runs, and who receives its rows. Both are ranges of seats.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Route {
     pub senders: Range<usize>,
@@ -123,6 +168,24 @@ pub struct Figures {
     pub(crate) unprinted: Vec<(Trace, Compiled)>,
 }
 
+impl Deployment {
+    /// The seats that have a shard.
+    pub fn seats_of(hosts: &[Arc<str>]) -> Range<usize> {
+        if hosts.len() > 1 { COORDINATOR + 1..hosts.len() } else { COORDINATOR..COORDINATOR + 1 }
+    }
+
+    pub fn data_seats(&self) -> Range<usize> {
+        Self::seats_of(&self.hosts)
+    }
+
+    /// The seats besides the coordinator's from the first that runs a fragment to the last.
+    pub fn remote_seats(&self) -> Range<usize> {
+        let senders = self.routes.iter().map(|route| route.senders.clone());
+        let remote = senders.filter(|senders| !senders.contains(&COORDINATOR));
+        remote.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
+    }
+}
+
 impl Figures {
     pub(crate) fn add(&mut self, other: Self) {
         self.actuals.extend(other.actuals);
@@ -151,27 +214,16 @@ impl<T> Default for Cargo<T> {
 }
 
 impl Message {
-    /// An end must not overtake its rows. Nothing else needs to wait behind them.
-    pub fn lane(&self) -> Lane {
-        match self {
-            Self::Signal(_, _, Signal::Rows(_) | Signal::End { .. }) => Lane::Bulk,
+    /// Never waits, and fails only if it is too large.
+    pub fn send(mut self, link: &Link) -> Result<()> {
+        // An end must not overtake its rows. Nothing else needs to wait behind them.
+        let lane = match self {
+            Self::Note(_, Note::Signal(_, Signal::Rows(_) | Signal::End { .. })) => Lane::Bulk,
             _ => Lane::Urgent,
-        }
-    }
-
-    pub fn query(&self) -> Option<QueryId> {
-        match self {
-            Self::Report(query, _) | Self::Signal(query, ..) | Self::Deal(query, ..) => {
-                Some(*query)
-            }
-            Self::Request(Request::Hold(query, ..) | Request::Deploy(query, ..)) => Some(*query),
-            Self::Request(_) | Self::Progress(..) => None,
-        }
-    }
-
-    pub fn into_frame(mut self) -> std::io::Result<Frame> {
+        };
         let body = self.body().map(std::mem::take).unwrap_or_default();
-        Frame::new(&self, body)
+        link.send(lane, Frame::new(&self, body).map_err(too_large)?);
+        Ok(())
     }
 
     pub fn from_frame(frame: Frame) -> std::io::Result<Self> {
@@ -184,11 +236,12 @@ impl Message {
 
     fn body(&mut self) -> Option<&mut Bytes> {
         match self {
-            Self::Request(Request::Deploy(_, _, _, Cargo::Encoded(body))) => Some(body),
-            Self::Signal(_, _, Signal::Rows(parcel) | Signal::End { last: Some(parcel), .. }) => {
-                parcel.body()
-            }
-            Self::Signal(_, _, Signal::Keys(_, Cargo::Encoded(body))) => Some(body),
+            Self::Request(Request::Deploy(_, Cargo::Encoded(body))) => Some(body),
+            Self::Note(_, Note::Signal(_, signal)) => match signal {
+                Signal::Rows(parcel) | Signal::End { last: Some(parcel), .. } => parcel.body(),
+                Signal::Keys(_, Cargo::Encoded(body)) => Some(body),
+                _ => None,
+            },
             _ => None,
         }
     }

@@ -1,6 +1,8 @@
-//! One node's part of a query: its ends of the exchanges, and the task that runs its fragments.
+//! One seat's part of a query: its ends of the exchanges, and the task that runs its fragments.
+//!
+//! A query has a seat for the coordinator and one for each shard. Whichever holder of a shard has
+//! its seat, the fragments and the exchanges are the same.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -8,6 +10,8 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use shardlift_builtins::account::LEAST_SPILLED;
+use shardlift_builtins::placement::ShardMap;
+use shardlift_net::Link;
 use shardlift_plan::{
     Destination, Error, Exchange, Fragment, FragmentId, JoinFilterId, Operator, Result, Scan,
 };
@@ -18,9 +22,10 @@ use crate::exchange::{Inbox, Outbox, Post, Signal};
 use crate::execute::Allowance;
 use crate::filters::Filter;
 use crate::instance::Instance;
-use crate::message::{COORDINATOR, Cargo, Deployment, Message, Purpose, QueryId, Report, Request};
+use crate::message::{COORDINATOR, Cargo, Deployment, News, Note, Purpose, QueryId, Report};
 use crate::node::Node;
 use crate::pool::Account;
+use crate::post::Wires;
 use crate::progress::Progress;
 use crate::scans::Scans;
 use crate::spool::spools;
@@ -28,7 +33,10 @@ use crate::tables::{LocalTables, Parts};
 
 pub(crate) struct Query {
     pub id: QueryId,
+    pub seat: usize,
     pub node: Node,
+    pub wires: Arc<Wires>,
+    pub shards: Arc<ShardMap>,
     pub deployment: Arc<Deployment>,
     pub allowance: Allowance,
     /// By sending fragment.
@@ -52,13 +60,22 @@ struct Ends {
 }
 
 impl Query {
-    pub fn new(node: Node, id: QueryId, deployment: Arc<Deployment>, parts: Parts) -> Self {
-        let (me, buffer) = (node.me(), deployment.settings.exchange_buffer.max(1));
+    /// `leader` is the link to the coordinator, unless this is its own node.
+    pub fn new(
+        node: Node,
+        id: QueryId,
+        seat: usize,
+        deployment: Arc<Deployment>,
+        parts: Parts,
+        leader: Option<Link>,
+    ) -> Arc<Self> {
+        let wires = Arc::new(Wires::new(node.clone(), id, seat, leader));
+        let (me, buffer) = (seat, deployment.settings.exchange_buffer.max(1));
         let allowance = node.executor().allowance(&deployment.settings);
         let exchanges = (0..).map(FragmentId).zip(&deployment.routes).map(|(exchange, route)| {
-            let node = node.clone();
+            let wires = wires.clone();
             let post: Post =
-                Arc::new(move |to, signal| node.send(to, Message::Signal(id, exchange, signal)));
+                Arc::new(move |to, signal| wires.send(to, Note::Signal(exchange, signal)));
             let outbox = (route.senders.contains(&me) && !route.receivers.is_empty())
                 .then(|| Outbox::new(me, route.receivers.clone(), buffer, post.clone()));
             let inbox = route.receivers.contains(&me).then(|| {
@@ -70,11 +87,14 @@ impl Query {
         });
         let exchanges = exchanges.collect();
         let tables = LocalTables::find(node.store(), parts, &deployment.purpose);
-        let progress = Progress::new(1 + remote_nodes(&deployment).len());
+        let progress = Progress::new(1 + deployment.remote_seats().len());
         let filters = deployment.filters.iter().map(Filter::new).collect();
-        Self {
+        Arc::new(Self {
             id,
+            seat,
             node,
+            wires,
+            shards: Arc::new(ShardMap::even(deployment.data_seats().len())),
             allowance,
             exchanges,
             filters,
@@ -85,13 +105,13 @@ impl Query {
             scans: Scans::new(&deployment.scans),
             account: Account::new(&deployment.settings.allotment, deployment.settings.is_heavy),
             deployment,
-        }
+        })
     }
 
     /// Tells the coordinator now and then how far this node's scans are.
     pub fn note_progress(&self, scanned: Option<(&Scan, f64)>) {
         if let Some(share) = self.scans.advance(&self.deployment.scans, scanned) {
-            self.node.send(COORDINATOR, Message::Progress(self.id, share));
+            self.send(COORDINATOR, Note::Progress(share));
         }
     }
 
@@ -108,12 +128,9 @@ impl Query {
         matches!(self.deployment.purpose, Purpose::Write(_))
     }
 
-    pub fn involves(&self, member: usize) -> bool {
-        member == COORDINATOR || remote_nodes(&self.deployment).contains(&member)
-    }
-
-    fn check_reachable(&self) -> Result<()> {
-        remote_nodes(&self.deployment).try_for_each(|member| self.node.check_reachable(member))
+    /// From now on the coordinator says when the written segments are to go.
+    pub fn keep(&self) {
+        self.write().inspect(|write| write.keep());
     }
 
     pub fn outbox(&self, exchange: FragmentId) -> Option<&Arc<Outbox>> {
@@ -140,7 +157,20 @@ impl Query {
         own.filter_map(|(ends, _)| ends.inbox.as_ref()).for_each(|inbox| inbox.close());
     }
 
-    pub fn deliver(&self, from: usize, exchange: FragmentId, signal: Signal) {
+    /// Takes a note that the member `sender` has sent from the seat `from`.
+    pub fn accept(&self, sender: &Arc<str>, from: usize, note: Note) {
+        match note {
+            _ if self.deployment.hosts.get(from) != Some(sender) => {}
+            Note::Report(outcome) => self.record(sender, outcome),
+            Note::Progress(share) => {
+                self.scans.gauge.get().into_iter().for_each(|it| it.set(from, share))
+            }
+            Note::Signal(exchange, signal) => self.deliver(from, exchange, signal),
+            Note::Deal(scan, deal) => self.deal(from, scan, deal),
+        }
+    }
+
+    fn deliver(&self, from: usize, exchange: FragmentId, signal: Signal) {
         match (signal, self.outbox(exchange), self.inbox(exchange)) {
             (Signal::Keys(id, keys), ..) => {
                 if let Some(filter) = self.filter(id) {
@@ -156,18 +186,23 @@ impl Query {
     /// Runs this node's fragments, and reports to the coordinator.
     pub async fn run(self: Arc<Self>, fragments: Cargo<Vec<Fragment>>) -> Result<()> {
         let outcome = self.run_fragments(fragments).await;
-        self.node.report(self.id, outcome);
+        if let (Err(error), true) = (&outcome, self.seat != COORDINATOR) {
+            let (query_id, code) = (self.deployment.statement, error.code());
+            tracing::info!(query_id, %code, "a query has failed here");
+            self.node.store().has_damage().then(|| self.node.tell(News::Damage));
+        }
+        self.report(outcome);
         // The coordinator has yet to hear from the others, and a write to hear of its fate.
-        if self.node.me() != COORDINATOR && self.write().is_none() {
-            self.node.forget(self.id);
+        if self.seat != COORDINATOR && self.write().is_none() {
+            self.node.forget(&self);
         }
         Ok(())
     }
 
     async fn run_fragments(self: &Arc<Self>, fragments: Cargo<Vec<Fragment>>) -> Result<Report> {
-        self.check_reachable()?;
+        self.await_links().await?;
         self.tables()?;
-        let started = (self.node.me() != COORDINATOR).then(cpu_time);
+        let started = (self.seat != COORDINATOR).then(cpu_time);
         let mut fragments = fragments.open(&self.deployment.settings)?;
         self.divide_estimates(&mut fragments);
         let own = fragments.iter().filter(|fragment| self.share(fragment.id).is_some());
@@ -212,30 +247,9 @@ impl Query {
     /// Which of the fragment's instances runs on this node, if any.
     fn share(&self, fragment: FragmentId) -> Option<Share> {
         let senders = &self.deployment.routes.get(fragment.0 as usize)?.senders;
-        let node = senders.clone().position(|member| member == self.node.me())?;
+        let node = senders.clone().position(|seat| seat == self.seat)?;
         Some(Share { node, nodes: senders.len() })
     }
-
-    /// On the coordinator: takes in a node's report. The first error cancels the query.
-    pub fn record(&self, outcome: Result<Report>) {
-        if self.progress.record(outcome) {
-            self.request(|| Request::Cancel(self.id));
-        }
-    }
-
-    /// On the coordinator: sends a request to every node of the query, its own included.
-    pub fn request(&self, request: impl Fn() -> Request) {
-        for member in remote_nodes(&self.deployment).chain([COORDINATOR]) {
-            self.node.send(member, Message::Request(request()));
-        }
-    }
-}
-
-/// The members besides the coordinator from the first that runs a fragment to the last.
-pub(crate) fn remote_nodes(deployment: &Deployment) -> Range<usize> {
-    let senders = deployment.routes.iter().map(|route| route.senders.clone());
-    let remote = senders.filter(|senders| !senders.contains(&COORDINATOR));
-    remote.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
 }
 
 /// What all threads of this process have used.

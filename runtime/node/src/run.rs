@@ -10,6 +10,7 @@ use shardlift_plan::{Column, FragmentId, Result};
 
 use crate::exchange::Receiver;
 use crate::execute::BatchReader;
+use crate::launch::Retry;
 use crate::message::{Figures, Report, Request};
 use crate::pool::Task;
 use crate::query::Query;
@@ -19,6 +20,8 @@ use crate::tables::Tables;
 pub struct Run {
     state: State,
     tap: Option<Tap>,
+    /// Until the first row has been given out.
+    retry: Option<Retry>,
 }
 
 /// Gets the figures of all nodes when a run finishes.
@@ -37,12 +40,12 @@ pub(crate) struct Deployed {
 }
 
 impl Run {
-    pub(crate) fn waiting(start: Task<Deployed>) -> Self {
-        Self { state: State::Waiting(start), tap: None }
+    pub(crate) fn waiting(start: Task<Deployed>, retry: Option<Retry>) -> Self {
+        Self { state: State::Waiting(start), tap: None, retry }
     }
 
-    pub(crate) fn started(deployed: Deployed) -> Self {
-        Self { state: State::Started(Ok(deployed)), tap: None }
+    pub(crate) fn started(deployed: Deployed, retry: Option<Retry>) -> Self {
+        Self { state: State::Started(Ok(deployed)), tap: None, retry }
     }
 
     async fn deployed(&mut self) -> Result<&mut Deployed> {
@@ -55,11 +58,31 @@ impl Run {
 
     /// The next rows for the client. After `None` the query may still fail, until it has finished.
     pub async fn fetch(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            let outcome = self.next().await;
+            let (Err(error), State::Started(Ok(deployed))) = (&outcome, &self.state) else {
+                self.retry
+                    .take_if(|_| !matches!(&outcome, Ok(Some(batch)) if batch.num_rows() == 0));
+                return outcome;
+            };
+            let blamed = self.retry.as_mut().zip(deployed.query.progress.culprit());
+            match blamed.and_then(|(retry, culprit)| retry.after(error, culprit)) {
+                Some(start) => self.state = State::Waiting(start),
+                None => return outcome,
+            }
+        }
+    }
+
+    async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let may_retry = self.retry.is_some();
         let Deployed { query, result: Some(result), .. } = self.deployed().await? else {
             return Ok(None);
         };
         match select(pin!(query.progress.failure()), result.next()).await {
             Either::Left((error, _)) => Err(error),
+            Either::Right((Ok(None), _)) if may_retry => {
+                query.progress.success().await.map(|()| None)
+            }
             Either::Right((batch, _)) => batch,
         }
     }
@@ -108,7 +131,7 @@ impl Drop for Deployed {
     fn drop(&mut self) {
         let query = &self.query;
         if self.is_kept || (!query.is_write() && query.progress.has_succeeded()) {
-            query.node.forget(query.id);
+            query.node.forget(query);
         } else {
             query.request(|| Request::Cancel(query.id));
         }

@@ -24,7 +24,7 @@ pub struct Tables {
     pub arrow: Vec<Arc<ArrowTable>>,
 }
 
-/// One member's parts of them.
+/// One seat's parts of them.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Parts {
     read: Vec<(TableId, Part)>,
@@ -42,17 +42,17 @@ pub(crate) struct LocalTables {
 }
 
 impl Tables {
-    /// What `member` needs for its fragments, and the pieces that it must have first.
+    /// What a `seat` needs for its fragments, and the pieces that it must have first.
     pub(crate) fn parts(
         &self,
         fragments: &[Fragment],
         routes: &[Route],
-        member: usize,
-        data_nodes: Range<usize>,
+        seat: usize,
+        data_seats: Range<usize>,
     ) -> Result<(Parts, Vec<Arc<Piece>>)> {
         let mut scanned = BTreeMap::<TableId, Vec<usize>>::new();
         let runs_here =
-            |fragment: &&Fragment| routes[fragment.id.0 as usize].senders.contains(&member);
+            |fragment: &&Fragment| routes[fragment.id.0 as usize].senders.contains(&seat);
         for fragment in fragments.iter().filter(runs_here) {
             fragment.plan.walk(&mut |plan| {
                 if let Operator::Scan(scan) = &plan.operator
@@ -62,7 +62,7 @@ impl Tables {
                 }
             });
         }
-        let node = |table: &StoredTable| match data_nodes.clone().position(|it| it == member) {
+        let node = |table: &StoredTable| match data_seats.clone().position(|it| it == seat) {
             None if !table.is_replicated() => {
                 Err(Error::internal("the coordinator has no part of a distributed table"))
             }
@@ -78,10 +78,10 @@ impl Tables {
             columns.sort_unstable();
             columns.dedup();
             let table = self.read.table(id)?;
-            let shipment = table.for_reading(node(table)?, data_nodes.len(), &columns)?;
+            let shipment = table.for_reading(node(table)?, data_seats.len(), &columns)?;
             parts.read.push((id, unpack(shipment)));
         }
-        if let Some(table) = self.written.as_ref().filter(|_| routes[0].senders.contains(&member)) {
+        if let Some(table) = self.written.as_ref().filter(|_| routes[0].senders.contains(&seat)) {
             parts.written = Some(unpack(table.for_writing(node(table)?)?));
         }
         Ok((parts, pieces))

@@ -1,43 +1,50 @@
 //! A coordinator and two data nodes in one process, where a test can see what they hold.
 
+use std::net::UdpSocket;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use shardlift_net::{Applicant, Network};
+use shardlift_net::{Authority, Network, Role};
 use shardlift_plan::{
     Column, ColumnDef, ColumnId, DataType, Destination, Distribution, Error, Exchange, Fragment,
     FragmentId, Operator, Plan, Scan, Settings, Site, Source, SqlState, Table, TableDefinition,
     TableId, Value,
 };
-use shardlift_storage::{Catalog, Home, WritePlan};
+use shardlift_storage::{Catalog, Home, Layout, Member, WritePlan};
 
 use crate::execute::Executor;
-use crate::message::{Cargo, Deployment, Message, QueryId, Request};
+use crate::message::{Cargo, Deploy, Deployment, Message, QueryId, Request};
 use crate::tables::Parts;
-use crate::{Cluster, Node, PROTOCOL_VERSION, Purpose, Run, Tables};
+use crate::{Cluster, Node, Order, PROTOCOL_VERSION, Purpose, Run, Tables};
 
 const COLUMN: Column = Column { id: ColumnId(0), ty: DataType::Integer };
 const ROWS_PER_NODE: usize = 500;
 /// What "w2" takes at once.
 const SMALL_NODE_QUERIES: usize = 256;
 
-fn start() -> Vec<(Node, Network)> {
-    let bind = |name| Applicant::bind(name, ([127, 0, 0, 1], 0).into()).unwrap();
-    let applicants = ["coordinator", "w1", "w2"].map(bind);
-    let members: Vec<_> = applicants.iter().map(|applicant| applicant.member().clone()).collect();
-    let joining = applicants.map(|applicant| {
-        let members = members.clone();
-        thread::spawn(move || {
-            let mut network = applicant.join(members, PROTOCOL_VERSION, 1).unwrap();
-            let memory = if network.links().me() == 2 { SMALL_NODE_QUERIES << 20 } else { 1 << 30 };
-            let executor =
-                Executor::new(2, memory as u64, crate::SpillDisk::new(std::env::temp_dir(), None))
-                    .unwrap();
-            (Node::serving(executor, Home::default(), &mut network), network)
-        })
+/// Also gives each member's node, the coordinator's first.
+async fn start() -> (Cluster, Vec<(Node, Network)>) {
+    let authority = Authority::generate().unwrap();
+    let roles = [("coordinator", Role::Coordinator), ("w1", Role::Node), ("w2", Role::Node)];
+    let [(own, executor, network), w1, w2] = roles.map(|(name, role)| {
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let member =
+            Member { name: name.into(), address: socket.local_addr().unwrap().to_string() };
+        let identity = authority.issue(name, role).unwrap();
+        let memory = if name == "w2" { SMALL_NODE_QUERIES << 20 } else { 1 << 30 };
+        let disk = crate::SpillDisk::new(std::env::temp_dir(), None);
+        let executor = Executor::new(2, memory as u64, disk).unwrap();
+        (member, executor, Network::new(socket, &identity, PROTOCOL_VERSION, 1).unwrap())
     });
-    joining.into_iter().map(|thread| thread.join().unwrap()).collect()
+    let layout = Layout::new(own, None, vec![w1.0.clone(), w2.0.clone()], 1);
+    let cluster = Cluster::fixed(executor, &Home::default(), &network, layout.clone());
+    let mut nodes = vec![(cluster.node.clone(), network)];
+    nodes.extend([w1, w2].map(|(_, executor, network)| {
+        (Node::serving(executor, Home::default(), &network, None), network)
+    }));
+    cluster.members().unwrap().gather(&layout.nodes, Duration::from_secs(20)).await.unwrap();
+    (cluster, nodes)
 }
 
 /// Redistributes the rows of `source`, and then gathers them or writes them to a table.
@@ -71,10 +78,11 @@ fn deploy(cluster: &Cluster, source: &Operator, purpose: Purpose) -> Run {
         let definition = TableDefinition::plain("public", Table::clone(&plan.table));
         let catalog = Catalog::temporary();
         let mut draft = catalog.begin();
-        draft.apply(catalog.create_table(definition, cluster.data_nodes())).unwrap();
+        draft.apply(catalog.create_table(definition, 2)).unwrap();
         tables.written = draft.snapshot().tables().next().cloned();
     }
-    cluster.prepare(fragments, purpose, tables, settings, |_| 0).unwrap().start().unwrap()
+    let order = Order { fragments, purpose, tables, settings, statement: None };
+    cluster.prepare(order, |_| 0).unwrap().start().unwrap()
 }
 
 async fn count(mut run: Run) -> Result<usize, Error> {
@@ -87,8 +95,7 @@ async fn count(mut run: Run) -> Result<usize, Error> {
 
 #[tokio::test]
 async fn nothing_of_a_query_stays_however_it_ends() {
-    let nodes = start();
-    let cluster = Cluster::new(nodes[0].0.clone());
+    let (cluster, nodes) = start().await;
     let handles = || nodes.iter().map(|(node, _)| node.handles()).collect::<Vec<_>>();
     let rows = (0..ROWS_PER_NODE).map(|n| vec![Value::Int(n as i128)]).collect();
     let values = Operator::Values { columns: vec![COLUMN], rows };
@@ -138,28 +145,30 @@ async fn nothing_of_a_query_stays_however_it_ends() {
 
 #[tokio::test]
 async fn a_deploy_that_is_sent_again_changes_nothing() {
-    let nodes = start();
-    let cluster = Cluster::new(nodes[0].0.clone());
+    let (cluster, _nodes) = start().await;
     let rows = (0..ROWS_PER_NODE).map(|n| vec![Value::Int(n as i128)]).collect();
     let run = deploy(&cluster, &Operator::Values { columns: vec![COLUMN], rows }, Purpose::Read);
     // It has no fragments, so a node that acted on it would fail the query.
     let (settings, purpose) = (Settings::default(), Purpose::Read);
     let deployment = Deployment {
         routes: Vec::new(),
+        hosts: Vec::new(),
+        statement: None,
         filters: Vec::new(),
         scans: Vec::new(),
         settings,
         purpose,
     };
-    let again = Request::Deploy(QueryId(1), deployment.into(), Parts::default(), Cargo::default());
-    nodes[0].0.send(1, Message::Request(again));
+    let (id, seats) = (QueryId { opening: 0, number: 1 }, vec![(1, Parts::default())]);
+    let again =
+        Request::Deploy(Deploy { id, deployment: deployment.into(), seats }, Cargo::default());
+    Message::Request(again).send(&cluster.members().unwrap().link("w1").unwrap()).unwrap();
     assert_eq!(count(run).await, Ok(2 * ROWS_PER_NODE));
 }
 
 #[tokio::test]
 async fn a_full_node_refuses_a_query_and_the_others_drop_it() {
-    let nodes = start();
-    let cluster = Cluster::new(nodes[0].0.clone());
+    let (cluster, nodes) = start().await;
     let rows = (0..ROWS_PER_NODE).map(|n| vec![Value::Int(n as i128)]).collect();
     let values = Operator::Values { columns: vec![COLUMN], rows };
     let columns = vec![ColumnDef { name: "n".to_owned(), ty: COLUMN.ty, not_null: false }];
@@ -178,5 +187,5 @@ async fn a_full_node_refuses_a_query_and_the_others_drop_it() {
 
     held.pop();
     write().finish().await.unwrap();
-    assert!(nodes[1].0.queries_on(0) <= SMALL_NODE_QUERIES);
+    assert!(nodes[1].0.query_count() <= SMALL_NODE_QUERIES);
 }

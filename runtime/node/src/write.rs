@@ -43,10 +43,17 @@ impl Disk {
         Ok(pool.as_ref().map_err(Error::clone)?.spawn(async { work() }))
     }
 
-    /// Drops what may take long to drop, such as mappings or a write with its files.
-    pub fn dispose(&self, value: impl Send + 'static) {
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.spawn(work)?.await
+    }
+
+    /// For what nobody waits for, such as dropping mappings or a write with its files.
+    pub fn detach(&self, work: impl FnOnce() + Send + 'static) {
         let task = self.spawn(|| {
-            drop(value);
+            work();
             Ok(())
         });
         task.into_iter().for_each(Task::detach);
@@ -54,7 +61,7 @@ impl Disk {
 
     /// After all writers have finished.
     pub async fn prepare(&self, write: Arc<Write>) -> Result<Written> {
-        if write.has_files() { self.spawn(move || write.prepare())?.await } else { write.prepare() }
+        if write.has_files() { self.run(move || write.prepare()).await } else { write.prepare() }
     }
 }
 

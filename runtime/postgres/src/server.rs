@@ -1,7 +1,7 @@
 //! Listening, a thread for each connection, and the end of the server.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -55,31 +55,44 @@ impl Watch {
     }
 }
 
-impl Server {
-    /// Starts to listen. Clients are answered once the server [runs](Self::run).
-    pub fn bind(database: Database, config: Config) -> Result<Self> {
-        let Config { listen, password, tls, max_connections, login_timeout, drain_timeout } =
-            config;
-        if password.is_empty() {
+impl Config {
+    /// Fails if a server could not start with it. Gives the addresses that it would listen on.
+    pub fn check(&self) -> Result<Vec<SocketAddr>> {
+        if self.password.is_empty() {
             return Err(Error::new(SqlState::INVALID_PARAMETER, "the password must not be empty"));
         }
-        let failed = |cause: io::Error| {
-            Error::new(SqlState::IO_ERROR, format!("could not listen on \"{listen}\": {cause}"))
-        };
-        let addresses: Vec<_> =
-            std::net::ToSocketAddrs::to_socket_addrs(&listen).map_err(failed)?.collect();
-        let needs_tls = addresses.iter().any(|it| !it.ip().to_canonical().is_loopback());
-        if needs_tls && tls.is_none() {
-            let message = format!("\"{listen}\" is not a loopback address, and so needs TLS");
+        let addresses = self.listen.to_socket_addrs().map_err(|cause| self.cannot_listen(cause))?;
+        let addresses: Vec<_> = addresses.collect();
+        if needs_tls(&addresses) && self.tls.is_none() {
+            let message =
+                format!("\"{}\" is not a loopback address, and so needs TLS", self.listen);
             return Err(Error::new(SqlState::INVALID_PARAMETER, message)
                 .with_hint("Give --tls-cert and --tls-key."));
         }
+        Ok(addresses)
+    }
+
+    fn cannot_listen(&self, cause: io::Error) -> Error {
+        Error::new(SqlState::IO_ERROR, format!("could not listen on \"{}\": {cause}", self.listen))
+    }
+}
+
+fn needs_tls(addresses: &[SocketAddr]) -> bool {
+    addresses.iter().any(|address| !address.ip().to_canonical().is_loopback())
+}
+
+impl Server {
+    /// Starts to listen. Clients are answered once the server [runs](Self::run).
+    pub fn bind(database: Database, config: Config) -> Result<Self> {
+        let (addresses, failed) = (config.check()?, |cause| config.cannot_listen(cause));
         let listener = TcpListener::bind(&*addresses).map_err(failed)?;
         listener.set_nonblocking(true).map_err(failed)?;
+        let address = listener.local_addr().map_err(failed)?;
+        let Config { password, tls, max_connections, login_timeout, drain_timeout, .. } = config;
         Ok(Self {
-            address: listener.local_addr().map_err(failed)?,
+            address,
             listener,
-            gate: Gate::new(database, &password, tls, needs_tls),
+            gate: Gate::new(database, &password, tls, needs_tls(&addresses)),
             clients: Arc::new(Clients::new(max_connections, login_timeout)),
             drain_timeout,
         })

@@ -25,8 +25,8 @@ mod tests;
 pub mod tpch;
 
 pub use crate::catalog::{
-    Catalog, Change, Draft, Groups, Mark, Piece, Relation, ShardSize, Shipment, Snapshot,
-    StoredTable, Turn, Unpinned,
+    Attachment, Catalog, Change, Draft, Edit, Groups, Layout, Mark, Member, Mirror, NodeFolder,
+    Piece, Position, Relation, Replica, ShardSize, Shipment, Snapshot, StoredTable, Turn, Unpinned,
 };
 pub use crate::disk::{FileSystem, RealFileSystem, replace_file_system};
 pub use crate::feed::{Dealer, Feed, FeedReader, Share};
@@ -37,5 +37,6 @@ pub use crate::files::{
 pub use crate::panics::is_panic_expected;
 pub use crate::piece::{Bytes, Home, PieceId};
 pub use crate::store::{
-    LocalPart, Origins, Part, Store, TableWriter, Unsaved, Write, WritePlan, Written,
+    Arrival, LocalPart, Origins, Part, Placed, SegmentFile, Store, TableWriter, Unsaved, Write,
+    WritePlan, Written,
 };

@@ -39,6 +39,10 @@ pub(crate) struct PieceIds {
 pub struct Bytes(pub(crate) Buffer);
 
 impl Home {
+    pub fn opening(&self) -> u64 {
+        self.opening
+    }
+
     /// Where queries spill: on the database's own disk, if it has one.
     pub fn spill_folder(&self) -> PathBuf {
         self.segments.clone().unwrap_or_else(std::env::temp_dir)
@@ -70,9 +74,9 @@ impl Home {
 }
 
 impl PieceIds {
-    /// Maker 0 is the catalog, and the cluster's members follow.
-    pub fn new(home: &Home, maker: usize) -> Self {
-        Self { opening: home.opening, next: AtomicU64::new((maker as u64) << 48) }
+    /// Maker 0 is the catalog, and 1 the coordinator's store. Each time a node joins it is another.
+    pub fn new(opening: u64, maker: u64) -> Self {
+        Self { opening, next: AtomicU64::new(maker << 40) }
     }
 
     pub fn next(&self) -> PieceId {

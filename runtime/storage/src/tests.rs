@@ -31,7 +31,7 @@ impl Fixture {
             columns: vec![ColumnDef { name: "c".into(), ty, not_null: false }],
             distribution: Distribution::Random,
         };
-        let fixture = Self { store: Arc::new(Store::new(catalog.home().clone(), 0)), catalog };
+        let fixture = Self { store: Arc::new(Store::new(catalog.home().clone())), catalog };
         fixture.publish(fixture.catalog.create_table(TableDefinition::plain("public", table), 1));
         fixture
     }
@@ -302,10 +302,31 @@ fn a_dictionary_outlives_the_node_that_made_it() {
     }
     let Shipment { part, carried } = fixture.table().for_reading(0, 1, &[0]).unwrap();
     assert!(part.entries.len() <= 7, "runs of entries are merged");
-    fixture.store = Arc::new(Store::new(fixture.catalog.home().clone(), 1));
+    fixture.store = Arc::new(Store::new(fixture.catalog.home().clone()));
     let carried = carried.iter().filter_map(|piece| piece.take_for(1));
     carried.for_each(|(id, bytes)| fixture.store.hold(id, bytes));
     assert!(fixture.values().into_iter().eq((0..100).map(text)));
+}
+
+#[test]
+fn two_holders_of_a_shard_never_confuse_their_codes() {
+    let mut fixture = Fixture::new(Text);
+    let (first, unfinished) = (fixture.store.clone(), fixture.write());
+    fixture.stage(&unfinished, array_of([text("late")].iter(), Text)).unwrap();
+    let late = Change::write(&fixture.table(), vec![unfinished.prepare().unwrap()]).unwrap();
+
+    fixture.store = Arc::new(Store::new(fixture.catalog.home().clone()));
+    fixture.store.rejoin(0, 1);
+    fixture.insert([text("early")]);
+    let refusal = fixture.catalog.begin().apply(late).unwrap_err();
+    assert_eq!(refusal.code(), SqlState::SERIALIZATION_FAILURE);
+
+    fixture.store = first;
+    let Shipment { carried, .. } = fixture.table().for_reading(0, 1, &[0]).unwrap();
+    let carried = carried.iter().filter_map(|piece| piece.take_for(1));
+    carried.for_each(|(id, bytes)| fixture.store.hold(id, bytes));
+    fixture.insert([text("late")]);
+    assert_eq!(fixture.values(), ["early", "late"].map(text));
 }
 
 #[test]

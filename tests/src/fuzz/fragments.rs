@@ -5,7 +5,7 @@ use std::time::Duration;
 use shardlift::{DataType, Error, Result, SqlState};
 use shardlift_net::codec;
 use shardlift_node::execute::Executor;
-use shardlift_node::{Cluster, Node, Purpose, SpillDisk, Tables, verify};
+use shardlift_node::{Cluster, Order, Purpose, SpillDisk, Tables, verify};
 use shardlift_optimizer::{Context, Evaluator, Statistics, Target, cut, optimize};
 use shardlift_plan::{
     Destination, Distribution, Expr, FileRequest, Fragment, FragmentId, RelationName, Settings,
@@ -93,8 +93,9 @@ fn has_outline_of(fragments: &[Fragment], good: &[Fragment]) -> bool {
 }
 
 async fn run(cluster: &Cluster, fragments: Vec<Fragment>, settings: Settings) -> Result<()> {
-    let mut run =
-        cluster.prepare(fragments, Purpose::Read, Tables::default(), settings, |_| 0)?.start()?;
+    let (purpose, tables) = (Purpose::Read, Tables::default());
+    let order = Order { fragments, purpose, tables, settings, statement: None };
+    let mut run = cluster.prepare(order, |_| 0)?.start()?;
     while run.fetch().await?.is_some() {
         tokio::task::yield_now().await;
     }
@@ -109,7 +110,7 @@ async fn in_time(work: impl Future<Output = Result<()>>) -> Result<()> {
 
 fn cluster() -> Cluster {
     let executor = Executor::new(2, 256 << 20, SpillDisk::new(std::env::temp_dir(), Some(0)));
-    Cluster::new(Node::alone(executor.unwrap(), Default::default()))
+    Cluster::alone(executor.unwrap(), &Default::default())
 }
 
 pub fn damaged(findings: &mut Findings) {

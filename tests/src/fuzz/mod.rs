@@ -58,7 +58,7 @@ struct Findings {
 
 impl Findings {
     fn of(fuzzer: fn(&mut Self), seeds: Range<u64>) {
-        let seeds = crate::generated::chosen_seeds(seeds);
+        let seeds = crate::support::chosen_seeds(seeds);
         let mut this = Self { seeds, seed: 0, found: Vec::new(), counts: [0; 2] };
         fuzzer(&mut this);
         println!("{} inputs were accepted, and {} refused", this.counts[0], this.counts[1]);

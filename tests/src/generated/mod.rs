@@ -155,17 +155,11 @@ fn shrink(
     format!("{kind}: {details}\n{};", query.sql)
 }
 
-pub fn chosen_seeds(default: Range<u64>) -> Range<u64> {
-    let Ok(range) = std::env::var("SEEDS") else { return default };
-    let (first, end) = range.split_once("..").expect("SEEDS is a range such as 40..45");
-    first.parse().unwrap()..end.parse().unwrap()
-}
-
 /// Even seeds test one node, and odd ones three.
 fn compare(reference: &mut dyn Engine, seeds: Range<u64>) {
     let (mut connections, mut findings) = ([connect(1, "on"), connect(3, "on")], 0);
     let (mut same, mut with_rows, mut refused) = (0, 0, BTreeMap::<_, u64>::new());
-    for seed in chosen_seeds(seeds) {
+    for seed in support::chosen_seeds(seeds) {
         let (tested, mut dice) =
             (&mut connections[seed as usize % 2], Dice::new(seed, HashSet::new()));
         let (schema, settings) = (Schema::new(&mut dice), vary_settings(tested, &mut dice));

@@ -50,7 +50,7 @@ fn terminate(server: &Server) {
 }
 
 /// The rows of a simple query, with `|` between cells and `;` between rows.
-fn text(client: &mut Client, sql: &str) -> String {
+pub fn text(client: &mut Client, sql: &str) -> String {
     let rows = client.simple_query(sql).unwrap().into_iter().filter_map(|message| {
         let SimpleQueryMessage::Row(row) = message else { return None };
         Some(Vec::from_iter((0..row.len()).map(|at| row.get(at).unwrap_or("NULL"))).join("|"))

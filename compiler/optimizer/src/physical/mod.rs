@@ -211,7 +211,7 @@ impl Planner<'_, '_> {
             stats = self.statement.context.statistics.examine(&mut scan)?;
         }
         let mut is_single = self.statement.context.coordinator_is_the_node
-            || matches!(scan.source, Source::Arrow(_));
+            || self.statement.context.statistics.is_on_coordinator(&scan.source);
         let estimator = &mut self.statement.estimator;
         estimator.scan(&scan, &stats, &self.carried);
         if let Source::Shared { id, site } = &mut scan.source {

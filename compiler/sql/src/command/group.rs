@@ -98,7 +98,7 @@ fn property(syntax: &mut Syntax) -> Result<GroupEdit> {
 }
 
 /// A word or a number, with or without quotes.
-fn text(syntax: &mut Syntax) -> Result<String> {
+pub(super) fn text(syntax: &mut Syntax) -> Result<String> {
     let text = match syntax.peek(0) {
         Token::Word(word) => word.value.clone(),
         Token::SingleQuotedString(text) | Token::Number(text, _) => text.clone(),

@@ -6,6 +6,7 @@
 
 mod alter;
 mod cancel;
+mod cluster;
 mod control;
 mod copy;
 mod create;
@@ -22,6 +23,7 @@ mod setting;
 mod user;
 mod write;
 
+pub use cluster::ClusterCommand;
 pub use copy::{ClientCopy, client_copy};
 pub use cursor::CursorCommand;
 pub use group::{GroupCommand, GroupEdit};
@@ -68,6 +70,7 @@ fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
         _ if syntax.eat("delete") => write::delete(syntax, shared),
         _ if syntax.eat("truncate") => drop::truncate(syntax, shared),
         _ if syntax.eat("analyze") || syntax.eat("analyse") => explain::analyze(syntax, shared),
+        _ if syntax.eat("alter cluster") => cluster::command(syntax).map(Statement::Cluster),
         _ if syntax.eat("alter") => alter::alter(syntax, shared),
         _ if syntax.eat("create") => create::create(syntax, shared),
         _ if syntax.eat("drop") => drop::drop(syntax, shared),

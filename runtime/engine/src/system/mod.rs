@@ -23,6 +23,7 @@ pub(crate) fn find(
     Ok(Some(match (schema, name) {
         (Some("system"), "queries") => queries::running(scope),
         (Some("system"), "recent_queries") => queries::recent(scope),
+        (Some("system"), "cluster") => cluster::whole(scope),
         (Some("system"), "nodes") => cluster::nodes(scope),
         (Some("system"), "shards") => cluster::shards(scope)?,
         (Some("system"), "resource_groups") => cluster::resource_groups(scope),

@@ -77,6 +77,15 @@ impl Inbox {
         }
     }
 
+    /// Fails the consumer, unless all rows have come.
+    pub fn interrupt(&self, error: &Error) {
+        self.state.update(|state| {
+            if !state.streams.iter().all(|stream| stream.ended) {
+                state.fail(error.clone());
+            }
+        });
+    }
+
     /// The consumer has begun to read.
     pub fn start(&self) {
         self.announce(Reply::Running, |stream| stream.waiting, |state| state.running = true);

@@ -10,6 +10,7 @@ use shardlift_plan::{
 
 use super::compaction::Moves;
 use super::contents::{Contents, Segment};
+use super::layout::Layout;
 use super::pin::Lineage;
 use super::snapshot::{Named, Relation, Snapshot};
 use super::table::StoredTable;
@@ -35,6 +36,7 @@ pub(super) enum Step {
     Write(Arc<RowChange>),
     Estimate(Arc<TableDefinition>, Arc<Statistics>),
     Group(super::groups::GroupChange),
+    Arrange(Arc<Layout>),
 }
 
 /// A relation as the transaction saw it. It must still be so at the commit.
@@ -65,6 +67,12 @@ impl Change {
     /// Creates, alters or drops a user.
     pub fn account(name: &str, old: Option<Account>, new: Option<Account>) -> Self {
         Self(Step::Account(name.into(), old, new))
+    }
+
+    /// The holders must have their files, and with another number of shards the same transaction
+    /// must write every distributed table anew.
+    pub fn arrange(layout: Layout) -> Self {
+        Self(Step::Arrange(Arc::new(layout)))
     }
 
     pub fn create_view(view: ViewDefinition) -> Self {
@@ -161,7 +169,12 @@ impl RowChange {
         let shared = table.lineage.shared.clone();
         let contents = table.contents_mut();
         contents.segments.extend_from_slice(&self.segments);
-        self.entries.iter().try_for_each(|(shard, new)| contents.extend(*shard, new, &shared))
+        for (shard, new) in &self.entries {
+            if !contents.extend(*shard, new, &shared)? {
+                return Err(conflict("failover of", &self.table.name()));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -180,6 +193,10 @@ impl Snapshot {
             Step::Write(change) => self.write(change, moves),
             Step::Estimate(definition, statistics) => self.estimate(definition, statistics),
             Step::Group(change) => self.groups.apply(change),
+            Step::Arrange(layout) => {
+                self.layout = Some(layout.clone());
+                Ok(())
+            }
         }
     }
 
@@ -237,6 +254,9 @@ impl Snapshot {
     fn create_table(&mut self, definition: &Arc<TableDefinition>, of: &Arc<Lineage>) -> Result<()> {
         self.name(definition.name(), Named::Table(of.id))?;
         let table = StoredTable::new(definition.clone(), of.clone(), Some(Arc::default()));
+        if !table.is_replicated() && self.layout().is_some_and(|it| it.shards() != of.shards) {
+            return Err(conflict("rebalancing of", &definition.name()));
+        }
         self.tables.insert(of.id, Arc::new(table));
         Ok(())
     }

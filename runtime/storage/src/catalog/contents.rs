@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use shardlift_plan::{Error, Result};
+use shardlift_plan::{Distribution, Error, Result, Table};
 
 use super::pin::{Piece, Shared};
 use crate::codec;
 use crate::piece::PieceId;
 use crate::row_set::RowSet;
 use crate::statistics::Statistics;
-use crate::store::{EntriesRef, NewEntries};
+use crate::store::{EntriesRef, NewEntries, Placed, SegmentFile};
 
 #[derive(Clone, Default)]
 pub(super) struct Contents {
@@ -48,6 +48,13 @@ impl Segment {
         self.rows - self.deleted
     }
 
+    /// Unless the catalog carries it.
+    pub fn file(&self, table: &Table) -> Option<Placed> {
+        let shard = (table.distribution != Distribution::Replicated).then_some(self.shard);
+        let file = SegmentFile { id: self.piece.id, length: self.length };
+        self.piece.bytes.is_none().then_some((shard, file))
+    }
+
     pub fn live_set(&self) -> RowSet {
         match &self.live {
             Some(live) => RowSet::of_words(bytemuck::cast_slice(live.carried())),
@@ -67,6 +74,11 @@ impl Segment {
 }
 
 impl Entries {
+    fn texts(&self) -> Result<Vec<Arc<str>>> {
+        let texts = codec::decode(self.piece.carried());
+        texts.ok_or_else(|| Error::internal("a dictionary is malformed"))
+    }
+
     pub fn reference(&self) -> EntriesRef {
         EntriesRef { id: self.piece.id, column: self.column, first: self.first, count: self.count }
     }
@@ -97,28 +109,35 @@ impl Contents {
         left == 0
     }
 
-    /// Adds those of a dictionary's entries that no other commit has added yet.
-    pub fn extend(&mut self, shard: usize, new: &NewEntries, shared: &Arc<Shared>) -> Result<()> {
+    /// Adds those of a dictionary's entries that no other commit has added yet. Gives `false` if
+    /// one has used their codes for other texts, as it may when the shard's writer has changed.
+    pub fn extend(&mut self, shard: usize, new: &NewEntries, shared: &Arc<Shared>) -> Result<bool> {
         let column = new.column;
         let is_own = |entries: &Entries| (entries.shard, entries.column) == (shard, column);
         let mut first = self.entries.iter().filter(|it| is_own(it)).map(|it| it.count).sum();
         let known = usize::checked_sub(first, new.first);
         let known = known.ok_or_else(|| Error::internal("a dictionary would have a gap"))?;
+        for run in self.entries.iter().filter(|it| is_own(it) && it.first + it.count > new.first) {
+            let stored = run.texts()?.into_iter().skip(new.first.saturating_sub(run.first));
+            let own = new.texts.iter().skip(run.first.saturating_sub(new.first));
+            if stored.zip(own).any(|(stored, own)| stored != *own) {
+                return Ok(false);
+            }
+        }
         let mut texts = new.texts.get(known..).unwrap_or_default().to_vec();
         if texts.is_empty() {
-            return Ok(());
+            return Ok(true);
         }
         // Each run is at least twice the next, so there are few and an entry is seldom rewritten.
         while let Some(last) = self.entries.iter().rposition(is_own)
             && self.entries[last].count < 2 * texts.len()
         {
             let earlier = self.entries.remove(last);
-            let decoded: Option<Vec<Arc<str>>> = codec::decode(earlier.piece.carried());
-            texts.splice(..0, decoded.ok_or_else(|| Error::internal("a dictionary is malformed"))?);
+            texts.splice(..0, earlier.texts()?);
             first = earlier.first;
         }
         let piece = shared.new_piece(&codec::encode(&texts));
         self.entries.push(Entries { piece, shard, column, first, count: texts.len() });
-        Ok(())
+        Ok(true)
     }
 }

@@ -7,6 +7,7 @@ use shardlift_plan::{Result, TableId};
 use super::change::{Change, Step};
 use super::compaction::Moves;
 use super::snapshot::Snapshot;
+use crate::store::Placed;
 
 /// Dropping it discards the changes, and the segments that only they hold.
 pub struct Draft {
@@ -66,6 +67,17 @@ impl Draft {
             Step::Write(change) => Some(change.table.table.id),
             _ => None,
         })
+    }
+
+    /// The files that it adds.
+    pub fn files(&self) -> Vec<Placed> {
+        let writes = self.log.iter().filter_map(|change| match &change.0 {
+            Step::Write(change) => Some(change),
+            _ => None,
+        });
+        writes
+            .flat_map(|it| it.segments.iter().filter_map(|new| new.file(&it.table.table)))
+            .collect()
     }
 
     /// Whether it drops something and writes no rows, and so may use the disk's reserve.

@@ -13,6 +13,7 @@ use redb::{
     BackendError, Builder, Database, DatabaseError, ReadOnlyDatabase, ReadableDatabase,
     ReadableTable, StorageBackend, TableDefinition,
 };
+use serde::{Deserialize, Serialize};
 use shardlift_plan::{Error, Result, SqlState};
 
 use super::folder::Folder;
@@ -36,10 +37,20 @@ enum Handle {
     Writing(Database),
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Edit {
     Put(String, Vec<u8>),
     /// Removes every record whose key starts so.
     Remove(String),
+}
+
+impl Edit {
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Put(key, value) => key.len() + value.len(),
+            Self::Remove(prefix) => prefix.len(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -61,6 +72,10 @@ impl CatalogFile {
 
     pub fn is_in_doubt(&self) -> bool {
         self.is_in_doubt.load(SeqCst)
+    }
+
+    pub fn check_certain(&self) -> Result<()> {
+        if self.is_in_doubt() { Err(disk::sync_has_failed(&self.folder.catalog())) } else { Ok(()) }
     }
 
     pub fn close(&self) {
@@ -94,9 +109,8 @@ impl CatalogFile {
     /// Makes all edits durable, or none. The first must put a record that every commit changes.
     /// After an error none is made, unless the file [is in doubt](Self::is_in_doubt).
     pub fn commit(&self, edits: &[Edit], frees_space: bool) -> Result<()> {
-        if self.is_in_doubt() {
-            return Err(disk::sync_has_failed(&self.folder.catalog()));
-        } else if !frees_space {
+        self.check_certain()?;
+        if !frees_space {
             self.folder.restore_reserve()?;
         }
         match self.attempt(edits) {

@@ -70,7 +70,7 @@ impl Folder {
     }
 
     fn text(&self, version: &str) -> String {
-        format!("{TITLE}format {FORMAT}\nid {:032x}\nversion {version}\n", self.id)
+        format!("{TITLE}format {FORMAT}\nid {}\nversion {version}\n", self.hex_id())
     }
 
     fn parse(&self, text: &str) -> Result<(u128, Option<u64>)> {
@@ -117,6 +117,10 @@ impl Folder {
 
     fn sync(&self) -> Result<()> {
         self.identity.sync().map_err(|error| failure("sync file", &self.identity.path, &error))
+    }
+
+    pub fn hex_id(&self) -> String {
+        format!("{:032x}", self.id)
     }
 
     pub fn catalog(&self) -> PathBuf {

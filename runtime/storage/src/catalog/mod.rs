@@ -11,32 +11,40 @@ mod draft;
 mod file;
 mod folder;
 mod groups;
+mod layout;
+mod mirror;
+mod node_folder;
 mod pin;
 mod record;
+mod replica;
 mod snapshot;
 mod sweep;
 mod table;
 mod turn;
 
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use shardlift_plan::{
-    DEFAULT_SCHEMA, Distribution, Error, Result, SqlState, TableDefinition, TableId,
-};
+use shardlift_plan::{Distribution, Error, Result, SqlState, TableDefinition, TableId};
 
 use crate::piece::{Home, PieceIds};
 pub use change::Change;
 use change::Step;
 pub use draft::{Draft, Mark};
 use file::CatalogFile;
+pub use file::Edit;
 use folder::Folder;
+pub(crate) use folder::names;
 pub use groups::Groups;
+pub use layout::{Attachment, Layout, Member};
+pub use mirror::Mirror;
+pub use node_folder::NodeFolder;
 use pin::{Lineage, Shared};
 pub use pin::{Piece, Unpinned};
 use record::{Difference, Root};
+pub use replica::{Position, Replica};
 pub use snapshot::{Relation, Snapshot};
 pub use table::{ShardSize, Shipment, StoredTable};
 use turn::History;
@@ -52,6 +60,8 @@ pub struct Catalog {
     history: Mutex<History>,
     /// Held while garbage is collected, so that whoever asks for that can rely on its end.
     collecting: Mutex<()>,
+    mirror: OnceLock<Box<dyn Mirror>>,
+    old_layouts: Mutex<Vec<Weak<Layout>>>,
 }
 
 impl Catalog {
@@ -83,21 +93,35 @@ impl Catalog {
     fn new(file: Option<CatalogFile>, created_with: Option<usize>) -> Self {
         let segments = file.as_ref().map(|file| file.folder.segments());
         let home = Home { opening: segments.as_ref().map_or(0, |_| rand::random()), segments };
-        let (ids, garbage) = (PieceIds::new(&home, 0), Mutex::default());
-        let first = Snapshot { schemas: [DEFAULT_SCHEMA.into()].into(), ..Snapshot::default() };
+        let (ids, garbage) = (PieceIds::new(home.opening, 0), Mutex::default());
+        let (pinned_files, on_garbage) = Default::default();
         Self {
-            shared: Arc::new(Shared { file, ids, garbage, on_garbage: Default::default() }),
+            shared: Arc::new(Shared { file, ids, garbage, pinned_files, on_garbage }),
             home,
             created_with,
-            latest: Mutex::new(Arc::new(first)),
+            latest: Mutex::new(Arc::new(Snapshot::first())),
             next_table: AtomicU64::new(0),
             history: Mutex::default(),
             collecting: Mutex::default(),
+            mirror: OnceLock::new(),
+            old_layouts: Mutex::default(),
         }
     }
 
     pub fn home(&self) -> &Home {
         &self.home
+    }
+
+    /// Drawn at random when the database was created. It is 0 for a temporary one.
+    pub fn database(&self) -> u128 {
+        self.shared.file.as_ref().map_or(0, |file| file.folder.id)
+    }
+
+    /// The layouts before the latest that a query or a transaction still goes by.
+    pub fn old_layouts(&self) -> Vec<Arc<Layout>> {
+        let mut old = self.old_layouts.lock();
+        old.retain(|layout| layout.strong_count() > 0);
+        old.iter().filter_map(Weak::upgrade).collect()
     }
 
     pub fn is_durable(&self) -> bool {
@@ -144,17 +168,8 @@ impl Catalog {
     }
 
     fn root(&self, snapshot: &Snapshot) -> Root {
-        Root {
-            format: folder::FORMAT,
-            database: self.shared.file.as_ref().map(|file| hex(&file.folder)).unwrap_or_default(),
-            version: snapshot.version,
-            nodes: self.created_with,
-            next_table: self.next_table.load(Relaxed),
-            schemas: snapshot.schemas.iter().cloned().collect(),
-            relations: snapshot.names.len(),
-            accounts: snapshot.accounts.clone(),
-            resource_groups: snapshot.groups.clone(),
-        }
+        let folder = self.shared.file.as_ref().map(|file| &file.folder);
+        Root::new(snapshot, folder, self.created_with, self.next_table.load(Relaxed))
     }
 }
 
@@ -169,14 +184,10 @@ impl Drop for Catalog {
     }
 }
 
-fn hex(folder: &Folder) -> String {
-    format!("{:032x}", folder.id)
-}
-
 /// With another's catalog, or an older one, the sweep would take good segments for garbage.
 fn check_belongs(root: &Root, folder: &Folder, witnessed: u64) -> Result<()> {
     folder::check_format(root.format, &folder.catalog())?;
-    let problem = if root.database != hex(folder) {
+    let problem = if root.database != folder.hex_id() {
         "belongs to another database".to_owned()
     } else if root.version < witnessed {
         format!("is of version {}, but the database has reached {witnessed}", root.version)

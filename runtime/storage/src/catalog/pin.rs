@@ -4,25 +4,24 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use shardlift_plan::TableId;
 
 use super::file::CatalogFile;
 use crate::piece::{Bytes, PieceId, PieceIds};
 
+/// More than a cluster has nodes. Sending a piece twice does no harm.
+const REMEMBERED_LINKS: usize = 128;
+
 /// What all snapshots of one open database share.
 pub(super) struct Shared {
     pub file: Option<CatalogFile>,
     pub ids: PieceIds,
-    pub garbage: Mutex<Garbage>,
+    pub garbage: Mutex<Unpinned>,
+    /// The pinned pieces that the catalog does not carry.
+    pub pinned_files: Mutex<FxHashSet<PieceId>>,
     pub on_garbage: OnceLock<Box<dyn Fn() + Send + Sync>>,
-}
-
-#[derive(Default)]
-pub(super) struct Garbage {
-    pub unpinned: Unpinned,
-    /// The segments among them that stay with a node, and that no stored version can have.
-    pub files: Vec<PieceId>,
 }
 
 /// What nodes may forget.
@@ -30,6 +29,8 @@ pub(super) struct Garbage {
 pub struct Unpinned {
     pub(crate) pieces: Vec<PieceId>,
     pub(crate) tables: Vec<TableId>,
+    /// The pieces that the catalog does not carry, and that no stored version can have.
+    pub files: Vec<PieceId>,
 }
 
 /// The coordinator's handle on a piece. There is one for each id.
@@ -39,8 +40,8 @@ pub struct Piece {
     pub(super) bytes: Option<Bytes>,
     /// Whether the catalog on disk has it, or may have.
     pub(super) is_stored: AtomicBool,
-    /// A bit for each member that has been sent the bytes.
-    holders: Mutex<u128>,
+    /// The numbers of the links on which the bytes have been sent.
+    sent_on: Mutex<Vec<u64>>,
     shared: Arc<Shared>,
 }
 
@@ -55,15 +56,18 @@ pub(super) struct Lineage {
 
 impl Shared {
     pub fn piece(self: &Arc<Self>, id: PieceId, bytes: Option<Bytes>) -> Arc<Piece> {
-        let (is_stored, holders) = (AtomicBool::new(false), Mutex::new(0));
-        Arc::new(Piece { id, bytes, is_stored, holders, shared: self.clone() })
+        if bytes.is_none() {
+            self.pinned_files.lock().insert(id);
+        }
+        let (is_stored, sent_on) = (AtomicBool::new(false), Mutex::default());
+        Arc::new(Piece { id, bytes, is_stored, sent_on, shared: self.clone() })
     }
 
     pub fn new_piece(self: &Arc<Self>, bytes: &[u8]) -> Arc<Piece> {
         self.piece(self.ids.next(), Some(Bytes::copy_of(bytes)))
     }
 
-    fn discard(&self, add: impl FnOnce(&mut Garbage)) {
+    fn discard(&self, add: impl FnOnce(&mut Unpinned)) {
         add(&mut self.garbage.lock());
         self.on_garbage.get().inspect(|notify| notify());
     }
@@ -76,12 +80,15 @@ impl Unpinned {
 }
 
 impl Piece {
-    /// What must be sent to `member` before a part that has this piece. It is given only once.
-    pub fn take_for(&self, member: usize) -> Option<(PieceId, Bytes)> {
-        let (bytes, mut holders) = (self.bytes.as_ref()?, self.holders.lock());
-        let is_new = *holders >> member & 1 == 0;
-        *holders |= 1 << member;
-        is_new.then(|| (self.id, bytes.clone()))
+    /// What must be sent on the link with this number before a part that has this piece. It is
+    /// given only once.
+    pub fn take_for(&self, link: u64) -> Option<(PieceId, Bytes)> {
+        let (bytes, mut sent_on) = (self.bytes.as_ref()?, self.sent_on.lock());
+        (!sent_on.contains(&link)).then(|| {
+            sent_on.truncate(REMEMBERED_LINKS - 1);
+            sent_on.insert(0, link);
+            (self.id, bytes.clone())
+        })
     }
 
     pub(super) fn carried(&self) -> &[u8] {
@@ -91,8 +98,11 @@ impl Piece {
 
 impl Drop for Piece {
     fn drop(&mut self) {
+        if self.bytes.is_none() {
+            self.shared.pinned_files.lock().remove(&self.id);
+        }
         self.shared.discard(|garbage| {
-            garbage.unpinned.pieces.push(self.id);
+            garbage.pieces.push(self.id);
             if self.bytes.is_none() && !self.is_stored.load(Relaxed) {
                 garbage.files.push(self.id);
             }
@@ -102,6 +112,6 @@ impl Drop for Piece {
 
 impl Drop for Lineage {
     fn drop(&mut self) {
-        self.shared.discard(|garbage| garbage.unpinned.tables.push(self.id));
+        self.shared.discard(|garbage| garbage.tables.push(self.id));
     }
 }

@@ -13,6 +13,8 @@ use shardlift_plan::{Error, RelationName, Result, TableDefinition, TableId, View
 
 use super::contents::{Contents, Entries, Segment};
 use super::file::{CatalogFile, Edit};
+use super::folder::{FORMAT, Folder};
+use super::layout::Layout;
 use super::pin::{Lineage, Piece, Shared};
 use super::snapshot::{Accounts, Named, Relation, Snapshot};
 use super::table::StoredTable;
@@ -23,13 +25,14 @@ use crate::{codec, disk};
 
 const ROOT: &str = "root";
 const RELATIONS: &str = "relation/";
+const TABLES: &str = "table/";
 const MANIFEST: &str = "manifest";
 const ESTIMATES: &str = "estimates";
 
 /// Estimates are large, so they are stored again only when one in so many rows is new.
 const NEW_ONE_IN: u64 = 8;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Root {
     pub format: u32,
     pub database: String,
@@ -44,6 +47,37 @@ pub struct Root {
     pub accounts: Arc<Accounts>,
     #[serde(default)]
     pub resource_groups: super::groups::Groups,
+    #[serde(default)]
+    pub stamp: u64,
+    #[serde(default)]
+    pub layout: Option<Arc<Layout>>,
+}
+
+impl Root {
+    pub fn new(
+        of: &Snapshot,
+        folder: Option<&Folder>,
+        nodes: Option<usize>,
+        next_table: u64,
+    ) -> Self {
+        Self {
+            format: FORMAT,
+            database: folder.map(Folder::hex_id).unwrap_or_default(),
+            version: of.version,
+            nodes,
+            next_table,
+            schemas: of.schemas.iter().cloned().collect(),
+            relations: of.names.len(),
+            accounts: of.accounts.clone(),
+            resource_groups: of.groups.clone(),
+            stamp: of.stamp,
+            layout: of.layout.clone(),
+        }
+    }
+
+    pub fn edit(&self) -> Edit {
+        Edit::Put(ROOT.into(), to_json(self))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,7 +106,7 @@ struct SegmentRecord {
 }
 
 fn table_key(table: TableId, rest: &str) -> String {
-    format!("table/{:016x}/{rest}", table.0)
+    format!("{TABLES}{:016x}/{rest}", table.0)
 }
 
 fn piece_key(id: PieceId) -> String {
@@ -102,6 +136,17 @@ pub fn load_root(file: &CatalogFile) -> Result<Root> {
     from_json(file, &root)
 }
 
+/// The edits that make any catalog the same as `file`.
+pub fn everything(file: &CatalogFile) -> Result<Vec<Edit>> {
+    let mut edits = vec![load_root(file)?.edit()];
+    for prefix in [RELATIONS, TABLES] {
+        edits.push(Edit::Remove(prefix.into()));
+        let records = file.scan(prefix)?.into_iter();
+        edits.extend(records.map(|(rest, value)| Edit::Put(format!("{prefix}{rest}"), value)));
+    }
+    Ok(edits)
+}
+
 pub(super) fn load_snapshot(
     file: &CatalogFile,
     root: &Root,
@@ -109,8 +154,9 @@ pub(super) fn load_snapshot(
 ) -> Result<Snapshot> {
     let schemas = root.schemas.iter().cloned().collect();
     let (version, accounts) = (root.version, root.accounts.clone());
-    let groups = root.resource_groups.clone();
-    let mut snapshot = Snapshot { version, schemas, accounts, groups, ..Snapshot::default() };
+    let (groups, stamp, layout) = (root.resource_groups.clone(), root.stamp, root.layout.clone());
+    let mut snapshot =
+        Snapshot { version, stamp, layout, schemas, accounts, groups, ..Snapshot::default() };
     for (_, record) in file.scan(RELATIONS)? {
         let (name, named) = match from_json(file, &record)? {
             RelationRecord::View(view) => (view.name.clone(), Named::View(view)),
@@ -186,7 +232,7 @@ pub struct Difference {
 impl Difference {
     pub fn new(root: &Root, old: &Snapshot, new: &Snapshot) -> Self {
         let mut difference = Self::default();
-        difference.edits.push(Edit::Put(ROOT.into(), to_json(root)));
+        difference.edits.push(root.edit());
         for name in old.names.keys().filter(|&name| !new.names.contains_key(name)) {
             difference.edits.push(Edit::Remove(relation_key(name)));
         }

@@ -3,9 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use shardlift_plan::{Account, Error, RelationName, Result, TableId, ViewDefinition};
+use shardlift_plan::{
+    Account, DEFAULT_SCHEMA, Error, RelationName, Result, TableId, ViewDefinition,
+};
 
+use super::layout::Layout;
 use super::table::StoredTable;
+use crate::store::Placed;
 
 /// By the names of their users.
 pub type Accounts = BTreeMap<Arc<str>, Account>;
@@ -15,6 +19,9 @@ pub type Accounts = BTreeMap<Arc<str>, Account>;
 pub struct Snapshot {
     /// Counts the database's commits.
     pub(super) version: u64,
+    /// Drawn at random for each commit.
+    pub(super) stamp: u64,
+    pub(super) layout: Option<Arc<Layout>>,
     pub(super) schemas: BTreeSet<Arc<str>>,
     pub(super) accounts: Arc<Accounts>,
     pub(super) names: BTreeMap<Arc<RelationName>, Named>,
@@ -35,6 +42,25 @@ pub enum Relation<'a> {
 }
 
 impl Snapshot {
+    /// That of a new database.
+    pub(super) fn first() -> Self {
+        Self { schemas: [DEFAULT_SCHEMA.into()].into(), ..Self::default() }
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// Only a configured cluster has one.
+    pub fn layout(&self) -> Option<&Arc<Layout>> {
+        self.layout.as_ref()
+    }
+
+    /// Those of all tables.
+    pub fn files(&self) -> Result<Vec<Placed>> {
+        Ok(self.tables().map(|table| table.files()).collect::<Result<Vec<_>>>()?.concat())
+    }
+
     pub fn has_schema(&self, name: &str) -> bool {
         self.schemas.contains(name)
     }

@@ -3,7 +3,6 @@
 use rustc_hash::FxHashSet;
 use shardlift_plan::Result;
 
-use super::pin::Garbage;
 use super::{Catalog, Snapshot, Unpinned, folder, record};
 use crate::disk;
 use crate::piece::PieceId;
@@ -17,11 +16,22 @@ impl Catalog {
     /// Removes the files that have lost their last pin. `release` must tell the nodes.
     pub fn collect_garbage(&self, release: impl FnOnce(Unpinned)) {
         let _alone = self.collecting.lock();
-        let Garbage { unpinned, files } = std::mem::take(&mut *self.shared.garbage.lock());
+        let mut unpinned = std::mem::take(&mut *self.shared.garbage.lock());
+        let files = unpinned.files.clone();
+        // Local nodes have their files in this folder.
+        if self.snapshot().layout().is_none() {
+            unpinned.files.clear();
+        }
         if !unpinned.is_empty() {
             release(unpinned);
         }
         files.into_iter().filter_map(|id| self.home.path(id)).for_each(|it| _ = disk::remove(&it));
+    }
+
+    /// Whether a snapshot, a transaction or a commit in doubt has this file. Tables that were not
+    /// read since the opening do not count.
+    pub fn is_pinned(&self, file: PieceId) -> bool {
+        self.shared.pinned_files.lock().contains(&file)
     }
 
     /// Removes what earlier processes have left, such as the files of a load that was killed.
@@ -36,7 +46,8 @@ impl Catalog {
     }
 
     fn sweep(&self, snapshot: &Snapshot, may_go: impl Fn(PieceId) -> bool) -> Result<()> {
-        let Some(file) = &self.shared.file else { return Ok(()) };
+        // The members of a configured cluster are swept one by one, on the coordinator's order.
+        let (Some(file), None) = (&self.shared.file, snapshot.layout()) else { return Ok(()) };
         let folder = file.folder.segments();
         let names = folder::names(&folder)?;
         let mut unneeded: FxHashSet<_> =

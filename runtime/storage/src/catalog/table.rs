@@ -12,7 +12,7 @@ use super::contents::{Contents, Segment};
 use super::pin::{Lineage, Piece};
 use super::record;
 use crate::row_set::first_row_id;
-use crate::store::{EntriesRef, Part, SegmentRef};
+use crate::store::{EntriesRef, Part, Placed, SegmentRef};
 
 pub struct StoredTable {
     pub(super) definition: Arc<TableDefinition>,
@@ -74,6 +74,10 @@ impl StoredTable {
 
     pub fn rows(&self) -> Result<u64> {
         Ok(self.contents()?.rows())
+    }
+
+    pub fn files(&self) -> Result<Vec<Placed>> {
+        Ok(self.contents()?.segments.iter().filter_map(|it| it.file(self.table())).collect())
     }
 
     /// By shard.

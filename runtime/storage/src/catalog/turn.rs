@@ -10,7 +10,7 @@ use shardlift_plan::{Error, Result};
 use super::change::{Change, RowChange, Step};
 use super::compaction::Moves;
 use super::record::Difference;
-use super::{Catalog, Draft, Snapshot, StoredTable};
+use super::{Catalog, Draft, Piece, Snapshot, StoredTable};
 use crate::piece::PieceId;
 use crate::statistics::Statistics;
 use crate::store::Written;
@@ -26,6 +26,8 @@ pub(super) struct History {
     /// Versions that a draft may still be based on, oldest first, each with the segments that the
     /// next one emptied by compaction.
     superseded: VecDeque<(Weak<Snapshot>, Vec<PieceId>)>,
+    /// What commits have added that only the standby may have.
+    pub doubtful: Vec<Arc<Piece>>,
 }
 
 impl Turn<'_> {
@@ -68,7 +70,7 @@ impl Turn<'_> {
     }
 
     /// Commits a draft that is based on the latest version. It is durable when this returns.
-    pub fn publish(mut self, draft: Draft) -> Result<()> {
+    pub fn publish(&mut self, draft: Draft) -> Result<()> {
         if !Arc::ptr_eq(&draft.base, &self.catalog.snapshot()) {
             return Err(Error::internal("a commit is not based on the latest version"));
         }
@@ -98,13 +100,19 @@ impl Turn<'_> {
     fn advance(&mut self, mut next: Snapshot, frees_space: bool, moves: Moves) -> Result<()> {
         let latest = self.catalog.snapshot();
         next.version = latest.version + 1;
+        next.stamp = rand::random();
         if self.catalog.is_durable() {
             let difference = Difference::new(&self.catalog.root(&next), &latest, &next);
-            self.store(&difference, next.version, frees_space)?;
+            self.store_everywhere(&difference, &next, frees_space)?;
+        }
+        if let Some(old) =
+            latest.layout().filter(|&old| !next.layout().is_some_and(|new| Arc::ptr_eq(old, new)))
+        {
+            self.catalog.old_layouts.lock().push(Arc::downgrade(old));
         }
         *self.catalog.latest.lock() = Arc::new(next);
 
-        let History { moves: all, superseded } = &mut *self.history;
+        let History { moves: all, superseded, .. } = &mut *self.history;
         superseded.push_back((Arc::downgrade(&latest), all.add(moves)));
         drop(latest);
         while let Some((_, emptied)) = superseded.pop_front_if(|(old, _)| old.strong_count() == 0) {
@@ -113,7 +121,12 @@ impl Turn<'_> {
         Ok(())
     }
 
-    fn store(&self, difference: &Difference, version: u64, frees_space: bool) -> Result<()> {
+    pub(super) fn store(
+        &self,
+        difference: &Difference,
+        version: u64,
+        frees_space: bool,
+    ) -> Result<()> {
         let Some(file) = &self.catalog.shared.file else { return Ok(()) };
         let outcome = file.commit(&difference.edits, frees_space);
         // A commit in doubt keeps its files. The next opening finds out whether they are needed.

@@ -22,15 +22,17 @@ struct Limits {
     folders: Vec<PathBuf>,
     addresses: Vec<Address>,
     /// Out of bounds even within one of `folders`.
-    database: Option<PathBuf>,
+    database: Vec<PathBuf>,
     trusted: Option<PathBuf>,
     allows_manifests: bool,
 }
 
 impl FileAccess {
-    /// Only what lies below one of `prefixes`, which are folders or URLs, and not in `database`.
-    pub fn only(prefixes: &[String], database: Option<&Path>) -> Result<Self> {
-        let database = database.map(resolved).transpose().map_err(Error::internal)?;
+    /// Only what lies below one of `prefixes`, which are folders or URLs, and not in the `database`'s
+    /// own folders.
+    pub fn only(prefixes: &[String], database: &[&Path]) -> Result<Self> {
+        let database = database.iter().map(|folder| resolved(folder)).collect::<io::Result<_>>();
+        let database = database.map_err(Error::internal)?;
         let mut limits = Limits { database, ..Limits::default() };
         for prefix in prefixes {
             match Address::parse(prefix)? {
@@ -62,6 +64,10 @@ impl FileAccess {
     pub(super) fn hides(&self, path: &Path) -> bool {
         let is_manifest = path.file_name().is_some_and(|it| it.eq_ignore_ascii_case(MANIFEST));
         is_manifest && self.0.as_ref().is_some_and(|limits| !limits.allows_manifests)
+    }
+
+    pub fn allows(&self, file: &Path) -> bool {
+        self.check(file, "").is_ok()
     }
 
     pub(super) fn is_limited(&self) -> bool {

@@ -174,6 +174,10 @@ impl FileSet {
         sampling == Sampling::Whole || is_sampled || list::may_wait(&request.paths)
     }
 
+    pub fn has_local_files(&self) -> bool {
+        self.layout.inputs.iter().any(|input| !input.location.is_remote())
+    }
+
     pub fn source(&self) -> &Source {
         &self.source
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use shardlift_builtins::column::Dictionary;
 
+use crate::piece::PieceId;
+
 /// This many entries are worth having even if none repeats: their codes take one byte.
 const ALWAYS_WORTHWHILE: usize = 256;
 
@@ -14,6 +16,9 @@ const MAX_BYTES: usize = 16 << 20;
 /// A segment of this many rows speaks for its column.
 const DECISIVE_ROWS: usize = 32 << 10;
 
+/// Several times the number of runs in which a dictionary is stored.
+const REMEMBERED_RUNS: usize = 64;
+
 #[derive(Default)]
 pub struct GrowingDictionary {
     entries: Vec<Arc<str>>,
@@ -21,6 +26,8 @@ pub struct GrowingDictionary {
     bytes: usize,
     /// The entries as they were when a reader last asked.
     frozen: Option<Arc<Dictionary>>,
+    /// The stored runs of entries that it was last found to agree with.
+    learned: Vec<PieceId>,
     coded_rows: usize,
     plain_rows: usize,
     /// Whether all further segments are plain.
@@ -71,12 +78,24 @@ impl GrowingDictionary {
         &self.entries
     }
 
-    /// Takes in the stored entries from code `first` on, of which it may have some already.
-    pub fn learn(&mut self, first: usize, entries: &[String]) {
+    pub fn has_learned(&self, run: PieceId) -> bool {
+        self.learned.contains(&run)
+    }
+
+    /// Takes in a stored run of entries from code `first` on, of which it may have some already.
+    /// Gives `false` if it has others at those codes.
+    pub fn learn(&mut self, run: PieceId, first: usize, entries: &[String]) -> bool {
+        let known = self.entries.get(first..);
+        if known.is_none_or(|known| known.iter().zip(entries).any(|(own, new)| **own != **new)) {
+            return false;
+        }
         for entry in entries.iter().skip(self.entries.len() - first) {
             self.bytes += entry.len();
             self.add(entry);
         }
+        self.learned.truncate(REMEMBERED_RUNS - 1);
+        self.learned.insert(0, run);
+        true
     }
 
     /// The entries so far, if there are any.

@@ -166,6 +166,19 @@ pub fn parse(head: &[u8], length: usize, id: PieceId, rows: usize) -> Result<Vec
     chunks.ok_or_else(|| "its header does not describe its contents".into())
 }
 
+/// Checks all of a segment.
+pub fn verify(bytes: &[u8], id: PieceId) -> Result<(), Flaw> {
+    let short = || "it is too short".to_owned();
+    let header = bytes.get(..size_of::<Header>()).ok_or_else(short)?;
+    let Header { rows, columns, .. } = bytemuck::pod_read_unaligned(header);
+    let head = bytes.get(..head_length(columns as u16 as usize)).ok_or_else(short)?;
+    let chunks = parse(head, bytes.len(), id, rows as u32 as usize)?;
+    match chunks.iter().position(|chunk| !chunk.is_intact(bytes)) {
+        Some(position) => Err(format!("column {} has a wrong checksum", position + 1)),
+        None => Ok(()),
+    }
+}
+
 impl Header {
     fn new(id: PieceId, rows: usize, columns: usize) -> Self {
         let (id, rows, columns) = ([id.opening, id.number], rows as u64, columns as u64);

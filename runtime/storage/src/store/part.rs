@@ -1,8 +1,9 @@
 //! One node's part of a table as a statement sees it: first by ids, and then as data.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::Buffer;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use shardlift_builtins::column::{Segment, TableData};
 use shardlift_plan::{Error, Result, TableId};
@@ -50,7 +51,10 @@ pub(crate) struct EntriesRef {
 /// A part whose pieces have been found. It stays whole whatever the store releases.
 pub struct LocalPart {
     pub(super) shard: usize,
-    pub(super) coder: Arc<TableCoder>,
+    pub(super) columns: usize,
+    /// The store's for this table and shard.
+    pub(super) latest_coder: Arc<Mutex<Arc<TableCoder>>>,
+    pub(super) coder: OnceLock<Result<Arc<TableCoder>>>,
     pub(super) wanted: Vec<usize>,
     /// Each with its number and its live rows.
     pub(super) segments: Vec<(Arc<StoredSegment>, usize, Option<Buffer>)>,
@@ -60,14 +64,14 @@ pub struct LocalPart {
 impl LocalPart {
     /// Reads files, unless only rows are counted.
     pub fn open(&self) -> Result<TableData> {
-        let columns = self.coder.columns.len();
+        let columns = self.columns;
         if self.wanted.iter().any(|&column| column < columns) {
             self.segments.iter().try_for_each(|(segment, ..)| segment.open(columns))?;
         }
-        self.learn_dictionaries()?;
+        let coder = self.coder()?;
         let mut dictionaries = vec![None; columns];
         for &column in self.wanted.iter().filter(|&&column| column < columns) {
-            dictionaries[column] = self.coder.columns[column].dictionary.lock().freeze();
+            dictionaries[column] = coder.columns[column].dictionary.lock().freeze();
         }
         let has_deleted = self.segments.iter().any(|(.., live)| live.is_some());
         let is_numbered = has_deleted || self.wanted.contains(&columns);
@@ -81,15 +85,38 @@ impl LocalPart {
         Ok(TableData { segments: segments.collect(), dictionaries, null_if_deleted })
     }
 
-    pub(super) fn learn_dictionaries(&self) -> Result<()> {
-        for (EntriesRef { column, first, count, .. }, bytes) in &self.entries {
-            let mut dictionary = self.coder.columns[*column].dictionary.lock();
-            if dictionary.entries().len() < first + count {
-                let entries: Option<Vec<String>> = codec::decode(bytes);
-                let malformed = || Error::internal("a dictionary is malformed");
-                dictionary.learn(*first, &entries.ok_or_else(malformed)?);
+    /// A coder whose dictionaries begin with this part's entries.
+    ///
+    /// The store's may hold entries that were never committed, at codes that another holder of the
+    /// shard has given away since. It is then replaced.
+    pub(super) fn coder(&self) -> Result<&Arc<TableCoder>> {
+        let find = || {
+            let mut latest = self.latest_coder.lock();
+            if !self.teach(&latest)? {
+                *latest = Arc::new(TableCoder::new(self.columns));
+                self.teach(&latest)?.then_some(()).ok_or_else(malformed)?;
+            }
+            Ok(latest.clone())
+        };
+        self.coder.get_or_init(find).as_ref().map_err(Error::clone)
+    }
+
+    /// Says whether the coder agrees with the entries.
+    fn teach(&self, coder: &TableCoder) -> Result<bool> {
+        for (EntriesRef { id, column, first, .. }, bytes) in &self.entries {
+            let mut dictionary =
+                coder.columns.get(*column).ok_or_else(malformed)?.dictionary.lock();
+            if !dictionary.has_learned(*id) {
+                let entries: Vec<String> = codec::decode(bytes).ok_or_else(malformed)?;
+                if !dictionary.learn(*id, *first, &entries) {
+                    return Ok(false);
+                }
             }
         }
-        Ok(())
+        Ok(true)
     }
+}
+
+fn malformed() -> Error {
+    Error::internal("a dictionary is malformed")
 }

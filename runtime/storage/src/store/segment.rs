@@ -1,9 +1,11 @@
 //! A segment as scans read it. Its file is mapped, and each column verified, when first needed.
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::Buffer;
@@ -16,12 +18,15 @@ use super::part::SegmentRef;
 use crate::disk::{damaged, failure};
 use crate::piece::PieceId;
 
+const EIO: i32 = 5;
+
 pub struct StoredSegment {
     id: PieceId,
     rows: usize,
     length: usize,
     location: Location,
     opened: OnceLock<Opened>,
+    is_damaged: AtomicBool,
 }
 
 pub enum Location {
@@ -38,7 +43,13 @@ struct Opened {
 impl StoredSegment {
     pub fn new(segment: &SegmentRef, location: Location) -> Self {
         let (rows, length) = (segment.rows as usize, segment.length as usize);
-        Self { id: segment.id, rows, length, location, opened: OnceLock::new() }
+        let (opened, is_damaged) = (OnceLock::new(), AtomicBool::new(false));
+        Self { id: segment.id, rows, length, location, opened, is_damaged }
+    }
+
+    /// Whether a scan has found its file missing or wrong.
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged.load(Relaxed)
     }
 
     /// Reads the summaries. Until then only the number of rows may be asked for.
@@ -72,7 +83,12 @@ impl StoredSegment {
 
     /// Reads the head apart from the mapping, where a failing disk would be a signal.
     fn map(&self, path: &Path, head: &mut [u8]) -> Result<Mmap> {
-        let failed = |error| failure("read file", path, &error);
+        let failed = |error: std::io::Error| {
+            // Not for a lack of descriptors or mappings, which is no fault of the file.
+            let is_lost = error.kind() == ErrorKind::NotFound || error.raw_os_error() == Some(EIO);
+            self.is_damaged.fetch_or(is_lost, Relaxed);
+            failure("read file", path, &error)
+        };
         let file = File::open(path).map_err(failed)?;
         let length = file.metadata().map_err(failed)?.len();
         if length != self.length as u64 {
@@ -99,6 +115,7 @@ impl StoredSegment {
     }
 
     fn damaged(&self, reason: &str) -> Error {
+        self.is_damaged.store(true, Relaxed);
         match &self.location {
             Location::File(path) => damaged(path, reason),
             Location::Memory(_) => Error::internal(format_args!("segment {}: {reason}", self.id)),

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use shardlift_builtins::column::Segment;
 use shardlift_plan::{Distribution, Error, Result, Table};
 
-use super::{LocalPart, Store, TableWriter};
+use super::coder::TableCoder;
+use super::{LocalPart, Placed, SegmentFile, Store, TableWriter};
 use crate::disk::{self, Expect, OpenFile};
 use crate::piece::{Bytes, PieceId};
 use crate::row_set::RowSet;
@@ -100,6 +101,15 @@ pub struct Unsaved {
     bytes: Buffer,
 }
 
+impl Written {
+    /// Its segments that the catalog does not carry.
+    pub fn files(&self, table: &Table) -> impl Iterator<Item = Placed> {
+        let shard = (table.distribution != Distribution::Replicated).then_some(self.shard);
+        let files = self.segments.iter().filter(|segment| segment.bytes.is_none());
+        files.map(move |segment| (shard, SegmentFile { id: segment.id, length: segment.length }))
+    }
+}
+
 impl Write {
     pub fn new(store: Arc<Store>, plan: Arc<WritePlan>, part: LocalPart) -> Self {
         Self { store, plan, part, staged: Mutex::default(), is_kept: AtomicBool::new(false) }
@@ -111,19 +121,18 @@ impl Write {
     }
 
     /// Makes this node code new rows as the table's others are coded.
-    pub(super) fn ready_coder(&self) -> Result<()> {
-        let LocalPart { coder, segments, .. } = &self.part;
-        self.part.learn_dictionaries()?;
+    pub(super) fn ready_coder(&self) -> Result<Arc<TableCoder>> {
+        let coder = self.part.coder()?;
         coder.resume(|| {
             // A damaged example costs only its advice.
-            let (example, ..) = segments.first()?;
+            let (example, ..) = self.part.segments.first()?;
             example.open(coder.columns.len()).ok().map(|()| &**example as &dyn Segment)
         });
-        Ok(())
+        Ok(coder.clone())
     }
 
     pub(super) fn next_id(&self) -> PieceId {
-        self.store.ids.next()
+        self.store.ids.lock().next()
     }
 
     pub(super) fn add(self: &Arc<Self>, mut segment: NewSegment, bytes: Buffer) -> Option<Unsaved> {
@@ -139,7 +148,7 @@ impl Write {
             unsaved = Some(Unsaved { write: self.clone(), path, bytes });
         } else {
             staged.own.push(segment.id);
-            self.store.hold(segment.id, Bytes(bytes));
+            self.store.contents.lock().held.insert(segment.id, bytes);
         }
         staged.written.segments.push(segment);
         unsaved
@@ -164,16 +173,16 @@ impl Write {
         let mut written = std::mem::take(&mut self.staged.lock().written);
         written.shard = self.part.shard;
         if !written.segments.is_empty() {
-            let columns = 0..self.part.coder.columns.len();
-            written.entries = columns.filter_map(|column| self.new_entries(column)).collect();
+            let (coder, columns) = (self.part.coder()?, 0..self.part.columns);
+            written.entries = columns.filter_map(|at| self.new_entries(coder, at)).collect();
         }
         Ok(written)
     }
 
-    fn new_entries(&self, column: usize) -> Option<NewEntries> {
+    fn new_entries(&self, coder: &TableCoder, column: usize) -> Option<NewEntries> {
         let stored = self.part.entries.iter().filter(|(entries, _)| entries.column == column);
         let first = stored.map(|(entries, _)| entries.count).sum();
-        let texts = self.part.coder.columns[column].dictionary.lock().entries()[first..].to_vec();
+        let texts = coder.columns[column].dictionary.lock().entries()[first..].to_vec();
         (!texts.is_empty()).then_some(NewEntries { column, first, texts })
     }
 

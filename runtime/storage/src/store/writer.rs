@@ -15,6 +15,7 @@ use shardlift_builtins::placement::mix;
 use shardlift_builtins::text_form;
 use shardlift_plan::{DataType, Error, Result, SqlState, Table, Value};
 
+use super::coder::TableCoder;
 use super::format;
 use super::pending::PendingColumn;
 use super::write::{NewSegment, Origins, Unsaved, Write, WritePlan};
@@ -29,8 +30,8 @@ const SHOWN_CHARACTERS: usize = 64;
 
 pub struct TableWriter {
     write: Arc<Write>,
-    /// Whether the write counts this writer as unfinished.
-    started: bool,
+    /// From the first rows on, while the write counts this writer as unfinished.
+    coder: Option<Arc<TableCoder>>,
     pending: Vec<PendingColumn>,
     pending_rows: usize,
     segment_bytes: usize,
@@ -102,7 +103,7 @@ impl TableWriter {
         Self {
             pending: columns.map(|column| PendingColumn::new(column.ty)).collect(),
             write,
-            started: false,
+            coder: None,
             pending_rows: 0,
             segment_bytes: SEGMENT_BYTES,
             pending_origins: Vec::new(),
@@ -124,9 +125,9 @@ impl TableWriter {
     /// Takes rows with the columns that the [`WritePlan`] says. The caller must save what it gets.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<Vec<Unsaved>> {
         self.write.plan.check(batch)?;
-        if !std::mem::replace(&mut self.started, true) {
+        if self.coder.is_none() {
+            self.coder = Some(self.write.ready_coder()?);
             self.write.staged.lock().unfinished += 1;
-            self.write.ready_coder()?;
         }
         let origins = || batch.column(batch.num_columns() - 1).as_primitive::<Int64Type>().values();
         if self.write.plan.origins == Some(Origins::Deleted) {
@@ -161,7 +162,7 @@ impl TableWriter {
         for (segment, rows) in take(&mut self.deleted) {
             staged.written.deleted.entry(segment).or_default().add(&rows);
         }
-        staged.unfinished -= usize::from(take(&mut self.started));
+        staged.unfinished -= usize::from(self.coder.take().is_some());
         unsaved
     }
 
@@ -171,7 +172,7 @@ impl TableWriter {
     }
 
     fn seal(&mut self) -> Option<Unsaved> {
-        let (rows, coder) = (take(&mut self.pending_rows), &self.write.part.coder);
+        let (rows, coder) = (take(&mut self.pending_rows), self.coder.as_ref()?);
         let row_at = |row| -> Arc<[Value]> {
             self.pending.iter().map(|column| column.sample(row)).collect()
         };
