@@ -13,7 +13,7 @@ use std::path::Path;
 use std::process::{self, Child, ChildStdout, Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use shardlift_net::{Authority, Identity, Network, Role, codec};
@@ -68,7 +68,13 @@ impl LocalNodes {
 
             let cluster = Cluster::fixed(executor, home, &network, layout);
             let members = cluster.members().expect("local nodes are members");
-            Deadline::NEVER.wait(members.gather(&nodes, PATIENCE)).map_err(io::Error::other)?;
+            // The handshakes of many nodes on few cores outlast one round of checks.
+            let start = Instant::now();
+            while let Err(error) = Deadline::NEVER.wait(members.gather(&nodes, PATIENCE)) {
+                if start.elapsed() > PATIENCE {
+                    return Err(io::Error::other(error));
+                }
+            }
             for (node, output) in nodes.into_iter().zip(outputs) {
                 let links = network.links().clone();
                 when_closed(output, move || links.give_up(&node.name, "its process ended"))?;
