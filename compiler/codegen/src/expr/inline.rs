@@ -11,7 +11,8 @@ use crate::value::Val;
 /// The value of a call with these arguments, if it is of such a function.
 pub fn apply(e: &mut Emitter, function: Function, call: &Expr, args: &[Val]) -> Option<Val> {
     let (Definition { name, parameters, .. }, first) = (definition(function), args.first()?);
-    let is_literal = |arg: &Expr| arg.as_literal().and_then(|it| it.as_int()) >= Some(0);
+    let is_scale =
+        |arg: &Expr| arg.as_literal().and_then(|it| it.as_int()) == Some(call.ty.scale().into());
     Some(match (*name, parameters) {
         ("abs", [DataType::Double]) => float(e.magnitude(first.word)),
         ("floor", [DataType::Double]) => float(e.round_down(first.word)),
@@ -19,8 +20,8 @@ pub fn apply(e: &mut Emitter, function: Function, call: &Expr, args: &[Val]) -> 
         ("trunc", [DataType::Double]) => float(e.round_to_zero(first.word)),
         ("round", [DataType::Double]) => round(e, first.word),
         ("sqrt", [DataType::Double]) => square_root(e, first.word),
-        // Its type has the digits that it is to keep.
-        ("round", [DataType::Decimal { .. }, ..]) if call.args[1..].iter().all(is_literal) => {
+        // Its type has the digits to keep, unless they became a literal only after binding.
+        ("round", [DataType::Decimal { .. }, ..]) if call.args[1..].iter().all(is_scale) => {
             cast::apply(e, first, call.args[0].ty, call.ty)
         }
         ("&", [_, _]) if call.ty.is_integer() => mask(e, call, args),
