@@ -65,12 +65,20 @@ fn tag(is_negative: bool, groups: u8) -> u8 {
 /// The encoding of an integer followed by zeros, and its length.
 #[inline(always)]
 pub(crate) fn narrow_element(int: i64) -> ([u8; 16], usize) {
-    let groups = (i64::BITS - (int ^ (int >> 63)).leading_zeros()).div_ceil(7);
+    // Most floats have all the groups, and a constant makes the shifts cheap.
+    match int ^ (int >> 63) {
+        bits if bits >> 56 != 0 => with_groups(int, 9),
+        bits => with_groups(int, (i64::BITS - bits.leading_zeros()).div_ceil(7)),
+    }
+}
+
+#[inline(always)]
+fn with_groups(int: i64, groups: u32) -> ([u8; 16], usize) {
     let mut low = int as u64;
     for (lower, width) in HALVES {
         low = low & lower | (low >> (7 * width) & lower) << (8 * width);
     }
-    let high = (int >> 63 & 0x7f) << 8 | int >> 56 & 0x7f;
+    let high = int >> 56 & 0x7f;
     let all = (high as u128) << 64 | u128::from(low);
     let bytes =
         all.unbounded_shl(128 - 8 * groups) >> 8 | u128::from(tag(int < 0, groups as u8)) << 120;
@@ -164,6 +172,11 @@ impl<'a> Item<'a> {
 
     pub fn is_null(self) -> bool {
         self.0 == NULL
+    }
+
+    /// Whether it is an integer, a float or NULL.
+    pub fn is_number(self) -> bool {
+        !matches!(self.0.as_bytes(), [TEXT | INTERVAL, ..])
     }
 
     /// Bytes that compare exactly as SQL compares the elements, also for intervals.

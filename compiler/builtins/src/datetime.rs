@@ -200,6 +200,10 @@ pub fn scale_interval(span: Interval, scale: impl Fn(f64) -> f64) -> Result<Inte
     {
         return Err(out_of_range("interval"));
     }
+    let whole = [months, days, micros].map(|field| field as i64);
+    if whole.map(|field| field as f64) == [months, days, micros] && micros.abs() < largest_time {
+        return interval(whole[0].into(), whole[1].into(), whole[2].into());
+    }
     let six_digits = |value: f64| (value * 1e6).round_ties_even() / 1e6;
     let month_days = six_digits(months.fract() * 30.0);
     let seconds = six_digits((days.fract() + month_days.fract()) * 86_400.0);

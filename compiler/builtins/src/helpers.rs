@@ -269,15 +269,59 @@ entries! {
 
 /// Like PostgreSQL, takes only as many digits as the float's type is sure of.
 fn float_to_decimal(value: f64, digits: u32, scale: i64) -> i128 {
-    let text = format!("{value:.*e}", digits as usize - 1).replace('.', "");
+    let zero = (value == 0.0).then_some((0, 0));
     let parts =
-        text.split_once('e').and_then(|(m, e)| m.parse::<i128>().ok().zip(e.parse::<i64>().ok()));
-    let Some((mantissa, exponent)) = parts else { return i128::MAX };
-    let shift = exponent + 1 - i64::from(digits) + scale;
-    let unit = 10_i128.saturating_pow(shift.unsigned_abs() as u32);
-    if shift >= 0 {
-        mantissa.saturating_mul(unit)
-    } else {
-        mantissa / unit + mantissa % unit / (unit / 2)
+        zero.or_else(|| multiplied_digits(value, digits)).or_else(|| printed_digits(value, digits));
+    let Some((mantissa, decimals)) = parts else { return i128::MAX };
+    match scale - decimals {
+        shift @ 0.. => i128::from(mantissa).saturating_mul(10_i128.saturating_pow(shift as u32)),
+        shift @ -18.. => {
+            let unit = power_of_ten(-shift as u8) as i64;
+            ((mantissa + mantissa.signum() * (unit / 2)) / unit).into()
+        }
+        _ => 0,
     }
+}
+
+/// A float's leading digits as an integer, and how many of them follow the point.
+fn printed_digits(value: f64, digits: u32) -> Option<(i64, i64)> {
+    let text = format!("{value:.*e}", digits as usize - 1).replace('.', "");
+    let (mantissa, exponent) = text.split_once('e')?;
+    Some((mantissa.parse().ok()?, i64::from(digits) - 1 - exponent.parse::<i64>().ok()?))
+}
+
+/// The same, where a power of ten that a double holds exactly brings the digits before the point.
+fn multiplied_digits(value: f64, digits: u32) -> Option<(i64, i64)> {
+    let (size, least) = (value.abs(), power_of_ten(digits as u8 - 1) as i64 as f64);
+    // 1233 / 4096 is about the logarithm of 2, so this is the right number or one more.
+    let most = i64::from(digits) - 1 - ((((size.to_bits() >> 52) as i64 - 1023) * 1233) >> 12);
+    let factor = |decimals: i64| {
+        (0..=18).contains(&decimals).then(|| power_of_ten(decimals as u8) as i64 as f64)
+    };
+    let decimals = most - i64::from(size * factor(most)? >= 10.0 * least);
+    let product = Some(size * factor(decimals)?).filter(|it| (least..10.0 * least).contains(it))?;
+    let whole = product as i64;
+    // Rounding the product cannot have carried it across a half, but onto one.
+    let excess = match product - whole as f64 - 0.5 {
+        0.0 => size.mul_add(factor(decimals)?, -product),
+        excess => excess,
+    };
+    (excess != 0.0).then(|| ((whole + i64::from(excess > 0.0)) * value.signum() as i64, decimals))
+}
+
+#[cfg(test)]
+#[test]
+fn multiplying_finds_the_digits_that_printing_does() {
+    let mut found = 0;
+    for (seed, digits) in (0..40_000).zip([f64::DIGITS, f32::DIGITS].into_iter().cycle()) {
+        let units = crate::hash::mix(seed) as i64 >> (seed % 61);
+        let value = units as f64 / power_of_ten((seed % 23) as u8) as f64;
+        let Some(quick) = multiplied_digits(value, digits) else { continue };
+        let number = |(mantissa, decimals): (i64, i64)| {
+            i128::from(mantissa) * power_of_ten((20 - decimals) as u8)
+        };
+        assert_eq!(Some(number(quick)), printed_digits(value, digits).map(number), "{value}");
+        found += 1;
+    }
+    assert!(found > 10_000);
 }

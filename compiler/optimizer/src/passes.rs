@@ -12,6 +12,7 @@ use crate::estimate::Estimator;
 use crate::physical::join_filters::Offer;
 use crate::rewrite::{
     aggregates, filters, fold, grouping_sets, limits, outer_joins, projections, prune, raise,
+    union_groups, whole_partitions,
 };
 use crate::{Context, Target, physical, shared, subquery, verify};
 
@@ -87,6 +88,7 @@ pub(crate) enum Need {
 pub(crate) const LOWERING: &[(&str, Need, Pass)] = &[
     ("fold constants", Optional, fold::run),
     ("remove subqueries", Needed, subquery::run),
+    ("group whole partitions", Optional, whole_partitions::run),
     ("lower aggregates", Needed, aggregates::run),
     ("merge grouping sets", Optional, grouping_sets::run),
 ];
@@ -98,6 +100,7 @@ pub(crate) const REWRITING: &[(&str, Need, Pass)] = &[
     ("push limits", Optional, |plan, _| Ok(limits::run(plan))),
     ("prune columns", Optional, prune::run),
     ("dissolve projections", Optional, projections::run),
+    ("group below unions", Optional, union_groups::run),
     ("raise projections", Optional, |plan, _| Ok(raise::run(plan))),
 ];
 

@@ -8,8 +8,17 @@ use serde::{Deserialize, Serialize};
 pub const MAX_PRECISION: u8 = 38;
 
 /// 10 to the power of `digits`, which is at most [`MAX_PRECISION`].
+#[inline]
 pub const fn power_of_ten(digits: u8) -> i128 {
-    10_i128.pow(digits as u32)
+    static POWERS: [i128; MAX_PRECISION as usize + 1] = {
+        let (mut powers, mut digits) = ([1; _], 1);
+        while digits < powers.len() {
+            powers[digits] = 10 * powers[digits - 1];
+            digits += 1;
+        }
+        powers
+    };
+    POWERS[digits as usize]
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -51,9 +51,13 @@ fn overflow() -> Error {
 }
 
 /// `units` times 10 to the `digits`.
+#[inline]
 fn shifted(units: i128, digits: u32) -> Result<i128> {
-    let shifted = 10_i128.checked_pow(digits).and_then(|factor| units.checked_mul(factor));
-    let shifted = if units == 0 { Some(0) } else { shifted };
+    let shifted = match digits {
+        _ if digits == 0 || units == 0 => Some(units),
+        ..=38 => units.checked_mul(power_of_ten(digits as u8)),
+        _ => None,
+    };
     shifted.filter(|units| units.abs() < power_of_ten(MAX_PRECISION)).ok_or_else(overflow)
 }
 
@@ -73,7 +77,8 @@ impl Decimal {
             39.. => 0,
             dropped => {
                 let unit = power_of_ten(dropped as u8);
-                let kept = self.units / unit + step(self.units % unit, unit);
+                let whole = self.units / unit;
+                let kept = whole + step(self.units - whole * unit, unit);
                 shifted(kept, digits.min(0).unsigned_abs())?
             }
         };

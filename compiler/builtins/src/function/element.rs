@@ -2,17 +2,19 @@
 
 use std::borrow::Cow;
 
-use shardlift_plan::{DataType, Expr, ExprKind, Value};
+use shardlift_plan::{DataType, Expr, ExprKind, Result, Value};
 
 use super::decimal::{Decimal, Fixed};
-use super::signature::{Array, buffer};
+use super::signature::{Array, Output, Slots, buffer};
 use super::{Definition, call_as, define, definition};
 use crate::array::{self, Item, elements};
+use crate::call::{Context, Slot, TextView};
+use crate::row::{NARROW, float_order};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
-    define("array_of_int", |int: i64| built(array::push_int, int.into())).internal(),
+    define("array_of_int", Narrow).internal(),
     define("array_of_decimal", |it: Decimal| built(array::push_int, it.units)).internal(),
-    define("array_of_float", |float| built(array::push_float, float)).internal(),
+    define("array_of_float", |float| Narrow(float_order(float))).internal(),
     define("array_of_text", |text: &str| built(array::push_text, text)).internal(),
     define("array_of_interval", |interval| built(array::push_interval, interval)).internal(),
     define("element_int", |array, index| Some(at(array, index)?.int()? as i64)).internal(),
@@ -51,15 +53,36 @@ pub fn singleton_unless_null(element: Expr, ty: DataType) -> Expr {
     call_as(&for_type("array_of", element.ty), vec![element], ty)
 }
 
-/// The integer or float of which `array` is the [`singleton_unless_null`], if it is one.
+/// The number of up to 64 bits of which `array` is the [`singleton_unless_null`], if it is one.
 pub fn sole_number(array: &Expr) -> Option<&Expr> {
     let ExprKind::Call(function) = array.kind else { return None };
-    matches!(definition(function).name, "array_of_int" | "array_of_float").then(|| &array.args[0])
+    let is_narrow = |number: &&Expr| number.ty.bounds().is_none_or(|it| it.within(NARROW));
+    let name = definition(function).name;
+    array
+        .args
+        .first()
+        .filter(|_| matches!(name, "array_of_int" | "array_of_decimal" | "array_of_float"))
+        .filter(is_narrow)
 }
 
 /// `array[index]`, for an integer index and elements of type `ty`.
 pub fn element_at(array: Expr, index: Expr, ty: DataType) -> Expr {
     call_as(&for_type("element", ty), vec![array, index], ty)
+}
+
+/// The array of one integer, which is written where it will stay.
+struct Narrow(i64);
+
+impl Output for Narrow {
+    const TYPE: DataType = super::ANY_ARRAY;
+
+    fn into_slot(self, _: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+        let (element, len) = array::narrow_element(self.0);
+        let bytes = context.scratch.room(element.len())?;
+        // SAFETY: the room is new, and large enough.
+        unsafe { *bytes.cast() = element };
+        Ok(Some(Slot { text: TextView { bytes, len } }))
+    }
 }
 
 fn built<T>(push: impl Fn(&mut String, T), element: T) -> Array<String> {

@@ -13,6 +13,7 @@ use crate::hash;
 
 pub(super) const FUNCTIONS: &[Definition] = &[
     define("record", record).internal(),
+    define("held_text", std::convert::identity::<&str>).internal(),
     define("finish_array_agg", array_agg).internal(),
     define("finish_string_agg", string_agg).internal(),
     define("finish_percentile_cont", percentiles_between).internal(),
@@ -71,11 +72,7 @@ fn in_order<const N: usize>(
     let mut records: Vec<&[Item]> = items.chunks_exact(orders.len() + N).collect();
     let compare = |(letter, (a, b)): (u8, (&Item, &Item))| {
         let reversing_bit = if a.is_null() || b.is_null() { 2 } else { 1 };
-        if letter.wrapping_sub(b'a') & reversing_bit == 0 {
-            a.key().cmp(b.key())
-        } else {
-            b.key().cmp(a.key())
-        }
+        ordered(a, b, letter.wrapping_sub(b'a') & reversing_bit != 0)
     };
     records.sort_by(|a, b| {
         orders
@@ -144,20 +141,30 @@ fn percentiles_between(values: &str, fractions: &str, descending: bool) -> Resul
 }
 
 fn ordered(a: &Item, b: &Item, descending: bool) -> Ordering {
-    if descending { b.key().cmp(a.key()) } else { a.key().cmp(b.key()) }
+    let (a, b) = if descending { (b, a) } else { (a, b) };
+    crate::bytes::compare(a.key().as_bytes(), b.key().as_bytes())
 }
 
 /// The first value at or past each fraction.
 fn percentiles_among(values: &str, fractions: &str, descending: bool) -> Result<String> {
+    let position =
+        |fraction: f64, count: usize| ((fraction * count as f64).ceil() as usize).max(1) - 1;
+    if elements(values).next().is_some_and(|first| first.is_number() && !first.is_null()) {
+        let flip = -i128::from(descending);
+        let mut values = listed(values, |value| Some(value.int()? ^ flip))?;
+        return for_fractions(fractions, |fraction, results| {
+            let position = position(fraction, values.len());
+            array::push_int(results, *values.select_nth_unstable(position).1 ^ flip);
+        });
+    }
     let mut values = listed(values, Some)?;
     for_fractions(fractions, |fraction, results| {
         if values.is_empty() {
             return results.push_str(array::NULL);
         }
-        let position = ((fraction * values.len() as f64).ceil() as usize).max(1) - 1;
-        results.push_str(
-            values.select_nth_unstable_by(position, |a, b| ordered(a, b, descending)).1.encoded(),
-        );
+        let position = position(fraction, values.len());
+        let found = values.select_nth_unstable_by(position, |a, b| ordered(a, b, descending)).1;
+        results.push_str(found.encoded());
     })
 }
 

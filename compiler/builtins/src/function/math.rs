@@ -151,7 +151,8 @@ fn power(base: f64, exponent: f64) -> Result<f64> {
     if base < 0.0 && exponent.is_finite() && exponent.fract() != 0.0 {
         return Err(invalid_power("a negative number has no non-integer power"));
     }
-    in_range(base.powf(exponent), base == 0.0 || base.is_infinite() || exponent.is_infinite())
+    let result = if exponent == 2.0 { base * base } else { base.powf(exponent) };
+    in_range(result, base == 0.0 || base.is_infinite() || exponent.is_infinite())
 }
 
 fn positive(x: f64) -> Result<f64> {

@@ -181,35 +181,58 @@ fn rtrim<'a>(text: &'a str, set: &str) -> &'a str {
     text.trim_end_matches(|letter| set.contains(letter))
 }
 
-/// What `text` lacks of `width` characters, made of `fill`.
-fn padding(text: &str, width: i32, fill: &str) -> Result<String> {
+/// Appends what `text` lacks of `width` characters, made of `fill`.
+fn pad(mut out: String, text: &str, width: i32, fill: &str) -> Result<String> {
     let missing = width.saturating_sub(length(text)).max(0);
-    let Some(times) = missing.checked_div(length(fill)) else { return Ok(String::new()) };
-    Ok(repeat(fill, times)? + left(fill, missing % length(fill)))
+    let Some(times) = missing.checked_div(length(fill)) else { return Ok(out) };
+    check_length(fill.len().saturating_mul(times as usize))?;
+    match *fill.as_bytes() {
+        [byte] => out.extend(std::iter::repeat_n(char::from(byte), times as usize)),
+        _ => out.extend([&fill.repeat(times as usize), left(fill, missing % length(fill))]),
+    }
+    Ok(out)
 }
 
 fn lpad(text: &str, width: i32, fill: &str) -> Result<String> {
-    Ok(padding(text, width, fill)? + left(text, width.max(0)))
+    Ok(pad(buffer(), text, width, fill)? + left(text, width.max(0)))
 }
 
 fn rpad(text: &str, width: i32, fill: &str) -> Result<String> {
-    Ok([left(text, width.max(0)), &padding(text, width, fill)?].concat())
+    pad(buffer() + left(text, width.max(0)), text, width, fill)
+}
+
+/// Where `wanted` first is. For short ones, setting up a searcher would take longer than the search.
+fn find(text: &str, wanted: &str) -> Option<usize> {
+    let (text, wanted) = (text.as_bytes(), wanted.as_bytes());
+    if !(1..=16).contains(&wanted.len()) {
+        return memchr::memmem::find(text, wanted);
+    }
+    let is_there = |&at: &usize| {
+        text.get(at..at + wanted.len()).is_some_and(|it| crate::bytes::same(it, wanted))
+    };
+    memchr::memchr_iter(wanted[0], text).find(is_there)
 }
 
 fn strpos(text: &str, wanted: &str) -> i32 {
-    let offset = memchr::memmem::find(text.as_bytes(), wanted.as_bytes());
+    let offset = find(text, wanted);
     offset.map_or(0, |offset| length(&text[..offset]) + 1)
 }
 
 fn replace<'a>(text: &'a str, from: &str, to: &str) -> Result<Cow<'a, str>> {
-    if from.is_empty() || !text.contains(from) {
-        return Ok(text.into());
+    if to.len() > from.len() && !from.is_empty() {
+        let growth = |count: usize| count.saturating_mul(to.len() - from.len());
+        // Counting takes a search of its own, which a short result does not need.
+        let is_short = growth(text.len()) < 1 << 16;
+        let count = if is_short { text.len() } else { text.matches(from).count() };
+        check_length(growth(count).saturating_add(text.len()))?;
     }
-    if to.len() > from.len() {
-        let growth = text.matches(from).count().saturating_mul(to.len() - from.len());
-        check_length(growth.saturating_add(text.len()))?;
+    let (mut result, mut rest) = (None, text);
+    while let Some(at) = find(rest, from).filter(|_| !from.is_empty()) {
+        let result = result.get_or_insert_with(buffer);
+        result.extend([&rest[..at], to]);
+        rest = &rest[at + from.len()..];
     }
-    Ok(text.replace(from, to).into())
+    Ok(result.map_or(text.into(), |result| Cow::Owned(result + rest)))
 }
 
 /// A character of `from` without a counterpart in `to` is dropped.

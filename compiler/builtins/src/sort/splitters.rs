@@ -7,12 +7,14 @@ use crate::hash;
 /// How many rows are searched for side by side, so that none waits for its own last step.
 const LANES: usize = 8;
 
-/// The first row of each bucket but the first. Equal rows go by address, so that they divide too.
+/// The first row of each bucket but the first. Equal rows go by where they lie, so that they divide too.
 pub struct Splitters {
     spec: SortSpec,
     /// Of the entries, and then the greatest word, up to a power of two.
     words: Vec<u64>,
     entries: Vec<Entry>,
+    /// How many entries from each on have its word, and then zero.
+    ties: Vec<usize>,
 }
 
 impl Splitters {
@@ -27,8 +29,10 @@ impl Splitters {
         samples.sort_by(|a, b| spec.compare(a, b));
         let entries: Vec<Entry> = samples.into_iter().step_by(SAMPLES).skip(1).collect();
         let mut words: Vec<u64> = entries.iter().map(|entry| entry[0]).collect();
+        let ties =
+            words.chunk_by(u64::eq).flat_map(|tied| (1..=tied.len()).rev()).chain([0]).collect();
         words.resize(buckets.next_power_of_two(), u64::MAX);
-        Self { spec: spec.clone(), words, entries }
+        Self { spec: spec.clone(), words, entries, ties }
     }
 
     /// Gives each row of a chunk the number of its bucket.
@@ -46,9 +50,14 @@ impl Splitters {
             }
             buckets.iter_mut().zip(less).for_each(|(bucket, less)| *bucket = less as u16);
         }
+        let share = |ties: usize| chunk * (ties + 1) / rows.chunks().len();
         for (bucket, (word, row)) in buckets.iter_mut().zip(rows.entries(chunk)) {
             if words[usize::from(*bucket) & mask] == word {
-                *bucket += self.among_ties(usize::from(*bucket), [word, row as u64]) as u16;
+                let first = usize::from(*bucket);
+                *bucket += match self.spec.tie_breakers[..] {
+                    [] => share(self.ties[first]),
+                    _ => self.among_ties(first, [word, row as u64]),
+                } as u16;
             }
         }
     }
@@ -56,6 +65,6 @@ impl Splitters {
     /// How many splitters from `first` on come before a row that has the word of that one.
     fn among_ties(&self, first: usize, entry: Entry) -> usize {
         let is_before = |it: &Entry| self.spec.compare(it, &entry).then(it[1].cmp(&entry[1]));
-        self.entries[first..].partition_point(|it| is_before(it).is_le())
+        self.entries[first..][..self.ties[first]].partition_point(|it| is_before(it).is_le())
     }
 }

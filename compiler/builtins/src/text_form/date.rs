@@ -235,7 +235,12 @@ pub(super) fn write_timestamp(timestamp: Timestamp, zone: &str, out: &mut String
 
 fn write_day_and_time(date: Date, time: Option<i64>, zone: &str, out: &mut String) -> fmt::Result {
     let civil = date.civil();
-    write!(out, "{:04}-{:02}-{:02}", civil.common_year().abs(), civil.month, civil.day)?;
+    match super::quick::date_text(civil) {
+        Some(text) => out.push_str(str::from_utf8(&text).map_err(|_| fmt::Error)?),
+        None => {
+            write!(out, "{:04}-{:02}-{:02}", civil.common_year().abs(), civil.month, civil.day)?
+        }
+    }
     if let Some(time) = time {
         out.push(' ');
         write_clock(time, out)?;

@@ -56,10 +56,14 @@ fn two_digits(number: i64) -> [u8; 2] {
 }
 
 fn push_date(days: i64, out: &mut Vec<u8>) -> bool {
-    let Civil { year: year @ 1..=9999, month, day } = Civil::of_days(days) else { return false };
+    date_text(Civil::of_days(days)).map(|text| out.extend_from_slice(&text)).is_some()
+}
+
+/// For the years that have four digits.
+pub(super) fn date_text(civil: Civil) -> Option<[u8; 10]> {
+    let Civil { year: year @ 1..=9999, month, day } = civil else { return None };
     let [a, b, c, d] = [year / 100, year % 100, month, day].map(two_digits);
-    out.extend_from_slice(&[a[0], a[1], b[0], b[1], b'-', c[0], c[1], b'-', d[0], d[1]]);
-    true
+    Some([a[0], a[1], b[0], b[1], b'-', c[0], c[1], b'-', d[0], d[1]])
 }
 
 fn push_clock(micros: i64, out: &mut Vec<u8>) {

@@ -5,6 +5,7 @@
 mod frame;
 mod running;
 mod sliding;
+mod stacks;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,6 +22,11 @@ use crate::workers::{Stop, Workers};
 
 /// About a millisecond of work.
 const ROWS_BETWEEN_STOPS: usize = 1 << 14;
+
+/// How many rows are fetched at once.
+const FETCHED: usize = 128;
+/// The rows of a longer partition would leave the cache before their turn, so each call fetches them.
+const LONGEST_CACHED: usize = 4096;
 
 #[derive(Clone, Debug)]
 pub struct WindowSpec {
@@ -68,11 +74,28 @@ pub struct States {
     pub own: usize,
 }
 
+impl States {
+    /// Folds each second state into the first, in turn.
+    ///
+    /// # Safety
+    /// They must be states of these accumulators, which nothing else is using.
+    #[inline]
+    unsafe fn merge(
+        &self,
+        pairs: impl Iterator<Item = (Address, Address)> + Clone,
+        texts: &mut TextArena,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.accumulators.iter().try_for_each(|it| unsafe { it.merge(pairs.clone(), texts) })
+    }
+}
+
 /// The rows of one partition, and where each group of peers starts. The last start is its length.
 struct Partition<'a> {
     rows: &'a [Entry],
     starts: &'a [usize],
     peer_keys: &'a [OrderedField],
+    stride: usize,
     stop: &'a Stop,
 }
 
@@ -113,17 +136,18 @@ impl WindowSpec {
     }
 
     fn evaluate_all(&self, mut rows: &[Entry], memory: &Memory, stop: &Stop) -> Result<TextArena> {
-        /// How many rows are fetched at once, ahead of the search for a partition's end.
-        const FETCHED: usize = 128;
         let (mut texts, mut starts) = (TextArena::new(memory), Array::zeroed(memory, 64)?);
         let needs_peers = self.calls.iter().any(Call::needs_peers);
+        let compares_rows =
+            !if needs_peers { &self.peers } else { &self.partition }.fields.is_empty();
+        let mut room = Array::unfilled(memory, 0)?;
         while !rows.is_empty() {
             let (mut len, mut groups) = (1, 1);
             loop {
-                if (rows.len() - len).is_multiple_of(FETCHED) {
-                    let ahead = rows[len..].iter().take(FETCHED).map(|row| row[1] as Address);
-                    // SAFETY: a row has at least its results.
-                    unsafe { fetch(ahead.flat_map(|row| [row, row + self.stride - 1])) };
+                if (rows.len() - len).is_multiple_of(FETCHED)
+                    && (len < LONGEST_CACHED || compares_rows)
+                {
+                    fetch_first(&rows[len..], self.stride);
                 }
                 let Some(row) =
                     rows.get(len).filter(|row| self.partition.holds(&rows[len - 1], row))
@@ -149,11 +173,12 @@ impl WindowSpec {
                 rows: &rows[..len],
                 starts: &starts[..=groups],
                 peer_keys: &self.peer_keys,
+                stride: self.stride,
                 stop,
             };
             for call in &self.calls {
                 // SAFETY: the rows were written for these calls, and no other worker has them.
-                unsafe { partition.compute(call, memory, &mut texts)? };
+                unsafe { partition.compute(call, &mut room, memory, &mut texts)? };
                 stop.check()?;
             }
             rows = &rows[len..];
@@ -174,22 +199,39 @@ impl Partition<'_> {
 
     /// Ends early if the query is stopped.
     fn places(&self) -> impl Iterator<Item = Place> {
-        (0..self.starts.len() - 1)
-            .flat_map(|group| self.peers(group).map(move |row| Place { row, group }))
-            .take_while(|place| place.row % ROWS_BETWEEN_STOPS != 0 || !self.stop.is_raised())
+        let mut group = 0;
+        (0..self.rows.len()).map_while(move |row| {
+            if row % FETCHED == 0 && self.rows.len() > LONGEST_CACHED {
+                fetch_first(&self.rows[row..], self.stride);
+                (!self.stop.is_raised()).then_some(())?;
+            }
+            group += usize::from(row == self.starts[group + 1]);
+            Some(Place { row, group })
+        })
     }
 
     /// # Safety
     /// The rows must have `call`'s fields, and nothing else may be using them.
-    unsafe fn compute(&self, call: &Call, memory: &Memory, texts: &mut TextArena) -> Result<()> {
+    unsafe fn compute(
+        &self,
+        call: &Call,
+        room: &mut Array<u8>,
+        memory: &Memory,
+        texts: &mut TextArena,
+    ) -> Result<()> {
         use WindowFunction::*;
-        if matches!(call.function, Aggregate(_)) && sliding::suits(call) {
+        if let Aggregate(_) = call.function {
             // SAFETY: the caller's promise.
-            unsafe { sliding::aggregate(self, call) };
+            unsafe {
+                if sliding::suits(call) {
+                    sliding::aggregate(self, call);
+                } else if stacks::suits(call) {
+                    stacks::aggregate(self, call, room, memory, texts)?;
+                } else {
+                    running::aggregate(self, call, memory, texts)?;
+                }
+            }
             return Ok(());
-        } else if let Aggregate(_) = call.function {
-            // SAFETY: the caller's promise.
-            return unsafe { running::aggregate(self, call, memory, texts) };
         }
         let len = self.rows.len();
         let number = |row: usize| {
@@ -237,6 +279,13 @@ impl Partition<'_> {
             unsafe { write(self.address(row) + call.result, result) };
         }
         Ok(())
+    }
+}
+
+fn fetch_first(rows: &[Entry], stride: usize) {
+    for &[_, row] in rows.iter().take(FETCHED) {
+        // SAFETY: a row has at least its results.
+        unsafe { fetch([row as Address, row as Address + stride - 1]) };
     }
 }
 

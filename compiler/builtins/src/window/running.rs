@@ -90,13 +90,11 @@ impl Merger<'_> {
                 self.levels[above].as_ptr() as Address + node * self.states.initial.len()
             }
         };
-        for accumulator in if nodes.is_empty() { &[][..] } else { &self.states.accumulators } {
-            // SAFETY: the caller passes accumulators of `self.states`, as the nodes are.
-            unsafe {
-                accumulator.merge(nodes.clone().map(|from| (result, node(from))), self.texts)?
-            };
+        if nodes.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        // SAFETY: the caller passes accumulators of `self.states`, as the nodes are.
+        unsafe { self.states.merge(nodes.map(|from| (result, node(from))), self.texts) }
     }
 
     unsafe fn grow(&mut self) -> Result<()> {

@@ -1,8 +1,8 @@
-//! Functions of timestamps that are integer arithmetic, where bounds show that none can overflow.
+//! Functions of dates and timestamps that are integer arithmetic, where bounds show that none can overflow.
 
 use shardlift_builtins::datetime::{DAY, Date, HOUR, MINUTE, SECOND};
 use shardlift_builtins::row::Domain;
-use shardlift_plan::{Bounds, Expr, Value};
+use shardlift_plan::{Arithmetic, Bounds, Expr, Value};
 
 use crate::emitter::{Emitter, Word};
 use crate::value::Val;
@@ -28,6 +28,20 @@ pub fn apply(e: &mut Emitter, name: &str, call: &Expr, args: &[Val]) -> Option<V
         }
         _ => None,
     }
+}
+
+/// A date plus or minus days, or minus another date.
+pub fn days(e: &mut Emitter, name: &str, call: &Expr, args: &[Val]) -> Option<Val> {
+    let (a, b) = (args[0].bounds(), args[1].bounds());
+    let (operation, bounds) = match name {
+        "+" => (Arithmetic::Add, Bounds::new(a.min + b.min, a.max + b.max)),
+        _ => (Arithmetic::Subtract, Bounds::new(a.min - b.max, a.max - b.min)),
+    };
+    let valid = Bounds::new(Date::FIRST.into(), VALID.max / i128::from(DAY));
+    let fits = bounds.within(call.ty.bounds()?) && (call.ty.is_integer() || bounds.within(valid));
+    fits.then(|| {
+        Val::new(e.int_arithmetic(operation, args[0].word, args[1].word), Domain::Int(bounds))
+    })
 }
 
 /// The whole units since a midnight before all of the values, and that midnight.

@@ -24,6 +24,12 @@ pub fn apply(e: &mut Emitter, function: Function, call: &Expr, args: &[Val]) -> 
         ("round", [DataType::Decimal { .. }, ..]) if call.args[1..].iter().all(is_scale) => {
             cast::apply(e, first, call.args[0].ty, call.ty)
         }
+        ("abs", _) if !call.ty.is_float() && !e.is_wide(first.word) => {
+            magnitude(e, first, call.ty)?
+        }
+        ("+" | "-", [DataType::Date, DataType::Integer | DataType::Date]) => {
+            clock::days(e, name, call, args)?
+        }
         ("&", [_, _]) if call.ty.is_integer() => mask(e, call, args),
         ("octet_length", [DataType::Text]) => {
             Val::new(first.view(e).1, Domain::Int(Bounds::new(0, i32::MAX.into())))
@@ -50,6 +56,16 @@ fn square_root(e: &mut Emitter, number: Word) -> Val {
     let is_negative = e.compare(Comparison::Less, number, zero);
     e.fail_if_rarely(is_negative, negative_root());
     float(e.square_root(number))
+}
+
+/// `None` if it may overflow.
+fn magnitude(e: &mut Emitter, number: &Val, ty: DataType) -> Option<Val> {
+    let (Bounds { min, max }, limit) = (number.bounds(), ty.bounds()?.intersection(NARROW)?);
+    let bounds =
+        Some(Bounds::new(0, min.saturating_abs().max(max))).filter(|it| it.within(limit))?;
+    let sign = e.shift_right_signed(number.word, 63);
+    let flipped = e.bit_xor(number.word, sign);
+    Some(Val::new(e.sub(flipped, sign), Domain::Int(bounds)))
 }
 
 /// An operand that is never negative bounds the result.

@@ -219,7 +219,17 @@ impl Accumulators {
             let is_float = matches!(input.domain, Domain::Float);
             if accumulator.fold != Fold::Add || bounds == WIDE && !is_float {
                 let group = e.slot(rows);
-                update(e, group, accumulator, inputs);
+                match (accumulator.fold, &accumulator.field.packing.domain) {
+                    // A store for each row would make the next wait for it.
+                    (Fold::Least | Fold::Greatest, Domain::Int(_)) => {
+                        let (is_better, _) = improves(e, group, accumulator, input);
+                        let is_usual = e.not(is_better);
+                        e.rarely_unless(is_usual, |e| {
+                            input.store_field(e, group, &accumulator.field)
+                        });
+                    }
+                    _ => update(e, group, accumulator, inputs),
+                }
                 continue;
             }
             let amount = e.zero_if(input.null, input.word);
@@ -255,7 +265,7 @@ fn scaled(bounds: Bounds, rows: u64) -> Bounds {
 fn update(
     e: &mut Emitter,
     group: Word,
-    Accumulator { fold, field }: &Accumulator,
+    accumulator @ Accumulator { fold, field }: &Accumulator,
     Input(input, second): &Input,
 ) {
     let (offset, width) = (field.offset, field.packing.width);
@@ -316,16 +326,19 @@ fn update(
             input.store_field(e, group, field);
         }
         _ => {
-            let before = Val::load_field(e, group, field);
-            let (new, old) = (input.comparable(e).word, before.comparable(e).word);
-            let is_better = e.compare(
-                if *fold == Fold::Least { Comparison::Less } else { Comparison::Greater },
-                new,
-                old,
-            );
-            let is_better = e.and_not(is_better, input.null);
+            let (is_better, before) = improves(e, group, accumulator, input);
             let after = e.select(is_better, input.word, before.word);
             Val::new(after, before.domain).store_field(e, group, field);
         }
     }
+}
+
+/// Whether a value replaces the least or greatest so far, and that one.
+fn improves(e: &mut Emitter, group: Word, accumulator: &Accumulator, input: &Val) -> (Flag, Val) {
+    let before = Val::load_field(e, group, &accumulator.field);
+    let (new, old) = (input.comparable(e).word, before.comparable(e).word);
+    let is_least = accumulator.fold == Fold::Least;
+    let is_better =
+        e.compare(if is_least { Comparison::Less } else { Comparison::Greater }, new, old);
+    (e.and_not(is_better, input.null), before)
 }

@@ -10,6 +10,7 @@ use shardlift_plan::{
 };
 
 use super::distinct_scans;
+use super::plain_scans::{are_many, table_rows};
 use crate::columns::ColumnSet;
 use crate::expr::{bigint, coalesce, only_when};
 use crate::facts::{columns_without_nulls, never_null};
@@ -51,7 +52,7 @@ fn lower(mut grouping: Aggregate, input: Plan, statement: &mut Statement) -> Res
     grouping.calls = calls.list;
     let plan = match &distinct_arguments(&grouping)[..] {
         [] => input.then(Operator::Aggregate(grouping)),
-        several @ [_, _, ..] if distinct_scans::suit(&input, statement)? => {
+        several @ [_, _, ..] if are_many(table_rows(&input, statement)?) => {
             distinct_scans::plan(grouping, several, &input, statement, deduplicate_first)
         }
         _ => deduplicate_first(grouping, input, statement),

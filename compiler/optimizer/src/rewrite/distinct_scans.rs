@@ -4,30 +4,12 @@
 //! for all, and gives each a table of groups with a narrower key, which is often an array.
 
 use shardlift_plan::{
-    Aggregate, AggregateCall, AggregateFunction, Column, Expr, ExprKind, Operator, Plan, Result,
-    Source, Value,
+    Aggregate, AggregateCall, AggregateFunction, Column, Expr, Operator, Plan, Value,
 };
 
 use crate::passes::Statement;
 use crate::subquery::copy::renamed;
-use crate::tree::{aggregate, any_expr, extend, passed};
-
-/// Fewer rows would not repay the compiling of more pipelines.
-const LEAST_ROWS: u64 = 200_000;
-
-/// Whether reading `input` again is cheap and gives the same rows.
-pub(super) fn suit(input: &Plan, statement: &mut Statement) -> Result<bool> {
-    let has_call = |expr: &Expr| expr.any(&mut |it| matches!(it.kind, ExprKind::Call(_)));
-    match &input.operator {
-        operator if any_expr(operator, has_call) => Ok(false),
-        Operator::Filter(_) | Operator::Project(_) => suit(&input.inputs[0], statement),
-        Operator::Scan(scan) if matches!(scan.source, Source::Table(_)) => {
-            let is_assumed = statement.context.settings.assume_many_rows;
-            Ok(is_assumed || statement.describe(&scan.source)?.1.rows >= LEAST_ROWS)
-        }
-        _ => Ok(false),
-    }
-}
+use crate::tree::{aggregate, extend, passed};
 
 /// Each branch has every group once, with the calls of one argument and NULL for the others. The
 /// first also has those without DISTINCT. `lower` makes an aggregate with one argument into a plan.

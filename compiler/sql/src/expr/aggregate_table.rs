@@ -145,7 +145,7 @@ fn as_text(array: Expr) -> Expr {
     if array.ty == DataType::Text {
         array
     } else {
-        call_as("record", vec![array, text("")], DataType::Text)
+        call_as("held_text", vec![array], DataType::Text)
     }
 }
 
