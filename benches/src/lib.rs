@@ -12,6 +12,7 @@ pub mod cache;
 pub mod commits;
 pub mod concurrent;
 pub mod engines;
+pub mod exchange;
 pub mod hosts;
 pub mod kernels;
 pub mod measure;

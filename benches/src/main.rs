@@ -10,6 +10,7 @@ use shardlift_bench::cache::Cache;
 use shardlift_bench::commits::Commits;
 use shardlift_bench::concurrent::Concurrent;
 use shardlift_bench::engines::{PeerKind, Setup, build_package, build_shardlift};
+use shardlift_bench::exchange::Exchange;
 use shardlift_bench::hosts::Hosts;
 use shardlift_bench::kernels::Kernels;
 use shardlift_bench::measure::measure;
@@ -95,6 +96,8 @@ enum Benchmark {
     Concurrent(Concurrent),
     /// TPC-H on a configured cluster, on loopback and across network namespaces. It needs root
     Hosts(Hosts),
+    /// Throughput and CPU per GB between nodes, beside plain TCP
+    Exchange(Exchange),
     /// The memory that a scan takes, of a file and of one ten times its size
     ScanMemory(Scale),
 }
@@ -165,6 +168,10 @@ fn run(args: Args) -> Result<Option<Report>> {
         }
         Benchmark::Hosts(hosts) => {
             say(hosts.measure(&setup, args.repeat.get())?)?;
+            return Ok(None);
+        }
+        Benchmark::Exchange(exchange) => {
+            say(exchange.measure(&setup, args.repeat.get())?)?;
             return Ok(None);
         }
         Benchmark::Commits(commits) => {

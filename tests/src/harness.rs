@@ -8,6 +8,7 @@ use shardlift_bench::cache::Cache;
 use shardlift_bench::commits::Commits;
 use shardlift_bench::concurrent::Concurrent;
 use shardlift_bench::engines::{PeerKind, Setup};
+use shardlift_bench::exchange::Exchange;
 use shardlift_bench::measure::measure;
 use shardlift_bench::report::{Machine, Report, text};
 use shardlift_bench::suites::{Scale, Suite, folder, tpcds, tpch};
@@ -191,4 +192,12 @@ fn many_clients_get_the_answers_of_one() {
     let figures = concurrent.measure(&setup).unwrap();
     assert!(figures.throughput.iter().all(|rate| rate.is_normal()), "{figures}");
     assert!(figures.points.iter().all(|times| times.len() == 5 && times.is_sorted()));
+}
+
+#[test]
+fn every_way_of_exchanging_moves_what_was_asked() {
+    let exchange = Exchange { megabytes: 2.try_into().unwrap() };
+    for (name, cost) in exchange.measure(&two_nodes(Vec::new()), 1).unwrap().0 {
+        assert!((2 << 20..4 << 20).contains(&cost.bytes) && !cost.cpu.is_zero(), "{name}");
+    }
 }
