@@ -52,8 +52,7 @@ fn in_time(test: impl FnOnce() + Send + 'static) {
 fn signal(database: &Database, node: &str, signal: libc::c_int) {
     let processes = database.node_processes();
     let (_, id) = processes.iter().find(|(name, _)| name == node).unwrap();
-    // SAFETY: `kill` touches no memory, and the id is that of our own child, which is not reaped.
-    assert_eq!(unsafe { libc::kill(*id as libc::pid_t, signal) }, 0);
+    crate::support::send_signal(*id, signal);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What tests of every kind need: a database, and its results as text.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use shardlift::{Connection, Database, Options, Result, Rows};
 
@@ -60,4 +61,20 @@ pub fn cells(rows: Rows) -> Result<Vec<Vec<Option<String>>>> {
         }));
     }
     Ok(cells)
+}
+
+/// For what happens in the background.
+#[track_caller]
+pub fn until(mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never came about");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// To a process that the test has started.
+pub fn send_signal(process: u32, signal: libc::c_int) {
+    // SAFETY: the call has no preconditions.
+    assert_eq!(unsafe { libc::kill(process as libc::pid_t, signal) }, 0);
 }

@@ -39,7 +39,7 @@ fn small_segments_are_merged() {
         run(&mut connection, &format!("INSERT INTO t {WIDE} WHERE n % 20 = {part}"));
     }
     run(&mut connection, "DROP TABLE numbers");
-    eventually("few files are left", || segment_files(folder.path()).len() < 10);
+    until(|| segment_files(folder.path()).len() < 10);
     assert_eq!(
         answer(&mut connection, "SELECT count(*), sum(s::integer) FROM t"),
         "10000 49995000"
@@ -60,7 +60,7 @@ fn a_transaction_finds_its_rows_where_compaction_has_put_them() {
             let files = segment_files(folder.path());
             run(&mut other, &format!("DELETE FROM t WHERE {predicate}"));
             let has_new = || segment_files(folder.path()).iter().any(|file| !files.contains(file));
-            eventually("the rows are rewritten", has_new);
+            until(has_new);
         }
         run(&mut other, "DELETE FROM t WHERE n = 6");
         run(&mut lucky, "DELETE FROM t WHERE n = 4; COMMIT");

@@ -162,14 +162,14 @@ fn files_go_when_nothing_needs_them() {
         assert!(files().len() > before.len());
         run(&mut writer, "ROLLBACK; CREATE TABLE t (s TEXT UNIQUE)");
         failure(&mut writer, &format!("INSERT INTO t {wide} UNION ALL {wide}"));
-        eventually("failed loads leave nothing", || files() == before);
+        until(|| files() == before);
 
         run(&mut writer, &format!("INSERT INTO t {wide}"));
         run(&mut reader, "BEGIN; SELECT 1");
         run(&mut writer, "DROP TABLE t");
         assert_eq!(answer(&mut reader, "SELECT sum(length(s)) FROM t"), "300000");
         run(&mut reader, "COMMIT");
-        eventually("a dropped table goes with its last reader", || files() == before);
+        until(|| files() == before);
     }
 }
 

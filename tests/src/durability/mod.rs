@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use shardlift::{Connection, Database, Error, Options, Result};
 
-use crate::support::{EXECUTABLE, rows};
+use crate::support::{EXECUTABLE, rows, until};
 
 /// A table of the numbers below 10,000.
 const NUMBERS: &str = "
@@ -67,15 +67,4 @@ fn copy_folder(from: &Path, to: &Path) {
         let (from, to) = (entry.path(), to.join(entry.file_name()));
         if from.is_dir() { copy_folder(&from, &to) } else { _ = fs::copy(from, to).unwrap() }
     }
-}
-
-/// For what happens in the background.
-fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    for _ in 0..6000 {
-        if holds() {
-            return;
-        }
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    }
-    panic!("it never happens that {what}");
 }

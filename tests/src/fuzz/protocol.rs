@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::{Findings, damage};
 use crate::server::raw::Raw;
-use crate::support::EXECUTABLE;
+use crate::support::{EXECUTABLE, send_signal};
 
 /// The binary forms of -1.50, `{7}` and an interval, each after its length.
 const VALUES: &[u8] = b"\0\0\0\x0c\0\x02\0\0\x40\0\0\x02\0\x01\x13\x88\
@@ -68,8 +68,7 @@ pub fn damaged(findings: &mut Findings) {
         findings.judge("a client's messages", &converse(&server, &messages));
     }
     // A thread that has panicked shows in the exit status.
-    // SAFETY: the call has no preconditions, and the process is this test's child.
-    unsafe { libc::kill(server.process.id() as i32, libc::SIGTERM) };
+    send_signal(server.process.id(), libc::SIGTERM);
     let mut log = String::new();
     server.log.read_to_string(&mut log).unwrap();
     assert!(server.process.wait().unwrap().success() && !log.contains("panicked"), "{log}");

@@ -7,11 +7,10 @@ mod limits;
 mod timeouts;
 
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
 use shardlift::{Connection, Database, Result, SessionHandle, SqlState};
 
-use crate::support::{self, rows};
+use crate::support::{self, rows, until};
 
 const TABLE: &str = "CREATE TABLE t AS SELECT n FROM generate_series(1, 5000) AS s (n)";
 
@@ -45,15 +44,6 @@ fn code(connection: &mut Connection, sql: &str) -> SqlState {
 /// All cells, with blanks between them.
 fn text(connection: &mut Connection, sql: &str) -> String {
     rows(connection, sql).unwrap_or_else(|error| panic!("{error} in {sql}")).concat().join(" ")
-}
-
-#[track_caller]
-fn until(mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never came about");
-        thread::sleep(Duration::from_millis(10));
-    }
 }
 
 /// A statement on a thread of its own.

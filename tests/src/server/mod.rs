@@ -13,7 +13,7 @@ use postgres::{Client, SimpleQueryMessage};
 use shardlift_bench::servers::{Access, Served};
 use tempfile::TempDir;
 
-use crate::support::EXECUTABLE;
+use crate::support::{EXECUTABLE, send_signal, until};
 
 /// Runs for longer than any test.
 const ENDLESS: &str = "SELECT count(*) FROM generate_series(1, 1000000000000) n WHERE n % 7 = 9";
@@ -45,8 +45,7 @@ impl Server {
 }
 
 fn terminate(server: &Server) {
-    // SAFETY: the call has no preconditions, and the process is this test's child.
-    assert_eq!(unsafe { libc::kill(server.served.process.id() as i32, libc::SIGTERM) }, 0);
+    send_signal(server.served.process.id(), libc::SIGTERM);
 }
 
 /// The rows of a simple query, with `|` between cells and `;` between rows.
@@ -68,11 +67,5 @@ fn code<T>(outcome: Result<T, postgres::Error>) -> String {
 /// Waits until so many statements like [`ENDLESS`] run.
 fn await_endless(client: &mut Client, count: usize) {
     let sql = "SELECT count(*) FROM system.queries WHERE query LIKE '%= ' || '9'";
-    for _ in 0..6000 {
-        if text(client, sql) == count.to_string() {
-            return;
-        }
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    }
-    panic!("{count} endless statements never ran");
+    until(|| text(client, sql) == count.to_string());
 }
