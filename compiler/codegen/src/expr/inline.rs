@@ -21,7 +21,7 @@ pub fn apply(e: &mut Emitter, function: Function, call: &Expr, args: &[Val]) -> 
         ("round", [DataType::Double]) => round(e, first.word),
         ("sqrt", [DataType::Double]) => square_root(e, first.word),
         // Its type has the digits to keep, unless they became a literal only after binding.
-        ("round", [DataType::Decimal { .. }, ..]) if call.args[1..].iter().all(is_scale) => {
+        ("round", [DataType::Decimal { .. }, ..]) if call.args[2..].iter().all(is_scale) => {
             cast::apply(e, first, call.args[0].ty, call.ty)
         }
         ("abs", _) if !call.ty.is_float() && !e.is_wide(first.word) => {
