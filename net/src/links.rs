@@ -171,6 +171,11 @@ impl Links {
     async fn answer_all(self) {
         let places = Arc::new(Semaphore::new(HANDSHAKES));
         while let Some(incoming) = self.endpoint().accept().await {
+            // So packets with forged senders cannot take all places.
+            if places.available_permits() < HANDSHAKES / 2 && incoming.may_retry() {
+                _ = incoming.retry();
+                continue;
+            }
             let Ok(place) = places.clone().try_acquire_owned() else { continue };
             let (links, from) = (self.clone(), incoming.remote_address());
             tokio::spawn(async move {
