@@ -3,17 +3,18 @@
 use std::io::{Error, ErrorKind, Result};
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use quinn::{Connection, RecvStream, SendStream};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
 use crate::handshake::Peer;
-use crate::transport::KEEP_ALIVE;
 use crate::{Frame, Role};
 
-/// After so many keep-alive intervals without a packet, a member counts as gone.
+/// After so many intervals without a packet, a member counts as gone.
 const SILENT_INTERVALS: u32 = 8;
+const INTERVAL: Duration = Duration::from_millis(500);
 
 /// Frames of one lane arrive in the order sent. Urgent ones overtake bulk ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,7 +149,7 @@ impl Link {
     async fn silence(&self) {
         let (mut heard, mut silent) = (0, 0);
         while silent < SILENT_INTERVALS {
-            tokio::time::sleep(KEEP_ALIVE).await;
+            tokio::time::sleep(INTERVAL).await;
             let frames = self.0.connection.stats().frame_rx;
             let frames = frames.acks + frames.ping + frames.stream;
             silent = if std::mem::replace(&mut heard, frames) == frames { silent + 1 } else { 0 };

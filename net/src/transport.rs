@@ -16,8 +16,9 @@ use ring::hmac;
 
 use crate::Lane;
 
-/// How often a member with nothing to say shows that it is alive.
-pub(crate) const KEEP_ALIVE: Duration = Duration::from_millis(500);
+/// How often a member with nothing to say shows that it is alive. Each time wakes both
+/// ends of every link twice.
+const KEEP_ALIVE: Duration = Duration::from_secs(1);
 
 /// Large packets halve the cost per byte. quinn sends ten in one system call, which drops them
 /// silently if together they exceed a UDP datagram.

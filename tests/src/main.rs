@@ -22,3 +22,6 @@ mod session;
 mod slt;
 mod support;
 mod tpch;
+
+// For its allocator, with which nodes in this process compile as fast as those in others.
+use shardlift_cli as _;

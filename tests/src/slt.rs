@@ -62,9 +62,20 @@ fn three_nodes_spilling() {
     run_files(3, &["forced_spills = 1"]);
 }
 
+/// With so many, small signals pass through the coordinator.
+#[test]
+fn six_nodes_on_distributed_cases() {
+    let mut files = chosen_files();
+    files.retain(|file| file.starts_with("sql/distributed"));
+    run(&files, 6, &["exchange_buffer = '16kB'"]);
+}
+
 fn run_files(nodes: usize, settings: &[&str]) {
-    let failures: Vec<_> =
-        chosen_files().iter().flat_map(|file| run_file(file, nodes, settings)).collect();
+    run(&chosen_files(), nodes, settings);
+}
+
+fn run(files: &[PathBuf], nodes: usize, settings: &[&str]) {
+    let failures: Vec<_> = files.iter().flat_map(|file| run_file(file, nodes, settings)).collect();
     assert!(failures.is_empty(), "{} failures\n\n{}", failures.len(), failures.join("\n"));
 }
 
@@ -92,7 +103,11 @@ fn run_file(file: &Path, nodes: usize, settings: &[&str]) -> Vec<String> {
         }
         Ok(Session(connection))
     });
-    runner.add_label(if nodes == 1 { "one_node" } else { "three_nodes" });
+    runner.add_label(match nodes {
+        1 => "one_node",
+        3 => "three_nodes",
+        _ => "six_nodes",
+    });
     (records.into_iter().take_while(|record| !matches!(record, Record::Halt { .. })))
         .filter_map(|record| match runner.run(record) {
             Err(failure) => Some(failure.display(false).to_string()),

@@ -87,10 +87,7 @@ impl Cutter<'_> {
                     }
                 };
                 // A receiver's code is chosen for the rows that it will really get.
-                let is_divided =
-                    matches!(exchange, Exchange::Redistribute(_) | Exchange::Skewed(_));
-                let receivers = if is_divided { self.context.nodes.max(1) } else { 1 };
-                plan.estimate.rows *= f64::from(1.0 - plan.notes.dropped) / receivers as f64;
+                plan.estimate.rows *= f64::from(1.0 - plan.notes.dropped);
                 let destination = Destination::Exchange { exchange: exchange.clone(), to: id };
                 let columns = plan.inputs[0].columns();
                 let from = self.add(plan.inputs.remove(0), destination);

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use shardlift_plan::{
-    Cte, CteId, DataType, Distribution, Estimate, Expr, Operator, Plan, Result, Scan, Site, Source,
-    TableStats,
+    Column, Cte, CteId, DataType, Distribution, Estimate, Expr, Operator, Plan, Result, Scan, Site,
+    Source, TableStats,
 };
 
 use crate::cost;
@@ -113,8 +113,9 @@ fn add(mut body: Body, bodies: &mut Vec<Body>, statement: &mut Statement) -> Res
 pub(crate) fn set_aside(plan: &mut Plan, statement: &mut Statement) {
     const NAME: &str = "read_twice";
     let id = CteId(statement.ids.add(NAME, DataType::Boolean).id.0);
-    let body = Body::new(Cte { id, name: NAME.into(), materialized: true }, take(plan));
-    *plan = body.scan();
+    let cte = Cte { id, name: NAME.into(), materialized: true };
+    let body = Body::new(cte, renamed(plan, statement).0);
+    *plan = body.scan(plan.columns());
     statement.set_aside.push(body);
 }
 
@@ -145,7 +146,7 @@ fn extract(plan: &mut Plan, counts: &mut FxHashMap<CteId, usize>, bodies: &mut V
         return;
     }
     let body = Body::new(cte, copy);
-    *plan = body.scan();
+    *plan = body.scan(body.query.output.clone());
     if count != Some(0) {
         bodies.push(body);
     }
@@ -171,9 +172,9 @@ impl Body {
         Self { cte, query: Query { plan, output }, positions, estimate: Estimate::default() }
     }
 
-    fn scan(&self) -> Plan {
+    fn scan(&self, columns: Vec<Column>) -> Plan {
         let source = Source::Shared { id: self.cte.id, site: Site::Coordinator };
-        let columns = self.query.output.iter().copied().zip(0..).collect();
+        let columns = columns.into_iter().zip(0..).collect();
         Plan::new(Operator::Scan(Scan::new(source, &self.cte.name, columns)), Vec::new())
     }
 

@@ -7,20 +7,22 @@ use std::ops::Range;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use bytes::Bytes;
 use futures_util::future::{Either, select};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use shardlift_builtins::account::Account;
 use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::memory::Memory;
-use shardlift_net::codec;
-use shardlift_plan::{Error, Fragment, FragmentId, JoinFilterId, Operator, Result, SqlState};
+use shardlift_plan::{Fragment, FragmentId, JoinFilterId, Operator, Result, SqlState};
 use tokio::sync::OnceCell;
 
 use crate::exchange::Signal;
-use crate::message::{Cargo, Note, Route};
+use crate::message::{Cargo, Route};
 use crate::monitor::Monitor;
+use crate::packed;
 use crate::query::Query;
+use crate::relay::Round;
 
 /// An instance with more keys sends none, and the scans go unfiltered. A reader holds those of all
 /// instances several times over while it merges them.
@@ -105,16 +107,16 @@ impl Filter {
         if readers.contains(&me) {
             self.deliver(keys.cloned().map(Cargo::Local).unwrap_or_default());
         }
-        let mut others = readers.clone().filter(|&member| member != me && !is_local).peekable();
-        let body = keys
-            .filter(|_| others.peek().is_some())
-            .and_then(|keys| encode(keys, most_keys(query)))
-            .unwrap_or_default();
-        for member in others {
-            query.count_sent(body.len() as u64);
-            let signal = Signal::Keys(*id, Cargo::Encoded(body.clone()));
-            query.send(member, Note::Signal(*builder, signal));
+        let others: Vec<_> = readers.clone().filter(|&it| it != me && !is_local).collect();
+        if others.is_empty() {
+            return;
         }
+        let keys = keys.and_then(|keys| keys.keys(most_keys(query)));
+        let body = Bytes::from(keys.map(|keys| packed::pack(&keys)).unwrap_or_default());
+        query.count_sent((body.len() * others.len()) as u64);
+        let signal = |to| (to, Signal::Keys(*id, Cargo::Encoded(body.clone())));
+        let signals = others.into_iter().map(signal).collect();
+        query.send_round(Round(*builder, Some(*id)), readers.len(), signals);
     }
 
     /// The keys of all instances, unless one has none to give or they take too long.
@@ -148,25 +150,10 @@ impl Filter {
     }
 }
 
-/// Each key goes as its distance from the last, which for a bitmap's keys is mostly one byte.
-fn encode(keys: &KeySet, most: usize) -> Option<bytes::Bytes> {
-    let (mut keys, mut last) = (keys.keys(most)?, 0);
-    keys.iter_mut().for_each(|key| *key = key.wrapping_sub(std::mem::replace(&mut last, *key)));
-    codec::encode(&keys).ok().map(Into::into)
-}
-
 fn decode(part: &Keys, most: usize) -> Result<Option<Vec<i64>>> {
-    let body = match part {
-        Cargo::Local(keys) => return Ok(keys.keys(most)),
-        Cargo::Encoded(body) if body.is_empty() => return Ok(None),
-        Cargo::Encoded(body) => body,
-    };
-    let malformed =
-        |_| Error::new(SqlState::PROTOCOL_VIOLATION, "another node sent a malformed join filter");
-    let (mut keys, mut last) = (codec::decode::<Vec<i64>>(body).map_err(malformed)?, 0_i64);
-    for key in &mut keys {
-        last = last.wrapping_add(*key);
-        *key = last;
+    match part {
+        Cargo::Local(keys) => Ok(keys.keys(most)),
+        Cargo::Encoded(body) if body.is_empty() => Ok(None),
+        Cargo::Encoded(body) => packed::unpack(body, most),
     }
-    Ok(Some(keys))
 }

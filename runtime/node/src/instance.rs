@@ -20,6 +20,7 @@ use crate::exchange::{Outbox, Receiver, Routing, Sender};
 use crate::execute::{BatchReader, BatchSource, BatchWriter, FragmentIo, Watch};
 use crate::message::{COORDINATOR, Purpose, Report};
 use crate::query::Query;
+use crate::relay::Round;
 use crate::spill::Space;
 use crate::spool::{Spool, Spools};
 use crate::verify::refusal;
@@ -71,7 +72,7 @@ impl Instance {
                     instance.while_wanted(outbox.wanted(), running, outbox.unwanted()).await
                 {
                     report.usage = usage?;
-                    outbox.end();
+                    query.send_round(Round(id, None), outbox.streams(), outbox.ends());
                 }
                 report.bytes_sent = outbox.bytes_sent();
             }

@@ -16,6 +16,7 @@ use crate::exchange::Signal;
 use crate::execute::{Listing, Usage};
 use crate::filters::FilterRoute;
 use crate::node::too_large;
+use crate::relay::Bundle;
 use crate::scans::ScanSize;
 use crate::tables::Parts;
 
@@ -60,6 +61,8 @@ pub(crate) enum Note {
     Progress(f64),
     /// Between the two ends of the exchange that a fragment writes to.
     Signal(FragmentId, Signal),
+    /// Signals on their way through the coordinator.
+    Bundle(Bundle),
     /// Between a seat that scans files and the coordinator.
     Deal(ScanId, Deal),
 }
@@ -237,11 +240,8 @@ impl Message {
     fn body(&mut self) -> Option<&mut Bytes> {
         match self {
             Self::Request(Request::Deploy(_, Cargo::Encoded(body))) => Some(body),
-            Self::Note(_, Note::Signal(_, signal)) => match signal {
-                Signal::Rows(parcel) | Signal::End { last: Some(parcel), .. } => parcel.body(),
-                Signal::Keys(_, Cargo::Encoded(body)) => Some(body),
-                _ => None,
-            },
+            Self::Note(_, Note::Signal(_, signal)) => signal.body(),
+            Self::Note(_, Note::Bundle(bundle)) => Some(&mut bundle.bodies),
             _ => None,
         }
     }

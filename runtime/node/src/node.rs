@@ -311,7 +311,10 @@ impl Handler for Node {
         match (Message::from_frame(frame)?, self.duty()) {
             (Message::Note(address, note), Duty::Leads(_))
             | (
-                Message::Note(address, note @ (Note::Signal(..) | Note::Deal(_, Deal::Answer(_)))),
+                Message::Note(
+                    address,
+                    note @ (Note::Signal(..) | Note::Bundle(_) | Note::Deal(_, Deal::Answer(_))),
+                ),
                 _,
             ) => {
                 self.deliver(from.name(), address, note);

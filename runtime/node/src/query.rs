@@ -27,6 +27,7 @@ use crate::node::Node;
 use crate::pool::Account;
 use crate::post::Wires;
 use crate::progress::Progress;
+use crate::relay::Relay;
 use crate::scans::Scans;
 use crate::spool::spools;
 use crate::tables::{LocalTables, Parts};
@@ -48,6 +49,7 @@ pub(crate) struct Query {
     tables: Result<LocalTables>,
     /// Used on the coordinator only.
     pub progress: Progress,
+    pub relay: Relay,
     pub scans: Scans,
     /// What its tasks on this node are charged to.
     pub account: Arc<Account>,
@@ -72,12 +74,15 @@ impl Query {
         let wires = Arc::new(Wires::new(node.clone(), id, seat, leader));
         let (me, buffer) = (seat, deployment.settings.exchange_buffer.max(1));
         let allowance = node.executor().allowance(&deployment.settings);
+        let hosts = &deployment.hosts;
+        let near: Vec<_> = (0..hosts.len()).filter(|&at| hosts.get(at) == hosts.get(me)).collect();
         let exchanges = (0..).map(FragmentId).zip(&deployment.routes).map(|(exchange, route)| {
             let wires = wires.clone();
             let post: Post =
                 Arc::new(move |to, signal| wires.send(to, Note::Signal(exchange, signal)));
-            let outbox = (route.senders.contains(&me) && !route.receivers.is_empty())
-                .then(|| Outbox::new(me, route.receivers.clone(), buffer, post.clone()));
+            let outbox = (route.senders.contains(&me) && !route.receivers.is_empty()).then(|| {
+                Outbox::new(me, near.clone(), route.receivers.clone(), buffer, post.clone())
+            });
             let inbox = route.receivers.contains(&me).then(|| {
                 let in_flow = (2 * buffer as usize).saturating_mul(route.senders.len());
                 let shelf = allowance.shelf(&deployment.settings, in_flow);
@@ -102,6 +107,7 @@ impl Query {
             bytes_sent: 0.into(),
             tables,
             progress,
+            relay: Relay::default(),
             scans: Scans::new(&deployment.scans),
             account: Account::new(&deployment.settings.allotment, deployment.settings.is_heavy),
             deployment,
@@ -166,11 +172,12 @@ impl Query {
                 self.scans.gauge.get().into_iter().for_each(|it| it.set(from, share))
             }
             Note::Signal(exchange, signal) => self.deliver(from, exchange, signal),
+            Note::Bundle(bundle) => self.take_bundle(from, bundle),
             Note::Deal(scan, deal) => self.deal(from, scan, deal),
         }
     }
 
-    fn deliver(&self, from: usize, exchange: FragmentId, signal: Signal) {
+    pub fn deliver(&self, from: usize, exchange: FragmentId, signal: Signal) {
         match (signal, self.outbox(exchange), self.inbox(exchange)) {
             (Signal::Keys(id, keys), ..) => {
                 if let Some(filter) = self.filter(id) {

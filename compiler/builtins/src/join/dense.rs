@@ -44,11 +44,13 @@ impl Dense {
         let rank = move |number: usize| {
             // SAFETY: pieces do not overlap.
             let ranks = unsafe { shared.ranks.part(piece(number)) };
-            let mut total = before[number];
+            let (first, words) = (before[number], &shared.bitmap.words[piece(number)]);
             Simd::detect().run(
                 #[inline(always)]
-                || {
-                    for (rank, word) in ranks.iter_mut().zip(&shared.bitmap.words[piece(number)]) {
+                move || {
+                    // Declared in here, the total stays in a register.
+                    let mut total = first;
+                    for (rank, word) in ranks.iter_mut().zip(words) {
                         *rank = total;
                         total += word.count_ones();
                     }
@@ -121,13 +123,22 @@ async fn in_key_order(
     let chunks = if stride == 0 { 0 } else { rows.chunks().len() };
     let (dense, rows, target) = (dense.clone(), rows.clone(), ordered.clone());
     let copy = move |chunk| {
-        let first = target.as_ptr() as Address;
+        let (dense, first) = (&*dense, target.as_ptr() as Address);
+        let place = move |word| first + dense.find(word).1 * stride;
+        let (words, from) = (rows.words(chunk), rows.chunks()[chunk].rows);
+        let (start, bytes) = (place(words[0]), words.len() * stride);
+        // A table that is stored in the order of its key gives runs that lie as they should.
+        let is_run = place(words[words.len() - 1]) + stride == start + bytes
+            && words.is_sorted_by_key(|&word| word as i64);
         Simd::detect().run(
             #[inline(always)]
-            || {
-                for (word, row) in rows.entries(chunk) {
-                    // SAFETY: keys are unique, so each row has a place of its own.
-                    unsafe { copy_row(row, first + dense.find(word).1 * stride, stride) };
+            // SAFETY: keys are unique, so each row has a place of its own.
+            move || unsafe {
+                if is_run {
+                    return copy_row(from, start, bytes);
+                }
+                for (index, &word) in words.iter().enumerate() {
+                    copy_row(from + index * stride, place(word), stride);
                 }
             },
         );

@@ -156,28 +156,21 @@ impl ShardMap {
         let nodes = self.nodes();
         // A hash's first byte nearly always settles its node, without a search.
         let ends = |byte: u64| [byte << 56, byte << 56 | u64::MAX >> 8].map(|it| self.shard_of(it));
-        let settled: Vec<_> = (0..if hashes.len() < 1024 { 0 } else { 256 }).map(ends).collect();
-        let mut counts = vec![0; nodes];
-        let owner = |&hash: &u64| {
-            let node = match settled.get((hash >> 56) as usize) {
-                Some(&[first, last]) if first == last => self.owners[first],
-                _ => self.node_of(hash),
-            };
-            counts[node] += 1;
-            node as u16
-        };
-        let owners: Vec<u16> = hashes.iter().map(owner).collect();
-        let (mut next, mut total) = (Vec::with_capacity(nodes), 0);
-        for count in &counts {
-            next.push(total);
-            total += count;
+        let mut settled = [u32::MAX; 256];
+        for (byte, node) in (0..).zip(&mut settled).filter(|_| hashes.len() >= 1024) {
+            let [first, last] = ends(byte);
+            if first == last {
+                *node = self.owners[first] as u32;
+            }
         }
-        let mut rows = vec![0_u32; total];
-        for (row, &node) in (0..).zip(&owners) {
-            rows[next[usize::from(node)]] = row;
-            next[usize::from(node)] += 1;
+        let room = hashes.len() / nodes * 5 / 4 + 8;
+        let mut parts: Vec<Vec<u32>> = (0..nodes).map(|_| Vec::with_capacity(room)).collect();
+        for (row, &hash) in (0..).zip(hashes) {
+            match parts.get_mut(settled[(hash >> 56) as usize] as usize) {
+                Some(part) => part.push(row),
+                None => parts[self.node_of(hash)].push(row),
+            }
         }
-        let rows = UInt32Array::from(rows);
-        next.iter().zip(counts).map(|(end, count)| rows.slice(end - count, count)).collect()
+        parts.into_iter().map(UInt32Array::from).collect()
     }
 }

@@ -48,6 +48,7 @@ impl Planner<'_, '_> {
         mut join: Join,
         rows: f64,
         reduction: Reduction,
+        at_home: [bool; 2],
     ) -> Placed {
         let repeats = self.stream_working_table(&mut inputs, &mut join);
         if join.condition.iter().any(Expr::is_volatile) {
@@ -61,6 +62,7 @@ impl Planner<'_, '_> {
                 width: inputs[side].plan.estimate.width,
                 spread: (&inputs[side].placement).into(),
                 on_keys: hash_keys[side].is_some(),
+                is_at_home: at_home[side],
             }),
             has_keys: !join.keys.is_empty(),
             colocated: placement::are_colocated(

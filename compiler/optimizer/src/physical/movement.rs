@@ -88,6 +88,8 @@ pub(super) struct Input {
     pub spread: Spread,
     /// Whether it is hashed on some of the join's keys.
     pub on_keys: bool,
+    /// Whether it lies as a later join will want its rows, which would then have to move back.
+    pub is_at_home: bool,
 }
 
 /// What a join filter would do to the left input.
@@ -120,6 +122,8 @@ pub(super) struct Way {
     pub sending: f64,
     /// The share of left rows that reach it.
     pub share: f64,
+    /// What a later join will pay because an input has left its home. It only counts in choosing.
+    pub regret: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -137,7 +141,8 @@ impl Cluster {
         let legal = WAYS.into_iter().filter(|&moves| allows(shape, moves));
         let ranked =
             legal.map(|moves| (!self.is_asked_for(shape, moves), self.price(shape, moves)));
-        let best = ranked.min_by(|a, b| a.0.cmp(&b.0).then(a.1.cost.total_cmp(&b.1.cost)));
+        let rank = |way: &Way| way.cost + way.regret;
+        let best = ranked.min_by(|a, b| a.0.cmp(&b.0).then(rank(&a.1).total_cmp(&rank(&b.1))));
         best.expect("any inputs can meet on the coordinator").1
     }
 
@@ -190,7 +195,13 @@ impl Cluster {
         let rereading = if shape.kind.outputs_left() { 0.0 } else { right.rows * cost::ROW };
         let streaming = probing + shape.rows * per_output;
         let building = (cost::build(right.rows, right.width) + rereading) * on_right;
+        let leaving = shape
+            .inputs
+            .iter()
+            .zip(moves)
+            .filter(|(it, step)| it.is_at_home && *step != Move::Stay);
         Way {
+            regret: leaving.map(|(input, _)| cost::exchange(shape.rows, input.width)).sum(),
             moves,
             cost: moving + filtering + building + streaming,
             streaming,

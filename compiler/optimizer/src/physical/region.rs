@@ -124,7 +124,7 @@ impl Builder<'_> {
     /// Also returns the condition of an attached relation.
     fn build(&mut self, planner: &mut Planner, tree: usize) -> (Placed, Vec<Expr>) {
         let Tree { join, rows, .. } = self.trees[tree];
-        let Some(Step { inputs, kind, reduction }) = join else {
+        let Some(Step { inputs, kind, reduction, at_home }) = join else {
             let relation = self.relations[tree].take().expect("a tree has each relation once");
             return (relation.placed, relation.condition);
         };
@@ -145,7 +145,8 @@ impl Builder<'_> {
 
         let least = if kind == JoinKind::Full { left.rows().max(right.rows()) } else { 0.0 };
         let join = Join { kind, keys, condition };
-        let joined = planner.join([left, right], join, (rows / share).max(least), reduction);
+        let joined =
+            planner.join([left, right], join, (rows / share).max(least), reduction, at_home);
         (if terms.is_empty() { joined } else { planner.filter(joined, terms) }, Vec::new())
     }
 

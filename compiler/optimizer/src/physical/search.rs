@@ -29,6 +29,8 @@ pub(super) struct Tree {
     pub rows: f64,
     width: f64,
     cost: f64,
+    /// The same with the regret of its last join.
+    rank: f64,
     /// The relation whose rows stream through it, or none.
     driver: Set,
     /// The part of the cost that shrinks with the driver's rows.
@@ -44,18 +46,23 @@ pub(super) struct Step {
     pub inputs: [usize; 2],
     pub kind: JoinKind,
     pub reduction: Reduction,
+    pub at_home: [bool; 2],
 }
 
 struct Search<'a> {
     graph: &'a Graph,
     cluster: Cluster,
     trees: Vec<Tree>,
+    /// The relations that are hashed on some classes.
+    hashed: Vec<Tree>,
 }
 
 /// Trees that refer to each other by position. The relations come first and the whole region last.
 pub(super) fn search(graph: &Graph, relations: &[Relation], cluster: Cluster) -> Vec<Tree> {
     let trees = relations.iter().enumerate().map(|(index, relation)| leaf(graph, index, relation));
-    let mut search = Search { graph, cluster, trees: trees.collect() };
+    let trees: Vec<_> = trees.collect();
+    let hashed = trees.iter().filter(|tree| tree.hash != 0).copied().collect();
+    let mut search = Search { graph, cluster, trees, hashed };
     let mut parts: Vec<usize> = (0..relations.len()).collect();
     while parts.len() > MOST_SEARCHED {
         search.join_smallest(&mut parts);
@@ -77,6 +84,7 @@ fn leaf(graph: &Graph, index: usize, relation: &Relation) -> Tree {
         rows,
         width,
         cost,
+        rank: cost,
         driver: 1 << index,
         streaming: reducible_work(plan),
         spread: placement.into(),
@@ -101,7 +109,7 @@ impl Search<'_> {
             .expect("the graph is connected");
         let ways =
             [(a, b), (b, a)].into_iter().filter_map(|(left, right)| self.join(left, right, rows));
-        self.trees.extend(ways.min_by(|x, y| x.cost.total_cmp(&y.cost)));
+        self.trees.extend(ways.min_by(|x, y| x.rank.total_cmp(&y.rank)));
         parts.retain(|&part| part != a && part != b);
         parts.push(self.trees.len() - 1);
     }
@@ -124,7 +132,7 @@ impl Search<'_> {
                     let set = self.trees[left].set | self.trees[right].set;
                     let rows = *rows.get_or_insert_with(|| self.graph.rows(set));
                     let tree = self.join(left, right, rows);
-                    if tree.is_some_and(|tree| cheapest.is_none_or(|other| tree.cost < other.cost))
+                    if tree.is_some_and(|tree| cheapest.is_none_or(|other| tree.rank < other.rank))
                     {
                         cheapest = tree;
                     }
@@ -166,12 +174,16 @@ impl Search<'_> {
         let (keys, share) = self.keys(left, right, kind);
         let has_keys = own_keys
             .unwrap_or_else(|| keys.is_some() || self.graph.has_computed_key(left.set, right.set));
-        let keys = keys.unwrap_or(0);
+        let (keys, set) = (keys.unwrap_or(0), left.set | right.set);
         let inputs = [left, right].map(|tree| Input {
             rows: tree.rows,
             width: tree.width,
             spread: tree.spread,
             on_keys: tree.hash != 0 && tree.hash & !keys == 0,
+            is_at_home: self
+                .hashed
+                .iter()
+                .any(|later| later.hash == tree.hash && later.set & set == 0 && later.rows >= rows),
         });
         let colocated = inputs[0].on_keys && left.hash == right.hash;
         let reduction = Reduction { share, work: left.streaming };
@@ -187,16 +199,22 @@ impl Search<'_> {
         };
         let width = |tree: &Tree, outputs: bool| if outputs { tree.width } else { 0.0 };
         Some(Tree {
-            set: left.set | right.set,
+            set,
             neighbours: left.neighbours | right.neighbours,
             rows,
             width: width(left, kind.outputs_left()) + width(right, kind.outputs_right()),
             cost: left.cost + right.cost + way.cost,
+            rank: left.cost + right.cost + way.cost + way.regret,
             driver: if kind.outputs_left() { left.driver } else { 0 },
             streaming: way.streaming + way.sending + left.streaming * way.share,
             spread: if spreads[0] == Spread::Replicated { spreads[1] } else { spreads[0] },
             hash,
-            join: Some(Step { inputs: [left_index, right_index], kind, reduction }),
+            join: Some(Step {
+                inputs: [left_index, right_index],
+                kind,
+                reduction,
+                at_home: inputs.map(|input| input.is_at_home),
+            }),
         })
     }
 }

@@ -23,14 +23,17 @@ mod tests;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use shardlift_plan::{Column, ColumnId, Error, JoinFilterId, Result};
 
 use crate::filters::Keys;
+use crate::message::Cargo;
 
 pub(crate) use inbox::Inbox;
 pub(crate) use merge::Merge;
 pub(crate) use outbox::Outbox;
+pub(crate) use parcel::ALIGNMENT;
 pub use parcel::Parcel;
 pub(crate) use receiver::Receiver;
 pub(crate) use sender::{Routing, Sender, width};
@@ -49,6 +52,26 @@ pub(crate) enum Signal {
     Reply(Reply),
     /// From an instance of the fragment to the scans that use its join filter.
     Keys(JoinFilterId, #[serde(skip)] Keys),
+}
+
+impl Signal {
+    /// Its bulk, which travels apart from the rest.
+    pub fn body(&mut self) -> Option<&mut Bytes> {
+        match self {
+            Self::Rows(parcel) | Self::End { last: Some(parcel), .. } => parcel.body(),
+            Self::Keys(_, Cargo::Encoded(body)) => Some(body),
+            _ => None,
+        }
+    }
+
+    /// Whether it may overtake the earlier signals of its sender.
+    pub fn stands_alone(&self) -> bool {
+        match self {
+            Self::Rows(_) => false,
+            Self::End { rows, last } => *rows == last.as_ref().map_or(0, |parcel| parcel.rows),
+            _ => true,
+        }
+    }
 }
 
 /// From a receiver to a sender.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{UInt8Type, UInt16Type, UInt32Type};
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, make_array};
+use arrow_array::{
+    Array, ArrayRef, ArrowPrimitiveType, FixedSizeBinaryArray, PrimitiveArray, make_array,
+};
 use arrow_buffer::{ArrowNativeType, Buffer, ScalarBuffer};
 use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
@@ -25,6 +27,8 @@ pub(super) struct Offsets {
 enum Width {
     One,
     Two,
+    /// The low two bytes of all rows, and then the third of each, which vectors can handle.
+    Three,
     Four,
 }
 
@@ -71,7 +75,7 @@ fn narrow_as<T: Integer>(array: &dyn Array) -> Option<(ArrayRef, Offsets)> {
         base: T,
         array: &dyn Array,
     ) -> ArrayRef {
-        let offset = |value: &T| N::Native::usize_as(value.offset_from(base) as usize);
+        let offset = move |value: &T| N::Native::usize_as(value.offset_from(base) as usize);
         let offsets: Vec<_> = Simd::detect().run(
             #[inline(always)]
             || values.iter().map(offset).collect(),
@@ -84,12 +88,40 @@ fn narrow_as<T: Integer>(array: &dyn Array) -> Option<(ArrayRef, Offsets)> {
     let (array, width) = match max.into().abs_diff(min.into()) {
         ..=0xff => (offsets::<T, UInt8Type>(&values, min, array), Width::One),
         0x100..=0xffff => (offsets::<T, UInt16Type>(&values, min, array), Width::Two),
-        0x1_0000..=0xffff_ffff if size_of::<T>() > 4 => {
+        0x1_0000..=0xff_ffff => (planes(&values, min, array), Width::Three),
+        0x100_0000..=0xffff_ffff if size_of::<T>() > 4 => {
             (offsets::<T, UInt32Type>(&values, min, array), Width::Four)
         }
         _ => return None,
     };
     Some((array, Offsets { base: min.into(), width }))
+}
+
+fn planes<T: Integer>(values: &[T], base: T, array: &dyn Array) -> ArrayRef {
+    let mut bytes = vec![0; 3 * values.len()];
+    let (low, high) = bytes.split_at_mut(2 * values.len());
+    let places = low.as_chunks_mut::<2>().0.iter_mut().zip(high);
+    Simd::detect().run(
+        #[inline(always)]
+        move || {
+            for ((low, high), value) in places.zip(values) {
+                let offset = value.offset_from(base);
+                (*low, *high) = ((offset as u16).to_le_bytes(), (offset >> 16) as u8);
+            }
+        },
+    );
+    Arc::new(FixedSizeBinaryArray::new(3, Buffer::from_vec(bytes), array.nulls().cloned()))
+}
+
+fn from_planes<T: Integer>(base: T, array: &FixedSizeBinaryArray) -> Option<Vec<T>> {
+    let (low, high) = array.value_data().get(..3 * array.len())?.split_at(2 * array.len());
+    let offsets = low.as_chunks::<2>().0.iter().zip(high);
+    let value =
+        move |(&low, &high)| base.plus(u32::from(u16::from_le_bytes(low)) | u32::from(high) << 16);
+    Some(Simd::detect().run(
+        #[inline(always)]
+        move || offsets.map(value).collect(),
+    ))
 }
 
 impl Offsets {
@@ -98,6 +130,7 @@ impl Offsets {
         match self.width {
             Width::One => DataType::UInt8,
             Width::Two => DataType::UInt16,
+            Width::Three => DataType::FixedSizeBinary(3),
             Width::Four => DataType::UInt32,
         }
     }
@@ -117,13 +150,14 @@ impl Offsets {
         fn add<T: Integer, N: Copy + Into<u32>>(base: T, offsets: &[N]) -> Vec<T> {
             Simd::detect().run(
                 #[inline(always)]
-                || offsets.iter().map(|&offset| base.plus(offset.into())).collect(),
+                move || offsets.iter().map(move |&offset| base.plus(offset.into())).collect(),
             )
         }
         let base = T::try_from(self.base).ok()?;
         Some(Buffer::from_vec(match self.width {
             Width::One => add(base, array.as_primitive_opt::<UInt8Type>()?.values()),
             Width::Two => add(base, array.as_primitive_opt::<UInt16Type>()?.values()),
+            Width::Three => from_planes(base, array.as_fixed_size_binary_opt()?)?,
             Width::Four => add(base, array.as_primitive_opt::<UInt32Type>()?.values()),
         }))
     }

@@ -11,11 +11,20 @@ use crate::monitor::Monitor;
 
 pub(crate) struct Outbox {
     me: usize,
+    /// The receivers in this process, whose rows are not encoded.
+    near: Vec<usize>,
     receivers: Range<usize>,
     /// Bytes that may wait at each receiver.
     buffer: u64,
     post: Post,
     state: Monitor<State>,
+}
+
+/// A batch of about so many bytes, for each of these streams.
+pub(super) struct Load {
+    pub streams: Range<usize>,
+    pub batch: RecordBatch,
+    pub bytes: u64,
 }
 
 #[derive(Default)]
@@ -36,10 +45,16 @@ struct Stream {
 }
 
 impl Outbox {
-    pub fn new(me: usize, receivers: Range<usize>, buffer: u64, post: Post) -> Self {
+    pub fn new(
+        me: usize,
+        near: Vec<usize>,
+        receivers: Range<usize>,
+        buffer: u64,
+        post: Post,
+    ) -> Self {
         let streams = receivers.clone().map(|_| Stream::default()).collect();
         let state = Monitor::new(State { streams, ..State::default() });
-        Self { me, receivers, buffer, post, state }
+        Self { me, near, receivers, buffer, post, state }
     }
 
     pub fn streams(&self) -> usize {
@@ -72,14 +87,26 @@ impl Outbox {
         });
     }
 
-    /// Sends a batch of about `bytes` on each of these streams, room or not. One that `is_last`
-    /// may wait for the end.
-    pub fn send(
+    /// Sends each batch on its streams, room or not. One that `is_last` may wait for the end.
+    pub(super) fn send(
         &self,
-        streams: Range<usize>,
-        batch: &RecordBatch,
-        bytes: u64,
+        loads: impl Iterator<Item = Result<Load>>,
         is_last: bool,
+    ) -> Result<()> {
+        // They are posted together, so that the I/O thread wakes only once.
+        let mut due = Vec::new();
+        for load in loads {
+            self.pack(load?, is_last, &mut due)?;
+        }
+        due.into_iter().for_each(|(to, parcel)| (self.post)(to, Signal::Rows(parcel)));
+        Ok(())
+    }
+
+    fn pack(
+        &self,
+        Load { streams, batch, bytes }: Load,
+        is_last: bool,
+        due: &mut Vec<(usize, Parcel)>,
     ) -> Result<()> {
         let mut encoded = None;
         for index in streams {
@@ -88,19 +115,18 @@ impl Outbox {
             }
             let to = self.receivers.start + index;
             let parcel = match &encoded {
-                _ if to == self.me => Parcel::local(batch.clone(), bytes),
+                _ if self.near.contains(&to) => Parcel::local(batch.clone(), bytes),
                 Some(parcel) => Parcel::clone(parcel),
-                None => encoded.insert(Parcel::encode(batch)?).clone(),
+                None => encoded.insert(Parcel::encode(&batch)?).clone(),
             };
             let mut state = self.state.lock();
             state.streams[index].rows += parcel.rows;
             // No credit can come for a parcel that waits here, so it must hold nobody back.
             state.streams[index].held += if is_last { 0 } else { parcel.bytes };
-            state.bytes_sent += if to == self.me { 0 } else { parcel.bytes };
-            let due =
+            state.bytes_sent += if self.near.contains(&to) { 0 } else { parcel.bytes };
+            let parcel =
                 if is_last { state.streams[index].last.replace(parcel) } else { Some(parcel) };
-            drop(state);
-            due.into_iter().for_each(|parcel| (self.post)(to, Signal::Rows(parcel)));
+            due.extend(parcel.map(|parcel| (to, parcel)));
         }
         Ok(())
     }
@@ -132,18 +158,12 @@ impl Outbox {
         self.state.wait(|state| state.open().next().is_none().then_some(())).await;
     }
 
-    /// Says that all rows have been sent. A sender that fails says nothing, so its receivers wait
-    /// to be cancelled and have no error of their own to report.
-    pub fn end(&self) {
-        for (index, to) in self.receivers.clone().enumerate() {
-            let (rows, closed, last) = {
-                let stream = &mut self.state.lock().streams[index];
-                (stream.rows, stream.closed, stream.last.take())
-            };
-            if !closed {
-                (self.post)(to, Signal::End { rows, last });
-            }
-        }
+    /// The signals which say that all rows have been sent. A sender that fails says nothing, so its
+    /// receivers wait to be cancelled and have no error of their own to report.
+    pub fn ends(&self) -> Vec<(usize, Signal)> {
+        let streams = &mut self.state.lock().streams;
+        let open = self.receivers.clone().zip(streams).filter(|(_, stream)| !stream.closed);
+        open.map(|(to, it)| (to, Signal::End { rows: it.rows, last: it.last.take() })).collect()
     }
 }
 

@@ -18,7 +18,7 @@ use super::repeated::{self, Texts};
 use crate::message::Cargo;
 
 /// What the widest value needs, and what allocators give.
-const ALIGNMENT: usize = 16;
+pub(crate) const ALIGNMENT: usize = 16;
 
 /// Several times what a sender puts into one parcel. A few bytes must not stand for more.
 const MOST_ROWS_SENT: u64 = 1 << 21;

@@ -11,6 +11,7 @@ use futures_util::future::BoxFuture;
 use shardlift_builtins::placement::{ShardMap, hash_rows};
 use shardlift_plan::{Column, DataType, Destination, Error, Exchange, Result};
 
+use super::outbox::Load;
 use super::skew::Skew;
 use super::{Outbox, position};
 use crate::execute::{BatchWriter, Demand};
@@ -90,11 +91,11 @@ impl Sender {
         let mut demand = Demand::More;
         for start in (0..rows).step_by(step) {
             let parts = self.divide(batch.slice(start, step.min(rows - start)))?;
-            for (pending, part) in self.pending.iter_mut().zip(parts) {
-                pending.add(part, width);
-                if pending.bytes >= self.parcel_bytes || matches!(self.routing, Routing::Prompt) {
-                    pending.flush(&self.outbox, false)?;
-                }
+            self.pending.iter_mut().zip(parts).for_each(|(pending, part)| pending.add(part, width));
+            if matches!(self.routing, Routing::Prompt) {
+                self.flush(1, false)?;
+            } else if self.pending.iter().any(|pending| pending.bytes >= self.parcel_bytes) {
+                self.flush(self.parcel_bytes.div_ceil(2), false)?;
             }
             demand = self.outbox.room().await;
             if demand == Demand::Enough {
@@ -102,6 +103,12 @@ impl Sender {
             }
         }
         Ok(demand)
+    }
+
+    /// Sends what is pending for each receiver, if it has at least so many bytes.
+    fn flush(&mut self, least: u64, is_last: bool) -> Result<()> {
+        let due = self.pending.iter_mut().filter(|pending| pending.bytes >= least);
+        self.outbox.send(due.map(Pending::take), is_last)
     }
 
     /// Gives a part for each of `self.pending`.
@@ -142,9 +149,7 @@ impl BatchWriter for Sender {
     }
 
     fn finish(&mut self) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async {
-            self.pending.iter_mut().try_for_each(|rest| rest.flush(&self.outbox, true))
-        })
+        Box::pin(async { self.flush(1, true) })
     }
 }
 
@@ -156,14 +161,13 @@ impl Pending {
         }
     }
 
-    fn flush(&mut self, outbox: &Outbox, is_last: bool) -> Result<()> {
+    fn take(&mut self) -> Result<Load> {
         let batch = match self.batches.as_slice() {
-            [] => return Ok(()),
             [batch] => batch.clone(),
             batches => concat_batches(batches[0].schema_ref(), batches).map_err(Error::internal)?,
         };
         self.batches.clear();
-        outbox.send(self.streams.clone(), &batch, std::mem::take(&mut self.bytes), is_last)
+        Ok(Load { streams: self.streams.clone(), batch, bytes: std::mem::take(&mut self.bytes) })
     }
 }
 

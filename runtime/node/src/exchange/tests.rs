@@ -36,7 +36,8 @@ impl Broadcast {
         });
         let targets = inboxes.clone();
         let post: Post = Arc::new(move |to, signal| targets[to - 1].deliver(0, signal));
-        let outbox = replies.get_or_init(|| Arc::new(Outbox::new(0, 1..3, buffer, post))).clone();
+        let outbox =
+            replies.get_or_init(|| Arc::new(Outbox::new(0, vec![0], 1..3, buffer, post))).clone();
         Self { sender: Sender::new(outbox.clone(), Routing::All), outbox, inboxes }
     }
 
@@ -113,7 +114,11 @@ fn small_batches_travel_together_and_only_an_end_ends_them() {
     (0..3).for_each(|value| assert_eq!(exchange.write(value), Some(Demand::More)));
     exchange.sender.finish().now_or_never().unwrap().unwrap();
     assert_eq!(reader.next().now_or_never(), None);
-    exchange.outbox.end();
+    exchange
+        .outbox
+        .ends()
+        .into_iter()
+        .for_each(|(to, end)| exchange.inboxes[to - 1].deliver(0, end));
     assert_eq!(drain(&mut reader), [[0, 1, 2]]);
     assert_eq!(reader.next().now_or_never(), Some(Ok(None)));
 }
@@ -148,6 +153,7 @@ fn integers_travel_as_offsets_and_arrive_unchanged() {
     let cases = [
         (DataType::Integer, i128::from(i32::MIN), 0),
         (DataType::Date, -70, 50),
+        (DataType::BigInt, -9, 16_000),
         (DataType::BigInt, i128::from(i64::MAX) - (1 << 31), 1 << 20),
         (wide, -10_i128.pow(37), 3),
     ];
