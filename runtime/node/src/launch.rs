@@ -71,8 +71,10 @@ impl Cluster {
     /// Walks the plans, so it needs a worker's stack. `rows_of` weighs the scans for the query's
     /// progress.
     pub fn prepare(&self, order: Order, rows_of: impl Fn(&Source) -> u64) -> Result<Launch> {
-        let may_retry =
-            matches!(order.purpose, Purpose::Read) && order.tables.read.layout().is_some();
+        // Registered data may be a stream, which can be read only once.
+        let may_retry = matches!(order.purpose, Purpose::Read)
+            && !self.is_embedded()
+            && order.tables.arrow.is_empty();
         let again = may_retry.then(|| Arc::new(order.clone()));
         let launch = self.prepare_avoiding(&[], order, rows_of)?;
         let (gauge, culprits) = (launch.gauge.clone(), Vec::new());
@@ -243,12 +245,13 @@ impl Launch {
 }
 
 impl Retry {
-    /// Starts the query again if other copies may do better than `culprit`'s.
+    /// Starts the query again if a new link or another copy may do better than `culprit`'s.
     pub fn after(&mut self, error: &Error, culprit: Arc<str>) -> Option<Task<Deployed>> {
-        use SqlState as S;
-        let curable = [S::CONNECTION_FAILURE, S::DATA_CORRUPTED, S::UNDEFINED_FILE, S::IO_ERROR];
-        let is_own = culprit == *self.cluster.node.name();
-        if !curable.contains(&error.code()) || is_own || self.culprits.len() == RETRIES {
+        let damage = [SqlState::DATA_CORRUPTED, SqlState::UNDEFINED_FILE, SqlState::IO_ERROR];
+        let has_copies = self.order.tables.read.layout().is_some_and(|layout| layout.copies > 1);
+        let is_curable = error.code() == SqlState::CONNECTION_FAILURE
+            || has_copies && damage.contains(&error.code());
+        if !is_curable || culprit == *self.cluster.node.name() || self.culprits.len() == RETRIES {
             return None;
         }
         tracing::warn!(query_id = self.order.statement, node = &*culprit, "a read is run again");

@@ -70,8 +70,8 @@ pub(crate) enum Note {
 /// What a node says of itself.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum News {
-    /// Its link to another node has closed.
-    Lost { peer: Arc<str>, reason: String },
+    /// Its link to another node has closed. No query after `last` can have used it.
+    Lost { peer: Arc<str>, reason: String, last: QueryId },
     /// A query has waited in vain for a link to this node.
     Unlinked(Arc<str>),
     /// A scan has found one of its files missing or wrong.

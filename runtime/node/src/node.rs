@@ -284,10 +284,12 @@ impl Node {
             News::Leaving => members.note_leaving(from),
             News::Damage => members.note_damage(from.name()),
             // The node may be done with a query whose rows are lost on their way to the peer.
-            News::Lost { peer, reason } => {
+            News::Lost { peer, reason, last } => {
                 members.investigate(from.name(), &peer);
                 let error = unreachable(&peer, Role::Node, &reason);
-                let both = |query: &&Arc<Query>| query.uses(from) && query.involves(&peer);
+                let both = |query: &&Arc<Query>| {
+                    query.id <= last && query.uses(from) && query.involves(&peer)
+                };
                 self.queries().iter().filter(both).for_each(|it| it.interrupt(&peer, &error));
             }
         }
@@ -348,7 +350,10 @@ impl Handler for Node {
                 queries.iter().for_each(|query| query.interrupt(&peer, &error));
                 members.lost(link);
             }
-            _ if link.role() == Role::Node => self.tell(News::Lost { peer, reason }),
+            _ if link.role() == Role::Node => {
+                let last = self.0.queries.lock().last_deployed;
+                self.tell(News::Lost { peer, reason, last });
+            }
             // A write may be about to be committed, so its files stay until a coordinator decides.
             _ => queries.iter().for_each(|orphan| {
                 orphan.keep();

@@ -42,10 +42,11 @@ fn json_has_arrays_of_its_own() {
 
 #[test]
 fn json_closes_the_line_of_a_query_that_fails_late() {
-    let query = format!("SELECT 1 / (99999 - n) FROM {NUMBERS}");
+    // With so small a buffer it cannot get to its last row before the first is printed.
+    let query = format!("SET exchange_buffer = '1kB'; SELECT 1 / (99999 - n) FROM {NUMBERS}");
     let outcome =
         shardlift(&["run", "--format", "json", "--threads", "1", "-c", DIGITS, "-c", &query]);
-    let reply: Value = serde_json::from_str(outcome.stdout.lines().nth(2).unwrap()).unwrap();
+    let reply: Value = serde_json::from_str(outcome.stdout.lines().nth(3).unwrap()).unwrap();
     assert_eq!(reply["error"], json!({"code": "22012", "message": "division by zero"}));
     assert!(!reply["rows"].as_array().unwrap().is_empty());
     assert_eq!(outcome.status, 1);

@@ -1,5 +1,7 @@
 //! Recognizes inputs that are just a stored table, which is cheap to read again and has statistics.
 
+use std::collections::BTreeSet;
+
 use shardlift_plan::{Expr, ExprKind, Operator, Plan, Result, Source};
 
 use crate::passes::Statement;
@@ -33,22 +35,24 @@ pub(super) fn are_many(rows: Option<u64>) -> bool {
 
 /// About the most different values of an expression over such an input.
 pub(super) fn most_values(expr: &Expr, input: &Plan, statement: &mut Statement) -> Result<f64> {
-    let ExprKind::Column(id) = expr.kind else {
-        return expr.args.iter().map(|arg| most_values(arg, input, statement)).product();
-    };
-    match &input.operator {
-        Operator::Scan(scan) => {
-            let (_, stats) = statement.describe(&scan.source)?;
-            let position = scan.columns.iter().find(|(column, _)| column.id == id);
-            Ok(position
-                .and_then(|(_, at)| stats.columns.get(*at)?.distinct)
-                .unwrap_or(f64::INFINITY))
+    let (mut used, mut plan) = (BTreeSet::new(), input);
+    expr.for_each_column(&mut |column| _ = used.insert(column.id));
+    loop {
+        match &plan.operator {
+            Operator::Scan(scan) => {
+                let (_, stats) = statement.describe(&scan.source)?;
+                let read = scan.columns.iter().filter(|(column, _)| used.contains(&column.id));
+                let counts = read.map(|(_, at)| stats.columns.get(*at)?.distinct);
+                return Ok(counts.map(|count| count.unwrap_or(f64::INFINITY)).product());
+            }
+            Operator::Project(outputs) => {
+                let needed: Vec<_> = outputs.iter().filter(|it| used.remove(&it.0.id)).collect();
+                for (_, value) in needed {
+                    value.for_each_column(&mut |column| _ = used.insert(column.id));
+                }
+            }
+            _ => {}
         }
-        Operator::Project(outputs)
-            if let Some((_, value)) = outputs.iter().find(|it| it.0.id == id) =>
-        {
-            most_values(value, &input.inputs[0], statement)
-        }
-        _ => most_values(expr, &input.inputs[0], statement),
+        plan = &plan.inputs[0];
     }
 }
