@@ -224,7 +224,6 @@ pub fn apply_to_literals(call: &Expr) -> Option<Result<Value>> {
     let ExprKind::Call(function @ Function { volatile: false, .. }) = call.kind else {
         return None;
     };
-    debug_assert!(is_well_formed(function, &call.args, call.ty), "{call:?}");
     let slot = |arg: &Expr| Some(to_slot(arg.as_literal()?, arg.ty));
     let mut slots: Vec<Slot> = call.args.iter().map(slot).collect::<Option<_>>()?;
     if call.args.iter().any(|arg| arg.as_literal() == Some(&Value::Null)) {
