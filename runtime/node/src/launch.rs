@@ -61,7 +61,9 @@ struct Shipment {
 /// What it takes to run a read again on other copies.
 pub(crate) struct Retry {
     cluster: Cluster,
-    order: Arc<Order>,
+    /// Without its fragments.
+    order: Order,
+    fragments: Arc<Vec<Fragment>>,
     gauge: Arc<Gauge>,
     /// Those under whom it has failed, the latest last.
     culprits: Vec<Arc<str>>,
@@ -75,10 +77,13 @@ impl Cluster {
         let may_retry = matches!(order.purpose, Purpose::Read)
             && !self.is_embedded()
             && order.tables.arrow.is_empty();
-        let again = may_retry.then(|| Arc::new(order.clone()));
+        let again = may_retry.then(|| order.clone());
         let launch = self.prepare_avoiding(&[], order, rows_of)?;
         let (gauge, culprits) = (launch.gauge.clone(), Vec::new());
-        let retry = again.map(|order| Retry { cluster: self.clone(), order, gauge, culprits });
+        let retry = again.map(|mut order| {
+            let fragments = Arc::new(std::mem::take(&mut order.fragments));
+            Retry { cluster: self.clone(), order, fragments, gauge, culprits }
+        });
         Ok(Launch { retry, ..launch })
     }
 
@@ -257,10 +262,24 @@ impl Retry {
         tracing::warn!(query_id = self.order.statement, node = &*culprit, "a read is run again");
         self.culprits.push(culprit);
         let (cluster, order) = (self.cluster.clone(), self.order.clone());
+        let fragments = self.fragments.clone();
         let (gauge, culprits) = (self.gauge.clone(), self.culprits.clone());
         Some(self.cluster.executor().pool().spawn(async move {
-            let launch = cluster.prepare_avoiding(&culprits, Order::clone(&order), |_| 1)?;
+            let order = Order { fragments: fragments.to_vec(), ..order };
+            let launch = cluster.prepare_avoiding(&culprits, order, |_| 1)?;
             Launch { gauge, ..launch }.deploy()
         }))
+    }
+}
+
+impl Drop for Retry {
+    /// Dropping a deep plan takes a worker's stack.
+    fn drop(&mut self) {
+        let fragments = std::mem::take(&mut self.fragments);
+        let work = async move {
+            drop(fragments);
+            Ok(())
+        };
+        self.cluster.executor().pool().spawn(work).detach();
     }
 }
