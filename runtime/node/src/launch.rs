@@ -48,7 +48,7 @@ pub struct Launch {
     their_fragments: Cargo<Vec<Fragment>>,
     tables: Tables,
     gauge: Arc<Gauge>,
-    retry: Option<Retry>,
+    retry: Option<Box<Retry>>,
 }
 
 /// A node's seats, and the pieces that it must have first.
@@ -82,7 +82,7 @@ impl Cluster {
         let (gauge, culprits) = (launch.gauge.clone(), Vec::new());
         let retry = again.map(|mut order| {
             let fragments = Arc::new(std::mem::take(&mut order.fragments));
-            Retry { cluster: self.clone(), order, fragments, gauge, culprits }
+            Box::new(Retry { cluster: self.clone(), order, fragments, gauge, culprits })
         });
         Ok(Launch { retry, ..launch })
     }

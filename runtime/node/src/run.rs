@@ -21,7 +21,7 @@ pub struct Run {
     state: State,
     tap: Option<Tap>,
     /// Until the first row has been given out.
-    retry: Option<Retry>,
+    retry: Option<Box<Retry>>,
 }
 
 /// Gets the figures of all nodes when a run finishes.
@@ -40,11 +40,11 @@ pub(crate) struct Deployed {
 }
 
 impl Run {
-    pub(crate) fn waiting(start: Task<Deployed>, retry: Option<Retry>) -> Self {
+    pub(crate) fn waiting(start: Task<Deployed>, retry: Option<Box<Retry>>) -> Self {
         Self { state: State::Waiting(start), tap: None, retry }
     }
 
-    pub(crate) fn started(deployed: Deployed, retry: Option<Retry>) -> Self {
+    pub(crate) fn started(deployed: Deployed, retry: Option<Box<Retry>>) -> Self {
         Self { state: State::Started(Ok(deployed)), tap: None, retry }
     }
 
