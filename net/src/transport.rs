@@ -1,7 +1,7 @@
 //! The socket and QUIC's parameters.
 
 use std::io::{Error, Result};
-use std::net::{SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -61,7 +61,7 @@ pub(crate) fn parameters(peer: SocketAddr) -> Arc<TransportConfig> {
         // A suspended process would find all its connections closed. Links watch for silence.
         .max_idle_timeout(None)
         .initial_rtt(Duration::from_millis(10));
-    if peer.ip().is_loopback() {
+    if peer.ip().is_loopback() && send_largest_packet(peer.ip()).is_ok() {
         let mut congestion = CubicConfig::default();
         congestion.initial_window(1 << 20);
         // Nothing is lost here, and each acknowledgement wakes two processes.
@@ -79,4 +79,13 @@ pub(crate) fn parameters(peer: SocketAddr) -> Arc<TransportConfig> {
         config.mtu_discovery_config(Some(discovery));
     }
     Arc::new(config)
+}
+
+/// Some sandboxes limit loopback's packets as a network does. quinn would drop every larger one
+/// without an error, those of the handshake included.
+fn send_largest_packet(loopback: IpAddr) -> Result<usize> {
+    let socket = UdpSocket::bind((loopback, 0))?;
+    // That forbids fragments.
+    UdpSocketState::new((&socket).into())?;
+    socket.send_to(&[0; LARGEST_PACKET as usize], socket.local_addr()?)
 }
