@@ -2,6 +2,8 @@
 
 import json
 import logging
+import select
+import socket
 import subprocess
 import unittest
 from typing import Any
@@ -94,6 +96,32 @@ class S3(unittest.TestCase):
             self.assertEqual(self.sql(f"SELECT sum(n) FROM 's3://data/logs{rest}'"), [[total]])
         loaded = ["CREATE TABLE t (n int)", "COPY t FROM 's3://data/logs/deep'", "FROM t"]
         self.assertEqual(self.sql(*loaded), [[100]])
+
+    def test_a_name_that_exists_is_no_pattern(self) -> None:
+        for n, key in enumerate(["a[1].csv", "a1.csv", "b[1]/c.csv", "b1/c.csv"]):
+            self.put(f"names/{key}", f"n\n{10**n}\n")
+        for rest, total in {"a[1].csv": 1, "a[0-9].csv": 10, "b[1]": 100, "[a]1.csv": 10}.items():
+            self.assertEqual(self.sql(f"SELECT sum(n) FROM 's3://data/names/{rest}'"), [[total]])
+
+    def test_a_pattern_lists_all_that_starts_like_it_and_no_more(self) -> None:
+        for n in range(1001):
+            self.put(f"many/day-{n:04}.txt", "")
+        self.put("many/day-last.csv", "n\n7\n")
+        # A listing fails if it comes to a key with an empty part.
+        self.put("many/other//a.csv", "n\n1\n")
+        self.assertEqual(self.sql("SELECT n FROM 's3://data/many/day-*'"), [[7]])
+
+    def test_half_of_a_role_does_not_lead_to_the_metadata_address(self) -> None:
+        self.client.put_object(Bucket="data", Key="open.csv", Body=b"n\n7\n", ACL="public-read")
+        with socket.create_server(("127.0.0.1", 0)) as metadata:
+            own = f"http://127.0.0.1:{metadata.getsockname()[1]}"
+            env = {"AWS_ENDPOINT_URL": self.env["AWS_ENDPOINT_URL"], "AWS_METADATA_ENDPOINT": own}
+            for half in [
+                {"AWS_WEB_IDENTITY_TOKEN_FILE": "dummy"},
+                {"AWS_CONTAINER_CREDENTIALS_FULL_URI": own},
+            ]:
+                self.assertEqual(run("FROM 's3://data/open.csv'", env=env | half), [[7]])
+            self.assertEqual(select.select([metadata], [], [], 0)[0], [])
 
     def test_partitions(self) -> None:
         copy = f"COPY {ROWS.format(9)} TO 's3://data/hive' (PARTITION_BY (part))"

@@ -43,6 +43,10 @@ impl Home {
         self.opening
     }
 
+    pub(crate) fn path(&self, segment: PieceId) -> Option<PathBuf> {
+        self.segments.as_ref().map(|folder| folder.join(segment.file_name()))
+    }
+
     /// Where queries spill: on the database's own disk, if it has one.
     pub fn spill_folder(&self) -> PathBuf {
         self.segments.clone().unwrap_or_else(std::env::temp_dir)
@@ -64,12 +68,6 @@ impl PieceId {
 impl fmt::Display for PieceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}-{:016x}", self.opening, self.number)
-    }
-}
-
-impl Home {
-    pub(crate) fn path(&self, segment: PieceId) -> Option<PathBuf> {
-        self.segments.as_ref().map(|folder| folder.join(segment.file_name()))
     }
 }
 

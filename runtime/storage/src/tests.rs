@@ -1,3 +1,5 @@
+//! Values through a writer into segments and back, and what the catalog learns of them.
+
 use std::collections::HashSet;
 use std::sync::Arc;
 

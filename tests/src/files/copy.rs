@@ -1,6 +1,10 @@
 //! COPY.
 
+use std::fs::File;
+use std::process::Command;
+
 use super::{Folder, assert_has};
+use crate::support::EXECUTABLE;
 
 #[test]
 fn every_type_reads_back_exactly() {
@@ -90,4 +94,40 @@ fn a_load_is_all_or_nothing() {
     folder.write("f.csv", "-1,,\"\"\n");
     folder.run("COPY t FROM '~/f.csv' (FORMAT csv, FORCE_NOT_NULL (b), FORCE_NULL (c))");
     assert_eq!(folder.run("SELECT * FROM t WHERE a < 0"), "-1|(empty)|NULL");
+}
+
+#[test]
+fn the_file_behind_standard_output_is_not_replaced() {
+    let folder = Folder::new(1);
+    folder.write("log", "earlier\n");
+    for path in ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"] {
+        let log = File::options().append(true).open(folder.expand("~/log")).unwrap();
+        let sql = format!("COPY (SELECT 1) TO '{path}'");
+        let output = Command::new(EXECUTABLE).args(["run", "-c", &sql]).stdout(log).output();
+        assert_has(&String::from_utf8(output.unwrap().stderr).unwrap(), &["0A000", "--format csv"]);
+        assert_eq!(folder.read("log"), "earlier\n");
+    }
+}
+
+#[test]
+fn a_file_is_what_its_name_says() {
+    let mut folder = Folder::new(1);
+    folder.run("COPY (SELECT 1) TO '~/F.CSV.GZ'");
+    assert!(std::fs::read(folder.expand("~/F.CSV.GZ")).unwrap().starts_with(&[0x1f, 0x8b]));
+    assert_has(&folder.fail("COPY (SELECT 1 AS a, 2 AS a) TO '~/f.json'"), &["42701", "\"a\""]);
+}
+
+#[test]
+fn the_end_marker_of_the_text_format_is_no_row() {
+    let mut folder = Folder::new(1);
+    folder.run("CREATE TABLE t (s text)");
+    // The second ends exactly where a read does.
+    for (lines, count) in [("\\\\.\n".to_owned(), "1"), ("x".repeat((256 << 10) - 4) + "\n", "2")] {
+        folder.write("f.txt", lines + "\\.\n");
+        folder.run("COPY t FROM '~/f.txt'");
+        assert_eq!(folder.run("SELECT count(*) FROM t"), count);
+    }
+    assert_eq!(folder.run("SELECT min(s) FROM t"), "\\.");
+    folder.write("f.txt", "a\n\\.\nb\n");
+    assert_has(&folder.fail("COPY t FROM '~/f.txt'"), &["22P04", "end marker", "line 2"]);
 }

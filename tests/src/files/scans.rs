@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int32Array, RecordBatch};
 use parquet::arrow::ArrowWriter;
+use parquet::data_type::ByteArrayType;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 
 use super::{Folder, assert_has};
 
@@ -83,4 +86,24 @@ fn statistics_that_contradict_themselves_skip_no_rows() {
         folder.write("t.parquet", bytes);
         assert_eq!(folder.run("SELECT n FROM '~/t.parquet' WHERE n = 7"), "7");
     }
+}
+
+/// Files made from Avro, Thrift and Protocol Buffers have them.
+#[test]
+fn an_enum_is_text() {
+    let schema = "message m { required binary one (ENUM); repeated binary many (ENUM); }";
+    let schema = Arc::new(parse_message_type(schema).unwrap());
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    for (defined, repeated) in [(None, None), (Some(&[1, 1][..]), Some(&[0, 0][..]))] {
+        let (mut column, values) =
+            (group.next_column().unwrap().unwrap(), ["RED".into(), "BLUE".into()]);
+        column.typed::<ByteArrayType>().write_batch(&values, defined, repeated).unwrap();
+        column.close().unwrap();
+    }
+    group.close().unwrap();
+    let mut folder = Folder::new(1);
+    folder.write("t.parquet", writer.into_inner().unwrap());
+    assert_eq!(folder.run("SELECT lower(one) FROM '~/t.parquet' WHERE one > 'C'"), "red");
+    assert_eq!(folder.run("SELECT * FROM '~/t.parquet'"), "RED|{RED}; BLUE|{BLUE}");
 }

@@ -1,6 +1,7 @@
 //! Many files as one relation.
 
 use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::process::{Command, Stdio};
 
 use super::{Folder, assert_has};
@@ -47,6 +48,35 @@ fn partitions_are_columns_and_are_pruned() {
     folder.write("csv/y=1999/k=z/data.csv", format!("v\n{}1,2\n", "1\n".repeat(400_000)));
     assert_eq!(folder.run("SELECT sum(v) FROM '~/csv' WHERE y > 2020 OR k IS NULL"), "9");
     assert_has(&folder.fail("SELECT sum(v) FROM '~/csv'"), &["line 400002"]);
+}
+
+#[test]
+fn each_file_that_lacks_a_column_takes_it_from_its_path() {
+    let mut folder = Folder::new(1);
+    folder.write("d/y=1/f.csv", "v,y\n1,10\n");
+    folder.write("d/y=2/f.csv", "v\n2\n");
+    folder.write("d/Y=3/f.csv", "v\n3\n");
+    assert_eq!(folder.run("SELECT v, y FROM '~/d' ORDER BY v"), "1|10; 2|2; 3|3");
+    assert_eq!(folder.run("SELECT v FROM '~/d' WHERE y = 2"), "2");
+    folder.write("d/y=none/f.csv", "v\n4\n");
+    assert_eq!(folder.run("SELECT sum(v) FROM '~/d'"), "10");
+    assert_has(&folder.fail("SELECT y FROM '~/d'"), &["22P02", "none"]);
+}
+
+#[test]
+fn a_descriptor_that_is_used_again_gives_its_new_rows() {
+    let (mut folder, (descriptor, _)) = (Folder::new(1), std::io::pipe().unwrap());
+    let sql = format!("SELECT n FROM '/dev/fd/{}'", descriptor.as_raw_fd());
+    for n in ["1", "2"] {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        write!(writer, "n\n{n}\n").unwrap();
+        drop(writer);
+        // SAFETY: both descriptors are open, and this test's own.
+        let reused =
+            unsafe { libc::dup3(reader.as_raw_fd(), descriptor.as_raw_fd(), libc::O_CLOEXEC) };
+        assert_eq!(reused, descriptor.as_raw_fd());
+        assert_eq!([folder.run(&sql), folder.run(&sql)], [n, n]);
+    }
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! CSV and JSON, as people and programs save them.
 
+use shardlift::{Database, Options};
+
 use super::{Folder, assert_has};
+use crate::support;
 
 #[test]
 fn variants_give_the_rows_of_the_clean_file() {
@@ -173,4 +176,27 @@ fn what_is_not_read_as_a_number_is_explained() {
     assert_has(&folder.describe("'~/f.json'").1.concat(), &["in quotes", "column \"n\""]);
     folder.write("f.json", "{\"n\": 1}\n{\"n\": NaN}\n");
     assert_has(&folder.fail("SELECT * FROM '~/f.json'"), &["22P04", "line 2", "at \"NaN}\""]);
+}
+
+/// As one batch, each of these small files would take more than the node's memory.
+#[test]
+fn rows_that_leave_out_most_columns_come_in_small_batches() {
+    let mut folder = Folder::new(1);
+    let objects = Vec::from_iter((0..4000).map(|n| format!("{{\"c{}\":{n}}}", n % 500)));
+    let header = Vec::from_iter((0..500).map(|n| format!("c{n}"))).join(",");
+    folder.write("f.jsonl", objects.join("\n"));
+    folder.write("f.json", format!("[{}]", objects.join(",")));
+    folder.write("f.csv", format!("{header}\n{}", "3500\n".repeat(4000)));
+    let options = Options { memory: Some(12 << 20), ..support::options(1) };
+    folder.connection = Database::temporary(&options).unwrap().connect();
+    for (from, first) in [
+        ("'~/f.jsonl'", "8|3500"),
+        ("'~/f.json'", "8|3500"),
+        ("read_csv('~/f.csv', null_padding => true)", "4000|3500"),
+    ] {
+        let rows = folder.connection.query(&folder.expand(&format!("SELECT * FROM {from}")));
+        let batches = rows.unwrap().map(|batch| batch.unwrap().num_rows());
+        assert_eq!(batches.inspect(|&rows| assert!(rows < 1100, "{rows}")).sum::<usize>(), 4000);
+        assert_eq!(folder.run(&format!("SELECT count(c0), max(c0) FROM {from}")), first);
+    }
 }

@@ -216,9 +216,7 @@ impl Snapshot {
         new: Option<Account>,
     ) -> Result<()> {
         if self.accounts.get(name) != old {
-            let message =
-                format!("could not serialize access due to a concurrent change to user \"{name}\"");
-            return Err(Error::new(SqlState::SERIALIZATION_FAILURE, message));
+            return Err(conflict("change to user", name));
         }
         let accounts = Arc::make_mut(&mut self.accounts);
         match new {
@@ -322,7 +320,7 @@ impl Snapshot {
     }
 }
 
-fn conflict(what: &str, name: &RelationName) -> Error {
+pub(super) fn conflict(what: &str, name: &impl std::fmt::Display) -> Error {
     let message = format!("could not serialize access due to concurrent {what} \"{name}\"");
     Error::new(SqlState::SERIALIZATION_FAILURE, message).with_hint("Run the transaction again.")
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize};
 use shardlift_plan::{DEFAULT_GROUP, Error, ResourceGroup, Result, SqlState};
 
-use super::change::{Change, Step};
+use super::change::{Change, Step, conflict};
 use super::snapshot::Snapshot;
 
 /// By name. The default group is among them only once it has been altered.
@@ -59,10 +59,7 @@ impl Groups {
 
     pub(super) fn apply(&mut self, GroupChange { name, old, new }: &GroupChange) -> Result<()> {
         if self.named(name) != old.as_ref() {
-            let message = format!(
-                "could not serialize access due to concurrent change to resource group \"{name}\""
-            );
-            return Err(Error::new(SqlState::SERIALIZATION_FAILURE, message));
+            return Err(conflict("change to resource group", name));
         }
         self.0.remove(name);
         let Some(new) = new else { return Ok(()) };

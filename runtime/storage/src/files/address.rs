@@ -83,3 +83,8 @@ impl Address {
         }
     }
 }
+
+/// How the keys in a folder of a bucket start.
+pub fn folder_prefix(folder: &str) -> String {
+    if folder.is_empty() { String::new() } else { format!("{folder}/") }
+}

@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use shardlift_builtins::text_form;
 use shardlift_plan::{ColumnDef, DataType, Error, Result, SqlState, Value};
 
@@ -160,20 +160,42 @@ impl Layout {
         }
     }
 
-    /// A column that the files hold themselves is not taken from their paths.
+    /// A file that holds a column itself does not take it from its path.
     fn add_partitions(&mut self, declared: Option<&[ColumnDef]>) -> Result<()> {
         let paths: Vec<_> = self.inputs.iter().map(|it| partition(&it.location.name)).collect();
-        for (key, _) in paths.iter().flatten() {
-            if self.position(key).is_some() {
-                continue;
-            }
-            let texts = paths.iter().map(|path| path.iter().rfind(|it| it.0 == *key)?.1.as_deref());
+        let (keys, mut seen) = (paths.iter().flatten().map(|(key, _)| key), FxHashSet::default());
+        for key in keys.filter(|key| seen.insert(key.to_ascii_lowercase())) {
+            let texts = paths.iter().map(|path| {
+                path.iter().rfind(|(own, _)| own.eq_ignore_ascii_case(key))?.1.as_deref()
+            });
             let mut declared = declared.into_iter().flatten();
-            let declared = declared.find(|column| column.name.eq_ignore_ascii_case(key));
-            let ty = declared.map_or_else(|| partition_type(texts.clone().flatten()), |it| it.ty);
-            let values =
-                texts.map(|text| text.map_or(Ok(Value::Null), |it| text_form::parse(it, ty)));
-            self.add_constants(key.clone(), ty, values.collect::<Result<_>>()?);
+            let declared = declared.find(|it| it.name.eq_ignore_ascii_case(key)).map(|it| it.ty);
+            let position = self.position(key).unwrap_or_else(|| {
+                let ty = declared.unwrap_or_else(|| partition_type(texts.clone().flatten()));
+                self.add_constants(key.clone(), ty, vec![Value::Null; paths.len()]);
+                self.columns.len() - 1
+            });
+            let Ok(own) = self.columns[position].ty else { continue };
+            let ty = declared.filter(|_| own == DataType::Text).unwrap_or(own);
+            match self.fill_in(position, ty, texts) {
+                Err(error) if declared.is_none() => self.columns[position].ty = Err(error),
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a column its value in each file that lacks it, and has one of `texts`.
+    fn fill_in<'a>(
+        &mut self,
+        position: usize,
+        ty: DataType,
+        texts: impl Iterator<Item = Option<&'a str>>,
+    ) -> Result<()> {
+        for (input, text) in self.inputs.iter_mut().zip(texts) {
+            if let (Origin::Constant(value), Some(text)) = (&mut input.origins[position], text) {
+                *value = text_form::parse(text, ty)?;
+            }
         }
         Ok(())
     }

@@ -9,9 +9,10 @@ use rustc_hash::FxHashSet;
 use shardlift_plan::{Error, Result, SqlState, shown_path};
 
 use super::access::{FileAccess, denied};
-use super::address::Address;
+use super::address::{Address, folder_prefix};
 use super::invalid_option;
-use super::location::{Location, is_pipe, unreadable};
+use super::location::{Location, unreadable};
+use super::pipe::is_pipe;
 use super::remote::Object;
 
 /// What Hive puts in a folder's name for a NULL.
@@ -32,10 +33,10 @@ pub fn list(paths: &[String], access: &FileAccess) -> Result<Vec<Location>> {
             locations.extend(list_remote(path, &address, access)?);
             continue;
         }
-        if access.is_limited() && is_pipe(path) {
-            return Err(denied(path));
-        }
         if access.is_limited() {
+            if is_pipe(path) {
+                return Err(denied(path));
+            }
             check_the_way(path, access)?;
         }
         let (mut files, mut folders) = (Vec::new(), FxHashSet::default());
@@ -78,15 +79,18 @@ fn list_remote(path: &str, address: &Address, access: &FileAccess) -> Result<Vec
         || Ok::<_, io::Error>(vec![Location::remote(name.clone(), Object::find(address)?)]);
     let failed = |error| unreadable(&name, &error);
     let Address::S3 { bucket, key } = address else { return single().map_err(failed) };
-    let folder = match key.find(WILDCARDS) {
-        Some(wildcard) => key[..wildcard].rsplit_once('/').map_or("", |(folder, _)| folder),
-        None if key.is_empty() || path.ends_with('/') => key,
+    let prefix = match key.find(WILDCARDS) {
+        Some(wildcard) => key[..wildcard].to_owned(),
+        None if key.is_empty() || path.ends_with('/') => folder_prefix(key),
         None => match single() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => key,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => folder_prefix(key),
             found => return found.map_err(failed),
         },
     };
-    let pattern = Pattern::new(key).map_err(|error| invalid_pattern(&name, &error))?;
+    let mut objects = Object::list(bucket, &prefix).map_err(failed)?;
+    let is_name = objects.iter().any(|(found, _)| Path::new(found).starts_with(key));
+    let pattern = if is_name { &Pattern::escape(key) } else { key };
+    let pattern = Pattern::new(pattern).map_err(|error| invalid_pattern(&name, &error))?;
     let is_match = |found: &Path| {
         pattern.matches_path_with(found, MATCHING) && !(key.ends_with('*') && is_hidden(found))
     };
@@ -95,7 +99,6 @@ fn list_remote(path: &str, address: &Address, access: &FileAccess) -> Result<Vec
         let mut ancestors = Path::new(found).ancestors();
         ancestors.find(|it| is_match(it) || is_hidden(it)).is_some_and(is_match)
     };
-    let mut objects = Object::list(bucket, folder).map_err(failed)?;
     // Some programs mark a folder with an empty object.
     objects.retain(|(found, object)| {
         object.size > 0 && is_wanted(found) && !access.hides(found.as_ref())

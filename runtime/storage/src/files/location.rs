@@ -3,31 +3,17 @@
 use std::fmt::Display;
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufReader, ErrorKind, Read};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use shardlift_plan::{Error, Result, SqlState};
 
 use super::contents::Medium;
 use super::options::{Compression, Format, Options, Purpose};
+use super::pipe;
 use super::remote::{CHANGED, Object};
 use crate::panics::expecting_panics;
-
-const STANDARD_INPUT: &str = "/dev/stdin";
-
-static MAY_READ_STANDARD_INPUT: AtomicBool = AtomicBool::new(false);
-
-/// What the process's pipes held, in files without a name, since a pipe can be read only once.
-static DRAINED: Mutex<Vec<(String, File)>> = Mutex::new(Vec::new());
-
-/// Lets statements read this process's standard input, which nothing else must then read.
-pub fn allow_standard_input() {
-    MAY_READ_STANDARD_INPUT.store(true, Ordering::Relaxed);
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Location {
@@ -73,17 +59,10 @@ fn open(path: &str, stamp: &Stamp) -> io::Result<File> {
 
 impl Location {
     pub fn of(name: &str) -> Result<Self> {
-        let name = if name == "-" { STANDARD_INPUT } else { name };
-        if name == STANDARD_INPUT && !MAY_READ_STANDARD_INPUT.load(Ordering::Relaxed) {
-            return Err(Error::new(
-                SqlState::WRONG_STATE,
-                "standard input cannot be read as a file",
-            )
-            .with_hint("Give the statements with -c or in a file, and pipe only the data."));
-        }
+        let name = pipe::admit(name)?;
         let locate = || {
-            let path = match is_pipe(name) {
-                true => drained(name)?,
+            let path = match pipe::is_pipe(name) {
+                true => pipe::drained(name)?,
                 false => std::path::absolute(name)?.to_string_lossy().into_owned(),
             };
             let metadata = fs::metadata(&path)?;
@@ -216,27 +195,6 @@ impl Location {
         let error = Error::new(SqlState::DATA_CORRUPTED, message).with_detail(format!("{cause}."));
         self.check().err().unwrap_or(error)
     }
-}
-
-pub fn is_pipe(path: &str) -> bool {
-    path == "-" || path == STANDARD_INPUT || path.starts_with("/dev/fd/")
-}
-
-/// A path at which this process and its children find what the pipe held.
-fn drained(pipe: &str) -> io::Result<String> {
-    let mut drained = DRAINED.lock();
-    let path = |file: &File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
-    if let Some((_, file)) = drained.iter().find(|(name, _)| name == pipe) {
-        return Ok(path(file));
-    }
-    let mut file = tempfile::tempfile()?;
-    match pipe {
-        STANDARD_INPUT => io::copy(&mut io::stdin().lock(), &mut file)?,
-        _ => io::copy(&mut File::open(pipe)?, &mut file)?,
-    };
-    let path = path(&file);
-    drained.push((pipe.to_owned(), file));
-    Ok(path)
 }
 
 pub fn unreadable(name: &str, error: &io::Error) -> Error {

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use shardlift_builtins::workers::Stop;
 use shardlift_plan::{Error, Result, shown_path};
 
-use super::address::Address;
+use super::address::{Address, folder_prefix};
 use super::location::unreadable;
 use super::remote::{self, Object};
-use super::write::unwritable;
+use super::write::{occupied, unwritable};
 use super::{FileAccess, invalid_option};
 
 /// Its methods wait for the disk or the network. A name is a relative path, with `/` as separator.
@@ -61,7 +61,7 @@ impl Objects {
         let mut found = Vec::new();
         let listed = match self.access.admit(&format!("{}/", self.root))? {
             Some(Address::S3 { bucket, key: folder }) => {
-                Object::list(&bucket, &folder).map(|all| {
+                Object::list(&bucket, &folder_prefix(&folder)).map(|all| {
                     let name = |key: &str| key[folder.len()..].trim_start_matches('/').to_owned();
                     found.extend(all.iter().map(|(key, object)| (name(key), object.size)));
                 })
@@ -71,6 +71,12 @@ impl Objects {
         listed.map_err(|error| unreadable(&shown_path(&self.root), &error))?;
         found.sort();
         Ok(found)
+    }
+
+    /// Fails if an object has contents. An empty one may only mark a folder.
+    pub fn check_empty(&self) -> Result<()> {
+        let is_empty = self.list()?.iter().all(|(_, size)| *size == 0);
+        if is_empty { Ok(()) } else { Err(occupied(&shown_path(&self.root))) }
     }
 
     /// It is no error if there is no such object.

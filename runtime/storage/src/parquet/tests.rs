@@ -1,3 +1,5 @@
+//! The types and values of Parquet files, whole and damaged.
+
 use std::fs;
 use std::sync::Arc;
 use std::time::SystemTime;

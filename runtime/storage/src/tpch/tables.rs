@@ -20,6 +20,18 @@ const DECIMAL: DataType = DataType::Decimal { precision: 15, scale: 2 };
 pub static ALL: [&dyn Generator; 8] =
     [&REGION, &NATION, &SUPPLIER, &CUSTOMER, &PART, &PARTSUPP, &ORDERS, &LINEITEM];
 
+/// The generators have this constructor in common, but no trait.
+macro_rules! in_parts {
+    ($generator:ident) => {
+        |p| {
+            $generator::new_with_distributions_and_text_pool(
+                p.scale, p.number, p.count, p.words, p.text,
+            )
+            .iter()
+        }
+    };
+}
+
 fn print(value: impl Display, to: &mut StringBuilder) {
     // Writing to a builder cannot fail, and leaves the value open.
     let _ = write!(to, "{value}");
@@ -49,12 +61,7 @@ static NATION: Definition<NationGeneratorIterator> = Definition {
 
 static SUPPLIER: Definition<SupplierGeneratorIterator> = Definition {
     outline: Outline { name: "supplier", size: Size::PerScale(10_000) },
-    rows: |p| {
-        SupplierGenerator::new_with_distributions_and_text_pool(
-            p.scale, p.number, p.count, p.words, p.text,
-        )
-        .iter()
-    },
+    rows: in_parts!(SupplierGenerator),
     columns: &[
         ("s_suppkey", BigInt, Number(|row| row.s_suppkey)),
         ("s_name", Char(25), Text(|row, to| print(row.s_name, to))),
@@ -68,12 +75,7 @@ static SUPPLIER: Definition<SupplierGeneratorIterator> = Definition {
 
 static CUSTOMER: Definition<CustomerGeneratorIterator> = Definition {
     outline: Outline { name: "customer", size: Size::PerScale(150_000) },
-    rows: |p| {
-        CustomerGenerator::new_with_distributions_and_text_pool(
-            p.scale, p.number, p.count, p.words, p.text,
-        )
-        .iter()
-    },
+    rows: in_parts!(CustomerGenerator),
     columns: &[
         ("c_custkey", BigInt, Number(|row| row.c_custkey)),
         ("c_name", Varchar(25), Text(|row, to| print(row.c_name, to))),
@@ -88,12 +90,7 @@ static CUSTOMER: Definition<CustomerGeneratorIterator> = Definition {
 
 static PART: Definition<PartGeneratorIterator> = Definition {
     outline: Outline { name: "part", size: Size::PerScale(200_000) },
-    rows: |p| {
-        PartGenerator::new_with_distributions_and_text_pool(
-            p.scale, p.number, p.count, p.words, p.text,
-        )
-        .iter()
-    },
+    rows: in_parts!(PartGenerator),
     columns: &[
         ("p_partkey", BigInt, Number(|row| row.p_partkey)),
         ("p_name", Varchar(55), Text(|row, to| print(&row.p_name, to))),
@@ -121,12 +118,7 @@ static PARTSUPP: Definition<PartSuppGeneratorIterator> = Definition {
 
 static ORDERS: Definition<OrderGeneratorIterator> = Definition {
     outline: Outline { name: "orders", size: Size::PerScale(1_500_000) },
-    rows: |p| {
-        OrderGenerator::new_with_distributions_and_text_pool(
-            p.scale, p.number, p.count, p.words, p.text,
-        )
-        .iter()
-    },
+    rows: in_parts!(OrderGenerator),
     columns: &[
         ("o_orderkey", BigInt, Number(|row| row.o_orderkey)),
         ("o_custkey", BigInt, Number(|row| row.o_custkey)),
@@ -142,12 +134,7 @@ static ORDERS: Definition<OrderGeneratorIterator> = Definition {
 
 static LINEITEM: Definition<LineItemGeneratorIterator> = Definition {
     outline: Outline { name: "lineitem", size: Size::PerScale(6_000_000) },
-    rows: |p| {
-        LineItemGenerator::new_with_distributions_and_text_pool(
-            p.scale, p.number, p.count, p.words, p.text,
-        )
-        .iter()
-    },
+    rows: in_parts!(LineItemGenerator),
     columns: &[
         ("l_orderkey", BigInt, Number(|row| row.l_orderkey)),
         ("l_partkey", BigInt, Number(|row| row.l_partkey)),

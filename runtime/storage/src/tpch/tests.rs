@@ -1,3 +1,5 @@
+//! The generated rows, at the edges of the scales and across nodes.
+
 use shardlift_builtins::arrow::value_at;
 use tpchgen::generators::OrderGenerator;
 

@@ -18,6 +18,7 @@ pub const MAX_RECORD_BYTES: usize = 64 << 20;
 /// Whole records. A delimited one ends with a line break.
 pub struct Chunk {
     pub is_first: bool,
+    pub is_last: bool,
     pub bytes: Vec<u8>,
     pub lines_before: u64,
 }
@@ -121,9 +122,11 @@ impl Chunks {
                     bytes.push(b'\n');
                 }
             }
+            // A byte is held back, so that the file's last record is in the chunk that is known as last.
+            let seen = &bytes[..bytes.len() - usize::from(!self.has_ended())];
             let cut = match &self.file.syntax {
-                Syntax::Delimited(shape) => shape.dialect.cut(&bytes),
-                Syntax::Json(shape) => shape.cut(&bytes),
+                Syntax::Delimited(shape) => shape.dialect.cut(seen),
+                Syntax::Json(shape) => shape.cut(seen),
             };
             let place = |at| at_line(&self.location, lines_before + 1 + line_breaks(&bytes[..at]));
             match cut {
@@ -149,7 +152,7 @@ impl Chunks {
         self.lines += line_breaks(&bytes);
         let is_first = self.offset == 0;
         self.offset += bytes.len() as u64;
-        Ok(Some(Chunk { is_first, bytes, lines_before }))
+        Ok(Some(Chunk { is_first, is_last: self.has_ended(), bytes, lines_before }))
     }
 
     fn unclosed(&self, place: String) -> Error {

@@ -125,17 +125,48 @@ impl Dialect {
 }
 
 impl Shape {
+    /// Shows `see` each field with its position. Gives the number of rows, and of blank ones.
+    pub(super) fn explore(
+        &self,
+        chunk: &Chunk,
+        location: &Location,
+        mut see: impl FnMut(usize, &str, CellKind),
+    ) -> Result<(u64, u64)> {
+        let (all, mut rest, mut rows, mut blank_rows) =
+            (Vec::from_iter(0..self.width), Some(0), 0, 0);
+        while let Some(from) = rest {
+            let table = self.table(chunk, from, &all, location)?;
+            for (position, cells) in table.columns.iter().enumerate() {
+                cells.iter().for_each(|&cell| see(position, table.text(cell), cell.kind));
+            }
+            rows += table.starts.len() as u64;
+            blank_rows += table.blank_rows;
+            rest = table.rest;
+        }
+        Ok((rows, blank_rows))
+    }
+
+    /// Reads the rows from the offset `from` on.
     pub(super) fn table(
         &self,
         chunk: &Chunk,
+        from: usize,
         wanted: &[usize],
         location: &Location,
     ) -> Result<Table> {
-        let mut records = Records::new(&self.dialect, chunk.text(location)?.as_bytes());
-        let mut table = Table { columns: vec![Vec::new(); wanted.len()], ..Table::default() };
-        let (mut fields, mut next_start) = (Vec::new(), 0);
+        let text = &chunk.text(location)?.as_bytes()[from..];
+        let (mut records, mut table) =
+            (Records::new(&self.dialect, text), Table::new(wanted.len()));
+        let (mut fields, mut next_start, most_rows) =
+            (Vec::new(), from, Table::most_rows(wanted.len()));
         while records.next(&mut fields) {
-            let start = std::mem::replace(&mut next_start, records.read);
+            let start = std::mem::replace(&mut next_start, from + records.read);
+            if table.starts.len() == most_rows {
+                table.rest = Some(start);
+                break;
+            } else if self.dialect.backslashes && is_end(chunk, start, location)? {
+                break;
+            }
             // With one column, an empty line is how a NULL is written.
             if self.width > 1
                 && fields.iter().all(Field::is_empty)
@@ -198,5 +229,22 @@ impl Shape {
             .with_hint(format!(
                 "{advice}. The options delimiter and skip say how the file is laid out."
             ))
+    }
+}
+
+/// Whether the line at `start` is `\.`, with which PostgreSQL's text format may end. PostgreSQL
+/// would silently drop the rows after it.
+fn is_end(chunk: &Chunk, start: usize, location: &Location) -> Result<bool> {
+    match &chunk.bytes[start..] {
+        [b'\\', b'.', b'\n' | b'\r', rest @ ..]
+            if chunk.is_last && rest.trim_ascii().is_empty() =>
+        {
+            Ok(true)
+        }
+        [b'\\', b'.', b'\n' | b'\r', ..] => {
+            let place = at_line(location, chunk.line_at(start));
+            Err(malformed(format!("the data goes on after the end marker at {place}")))
+        }
+        _ => Ok(false),
     }
 }

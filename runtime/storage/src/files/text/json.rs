@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use shardlift_plan::{Error, Result, SqlState};
 
-use super::chunks::{Chunk, Cut, last_line_end};
+use super::chunks::{Chunk, Cut, last_line_end, line_breaks};
 use super::{Cell, CellKind, Table, as_misfit, at_line, malformed, shown};
 use crate::files::location::Location;
 
@@ -97,35 +97,57 @@ impl Shape {
         self.is_array && !last.trim_ascii_end().ends_with(b"]")
     }
 
-    /// Reads all keys, and learns the new ones.
-    pub(super) fn explore(&mut self, chunk: &Chunk, location: &Location) -> Result<Table> {
-        let mut known: FxHashSet<String> = self.keys.iter().cloned().collect();
-        let mut keys = self.keys.clone();
-        self.for_each_object(chunk, location, |_, members| {
-            for (Text(key), _) in members {
-                if !known.contains(&**key) {
-                    known.insert(key.to_string());
-                    keys.push(key.to_string());
-                }
-            }
-            if keys.len() <= MAX_KEYS {
-                return Ok(());
-            }
-            let message =
-                format!("the objects of \"{}\" have more than {MAX_KEYS} keys", location.name);
-            Err(Error::new(SqlState::TOO_MANY_COLUMNS, message))
-        })?;
-        self.keys = keys;
-        self.table(chunk, &Vec::from_iter(0..self.keys.len()), location)
+    /// Whether `head` is enough for [`new`](Self::new).
+    pub fn is_shown_by(head: &[u8]) -> bool {
+        let head = head.trim_ascii_start();
+        head.starts_with(b"[") || line_breaks(head) >= 2
     }
 
+    /// Learns the new keys, and shows `see` each value with the position of its key. Gives the
+    /// number of objects.
+    pub(super) fn explore(
+        &mut self,
+        chunk: &Chunk,
+        location: &Location,
+        mut see: impl FnMut(usize, &str, CellKind),
+    ) -> Result<u64> {
+        let mut positions: FxHashMap<String, usize> = self.keys.iter().cloned().zip(0..).collect();
+        let (mut keys, mut text, mut objects) = (self.keys.clone(), String::new(), 0);
+        self.for_each_object(chunk, 0, usize::MAX, location, |start, members| {
+            for (Text(key), value) in members {
+                let position = positions.get(&**key).copied().unwrap_or(keys.len());
+                if position == MAX_KEYS {
+                    let message = format!(
+                        "the objects of \"{}\" have more than {MAX_KEYS} keys",
+                        location.name
+                    );
+                    return Err(Error::new(SqlState::TOO_MANY_COLUMNS, message));
+                } else if position == keys.len() {
+                    positions.insert(key.to_string(), position);
+                    keys.push(key.to_string());
+                }
+                text.clear();
+                let place = || at_line(location, chunk.line_at(start));
+                let cell = cell(value.get(), &mut text)
+                    .map_err(|error| invalid(&error, value.get(), place()))?;
+                see(position, &text, cell.kind);
+            }
+            objects += 1;
+            Ok(())
+        })?;
+        self.keys = keys;
+        Ok(objects)
+    }
+
+    /// Reads the objects from the offset `from` on.
     pub(super) fn table(
         &self,
         chunk: &Chunk,
+        from: usize,
         wanted: &[usize],
         location: &Location,
     ) -> Result<Table> {
-        let mut table = Table { columns: vec![Vec::new(); wanted.len()], ..Table::default() };
+        let (mut table, most_rows) = (Table::new(wanted.len()), Table::most_rows(wanted.len()));
         let positions: FxHashMap<&str, usize> =
             self.keys.iter().map(|key| &**key).zip(0..).collect();
         let position = |index: usize, key: &str| match self.keys.get(index) {
@@ -137,7 +159,7 @@ impl Shape {
         };
         // For each key, its value and the start of the last object that had one.
         let mut values = vec![(usize::MAX, ""); self.keys.len()];
-        self.for_each_object(chunk, location, |start, members| {
+        table.rest = self.for_each_object(chunk, from, most_rows, location, |start, members| {
             let place = || at_line(location, chunk.line_at(start));
             for (index, (Text(key), value)) in members.iter().enumerate() {
                 match position(index, key) {
@@ -169,19 +191,26 @@ impl Shape {
         Ok(table)
     }
 
+    /// Visits at `most` so many from the offset `from` on, and gives the offset of the next.
     fn for_each_object<'a>(
         &self,
         chunk: &'a Chunk,
+        from: usize,
+        mut most: usize,
         location: &Location,
         mut visit: impl FnMut(usize, &[(Text<'a>, &'a RawValue)]) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<Option<usize>> {
         let text = chunk.text(location)?;
-        let mut rest = text.trim_ascii_start();
-        if self.is_array && chunk.is_first {
+        let mut rest = text[from..].trim_ascii_start();
+        if self.is_array && chunk.is_first && from == 0 {
             rest = rest.strip_prefix('[').unwrap_or(rest).trim_ascii_start();
         }
         while !(rest.is_empty() || self.is_array && rest.trim_ascii_end() == "]") {
             let start = text.len() - rest.len();
+            if most == 0 {
+                return Ok(Some(start));
+            }
+            most -= 1;
             let place = || at_line(location, chunk.line_at(start));
             let mut objects = serde_json::Deserializer::from_str(rest).into_iter::<Members>();
             let Some(object) = objects.next() else { break };
@@ -189,7 +218,7 @@ impl Shape {
             rest = rest[objects.byte_offset()..].trim_ascii_start();
             rest = rest.strip_prefix(',').unwrap_or(rest).trim_ascii_start();
         }
-        Ok(())
+        Ok(None)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use shardlift_plan::{ColumnDef, Result};
 
-use super::chunks::{self, CHUNK_BYTES, Chunks, MAX_RECORD_BYTES, line_breaks};
+use super::chunks::{self, CHUNK_BYTES, Chunk, Chunks, MAX_RECORD_BYTES, line_breaks};
 use super::delimited::{Dialect, Shape};
 use super::sniff::{self, Row};
 use super::{Profile, Syntax, TextFile, at_line, json, malformed, shown};
@@ -41,6 +41,27 @@ struct Head {
     is_compressed: bool,
 }
 
+impl Head {
+    /// Its whole lines. Fails if the file is evidently not text.
+    fn lines(&self, location: &Location, guesses: bool) -> Result<Chunk> {
+        let end = match chunks::last_line_end(&self.bytes) {
+            _ if self.is_whole => self.bytes.len(),
+            end => end.ok_or_else(|| chunks::too_long(&at_line(location, 1)))?,
+        };
+        let bytes = self.bytes[..end].to_vec();
+        if guesses && bytes.iter().take(4).any(|&byte| byte == 0)
+            || bytes.starts_with(b"PK\x03\x04")
+        {
+            let message = format!("file \"{}\" is not text in UTF-8", location.name);
+            return Err(malformed(message).with_hint(
+                "Save a workbook as CSV, and unpack an archive. \
+                 For UTF-16, use the option encoding => 'utf-16le'.",
+            ));
+        }
+        Ok(Chunk { is_first: true, is_last: self.is_whole, bytes, lines_before: 0 })
+    }
+}
+
 impl Survey<'_> {
     pub(in crate::files) fn describe(
         &self,
@@ -48,7 +69,7 @@ impl Survey<'_> {
         format: Format,
         notices: &mut Vec<String>,
     ) -> Result<Description> {
-        let head = self.head(location)?;
+        let head = self.head(location, format)?;
         let declared = self.declared.map(|columns| self.stored(columns, location));
         let declared_names =
             declared.as_ref().map(|it| it.iter().map(|it| it.name.clone()).collect());
@@ -83,13 +104,17 @@ impl Survey<'_> {
         columns.iter().filter(|column| !is_listed(&keys, &column.name)).collect()
     }
 
-    fn head(&self, location: &Location) -> Result<Head> {
+    fn head(&self, location: &Location, format: Format) -> Result<Head> {
         let (stored, compression) = location.stream()?;
         let (mut input, mut bytes) =
             (chunks::decoded(stored, self.options.encoding.as_deref()), Vec::new());
         let lines = sniff::ROWS.saturating_add(self.options.skip.unwrap_or(0)) as u64;
+        let is_enough = |bytes: &[u8]| match format {
+            Format::Json => json::Shape::is_shown_by(bytes),
+            _ => line_breaks(bytes) > lines,
+        };
         let mut has_more = true;
-        while has_more && line_breaks(&bytes) <= lines && bytes.len() <= MAX_RECORD_BYTES {
+        while has_more && !is_enough(&bytes) && bytes.len() <= MAX_RECORD_BYTES {
             let wanted = bytes.len().max(LEAST_SAMPLE_BYTES);
             has_more =
                 chunks::fill(&mut input, &mut bytes, wanted).map_err(|it| location.failed(&it))?;
@@ -111,19 +136,7 @@ impl Survey<'_> {
     ) -> Result<(Shape, Vec<String>, usize)> {
         let (options, file) = (self.options, &location.name);
         let guesses = declared.is_none() && format == Format::Csv;
-        let end = match chunks::last_line_end(&head.bytes) {
-            _ if head.is_whole => head.bytes.len(),
-            end => end.ok_or_else(|| chunks::too_long(&at_line(location, 1)))?,
-        };
-        let chunk =
-            chunks::Chunk { is_first: true, bytes: head.bytes[..end].to_vec(), lines_before: 0 };
-        if guesses && chunk.bytes.iter().take(4).any(|&byte| byte == 0)
-            || chunk.bytes.starts_with(b"PK\x03\x04")
-        {
-            return Err(malformed(format!("file \"{file}\" is not text in UTF-8")).with_hint(
-                "Save a workbook as CSV, and unpack an archive. For UTF-16, use the option encoding => 'utf-16le'.",
-            ));
-        }
+        let chunk = head.lines(location, guesses)?;
         let skipped = skip_lines(chunk.text(location)?, options.skip.unwrap_or(0));
         let text = &chunk.bytes[skipped..];
 
@@ -148,20 +161,7 @@ impl Survey<'_> {
                 lines + 1
             ));
         }
-        let has_header = match options.header {
-            Some(header) => header != Header::Absent,
-            None => match (&declared, rows.first()) {
-                // Without FORMAT, COPY writes a header. So it knows one when it sees it.
-                (Some(names), Some(first)) if options.format.is_none() && format == Format::Csv => {
-                    first.used() == names.len()
-                        && names
-                            .iter()
-                            .zip(&first.fields)
-                            .all(|(own, it)| own.eq_ignore_ascii_case(it))
-                }
-                _ => guesses && sniff::has_header(rows),
-            },
-        };
+        let has_header = self.has_header(format, declared.as_deref(), rows);
         if guesses && options.header.is_none() && !has_header && !rows.is_empty() {
             notices.push(format!(
                 "the first row of \"{file}\" was taken for data; the option header => true makes it the header"
@@ -175,6 +175,21 @@ impl Survey<'_> {
         };
         let start = skipped + header.map_or(0, |header| header.end);
         Ok((self.shape(dialect, &names, body, guesses)?, names, start))
+    }
+
+    fn has_header(&self, format: Format, declared: Option<&[String]>, rows: &[Row]) -> bool {
+        match (self.options.header, declared) {
+            (Some(header), _) => header != Header::Absent,
+            _ if format != Format::Csv => false,
+            (None, None) => sniff::has_header(rows),
+            // Without FORMAT, COPY writes a header. So it knows one when it sees it.
+            (None, Some(names)) => rows.first().is_some_and(|first| {
+                let mut pairs = names.iter().zip(&first.fields);
+                self.options.format.is_none()
+                    && first.used() == names.len()
+                    && pairs.all(|(own, found)| own.eq_ignore_ascii_case(found))
+            }),
+        }
     }
 
     fn shape(
@@ -221,25 +236,21 @@ impl Survey<'_> {
         let limit = if self.options.sample_all { usize::MAX } else { self.sample_bytes };
         let mut chunks = Chunks::open(location, Arc::new(file.clone()))?;
         let (mut profiles, mut bytes, mut rows, mut blank_rows) = (Vec::new(), 0, 0, 0);
+        let mut see = |column: usize, text: &str, kind| {
+            profiles.resize_with(profiles.len().max(column + 1), Profile::default);
+            profiles[column].add(text, kind, self.options.date_order);
+        };
         while bytes < limit
             && let Some(chunk) = chunks.next(limit.min(CHUNK_BYTES))?
         {
-            let table = match &mut file.syntax {
+            let (read, blank) = match &mut file.syntax {
                 Syntax::Delimited(shape) if shape.width == 0 => break,
-                Syntax::Delimited(shape) => {
-                    shape.table(&chunk, &Vec::from_iter(0..shape.width), location)?
-                }
-                Syntax::Json(shape) => shape.explore(&chunk, location)?,
+                Syntax::Delimited(shape) => shape.explore(&chunk, location, &mut see)?,
+                Syntax::Json(shape) => (shape.explore(&chunk, location, &mut see)?, 0),
             };
-            profiles.resize_with(table.columns.len(), Profile::default);
-            for (profile, cells) in profiles.iter_mut().zip(&table.columns) {
-                cells
-                    .iter()
-                    .for_each(|&it| profile.add(table.text(it), it.kind, self.options.date_order));
-            }
             bytes += chunk.bytes.len();
-            rows += table.starts.len() as u64;
-            blank_rows += table.blank_rows;
+            rows += read;
+            blank_rows += blank;
         }
         if blank_rows > 0 {
             notices.push(format!(

@@ -17,8 +17,8 @@ use shardlift_plan::{DataType, Error, FileOption, Result, shown_path};
 
 use self::parquet::{ParquetEncoder, ParquetWriter};
 use self::partition::Partitioning;
-pub(super) use self::target::unwritable;
 use self::target::{Output, Target};
+pub(super) use self::target::{occupied, unwritable};
 use self::text::TextEncoder;
 use super::address::Address;
 use super::options::{Compression, Format, Options, Purpose};
@@ -73,11 +73,12 @@ impl Export {
         let columns = partitioning.stored(columns);
         let usual = if partitioning.is_empty() { Format::Text } else { Format::Parquet };
         let format = options.format.or(Format::of_name(name)).unwrap_or(usual);
-        let compression = options.compression.or(match name.rsplit_once('.') {
-            Some((_, "gz")) => Some(Compression::Gzip),
-            Some((_, "zst")) => Some(Compression::Zstd),
-            _ => None,
-        });
+        let compression =
+            options.compression.or(match name.to_ascii_lowercase().rsplit_once('.') {
+                Some((_, "gz")) => Some(Compression::Gzip),
+                Some((_, "zst")) => Some(Compression::Zstd),
+                _ => None,
+            });
         let encoder = match (format, compression) {
             (Format::Arrow, _) => return Err(Error::unsupported("writing Arrow files")),
             (Format::Parquet, _) => {

@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::iter::successors;
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
@@ -41,6 +42,10 @@ pub struct Output {
 
 impl Target {
     pub fn local(name: &str, file_name: Option<String>) -> Result<Self> {
+        if is_descriptor(name.as_ref()) {
+            return Err(Error::unsupported(format_args!("COPY to \"{name}\""))
+                .with_hint("Name a file, or print a query's rows with --format csv."));
+        }
         // Through a link, it is the file behind it that gets replaced.
         let path = fs::canonicalize(name).or_else(|_| std::path::absolute(name));
         let path = path.map_err(|error| unwritable(name, &error))?;
@@ -68,9 +73,7 @@ impl Target {
         let name = shown_path(url);
         let place = if file_name.is_some() {
             let objects = Objects::at(url, access)?;
-            if objects.list()?.iter().any(|(_, size)| *size > 0) {
-                return Err(occupied(&name));
-            }
+            objects.check_empty()?;
             Place::Partitions(objects)
         } else if url.ends_with('/')
             || matches!(&address, Address::S3 { key, .. } if key.is_empty())
@@ -125,6 +128,15 @@ impl Target {
     }
 }
 
+/// Whether the path leads to a file that a process has open, such as a log that its output is
+/// appended to. Replacing that would lose what it held, and all that is written to it later.
+fn is_descriptor(path: &Path) -> bool {
+    const MOST_LINKS: usize = 40;
+    let links =
+        successors(Some(path.to_owned()), |it| Some(it.parent()?.join(it.read_link().ok()?)));
+    links.take(MOST_LINKS).any(|it| it.starts_with("/dev/fd") || it.starts_with("/proc"))
+}
+
 /// S3 cannot make several objects appear at once, so a failure takes back those that have.
 fn upload_all(staged: &Path, target: &Objects, stop: &Stop) -> Result<()> {
     let source = Objects::at(&staged.to_string_lossy(), &FileAccess::default())?;
@@ -137,10 +149,10 @@ fn upload_all(staged: &Path, target: &Objects, stop: &Stop) -> Result<()> {
     })
 }
 
-fn occupied(name: &str) -> Error {
+pub fn occupied(name: &str) -> Error {
     let message = format!("\"{name}\" already exists, and is not an empty folder");
     Error::new(SqlState::DUPLICATE_FILE, message)
-        .with_hint("Partitions are written to a new folder. Remove it, or name another.")
+        .with_hint("Only a new folder is written to. Remove it, or name another.")
 }
 
 pub fn unwritable(name: &str, error: &io::Error) -> Error {

@@ -5,6 +5,7 @@ use std::io::Write;
 
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use encoding_rs::Encoding;
+use rustc_hash::FxHashSet;
 use shardlift_builtins::arrow::{Values, value_at};
 use shardlift_builtins::{array, text_form};
 use shardlift_plan::{DataType, Error, Result, SqlState, Value};
@@ -42,6 +43,7 @@ impl TextEncoder {
     ) -> Result<Self> {
         if format == Format::Json {
             options.refuse_those_of_delimited()?;
+            check_keys(&columns)?;
         }
         check_listed(&options.force_quote, columns.iter().map(|(name, _)| &**name))?;
         let dialect = Dialect::new(options, format, path)?;
@@ -241,6 +243,16 @@ impl TextEncoder {
         };
         compressed.map_err(Error::internal)
     }
+}
+
+/// Of two members with one key, most readers of JSON silently keep the last.
+fn check_keys(columns: &[Column]) -> Result<()> {
+    let mut seen = FxHashSet::default();
+    let Some((name, _)) = columns.iter().find(|(name, _)| !seen.insert(name)) else {
+        return Ok(());
+    };
+    let message = format!("column \"{name}\" would be a key twice in each object");
+    Err(Error::new(SqlState::DUPLICATE_COLUMN, message).with_hint("Name the columns with AS."))
 }
 
 /// The text form, except that a truth value is written out, so that readers can tell its type.
