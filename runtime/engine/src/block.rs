@@ -19,7 +19,7 @@ pub(crate) struct Block {
     transaction: Option<Transaction>,
     /// What a ROLLBACK goes back to.
     pub first_settings: Settings,
-    savepoints: Savepoints,
+    savepoints: Vec<Savepoint>,
     pub is_read_only: bool,
     /// Whether no BEGIN has asked for it, but a client that has sent several statements at once.
     pub is_implicit: bool,
@@ -34,11 +34,16 @@ pub(crate) struct Block {
     was_dropped: bool,
 }
 
-type Savepoints = Vec<(String, Mark, Settings)>;
+struct Savepoint {
+    name: String,
+    mark: Mark,
+    settings: Settings,
+    is_read_only: bool,
+}
 
 /// What keeps an idle block's snapshot alive, where the timer can drop it.
 pub(crate) struct Resting {
-    held: Mutex<Option<(Option<Transaction>, Savepoints)>>,
+    held: Mutex<Option<(Option<Transaction>, Vec<Savepoint>)>>,
     session: Arc<Session>,
     longest: Duration,
     failed: Failed,
@@ -122,7 +127,8 @@ impl Block {
 
     pub fn save(&mut self, engine: &Engine, name: String, settings: &Settings) {
         let mark = self.transaction(engine).mark();
-        self.savepoints.push((name, mark, settings.clone()));
+        let (settings, is_read_only) = (settings.clone(), self.is_read_only);
+        self.savepoints.push(Savepoint { name, mark, settings, is_read_only });
     }
 
     pub fn release(&mut self, name: &str) -> Result<()> {
@@ -133,7 +139,8 @@ impl Block {
     pub fn roll_back_to(&mut self, name: &str) -> Result<Settings> {
         let position = self.find(name)?;
         self.savepoints.truncate(position + 1);
-        let (_, mark, settings) = &self.savepoints[position];
+        let Savepoint { mark, settings, is_read_only, .. } = &self.savepoints[position];
+        self.is_read_only = *is_read_only;
         self.transaction.iter_mut().for_each(|transaction| transaction.revert(mark));
         // A query from before that fails later has no say any more.
         self.failed = Failed::default();
@@ -141,7 +148,7 @@ impl Block {
     }
 
     fn find(&self, name: &str) -> Result<usize> {
-        self.savepoints.iter().rposition(|(own, ..)| own == name).ok_or_else(|| {
+        self.savepoints.iter().rposition(|savepoint| savepoint.name == name).ok_or_else(|| {
             Error::new(
                 SqlState::UNDEFINED_SAVEPOINT,
                 format!("savepoint \"{name}\" does not exist"),

@@ -7,13 +7,11 @@ use shardlift_plan::{ClientSettings, Settings};
 
 use crate::SqlState;
 use crate::caller::Caller;
-use crate::settings::{Refusal, Setting, choose, invalid};
+use crate::settings::{Refusal, SWITCH, Setting, choose, invalid};
+use crate::users::MAX_NAME_BYTES;
 
 /// The version whose protocol and catalog we have.
 const VERSION: &str = concat!("15.0 (shardlift ", env!("CARGO_PKG_VERSION"), ")");
-
-/// As in PostgreSQL.
-const MAX_NAME_BYTES: usize = 63;
 
 /// A setting that only takes the spellings of its one value.
 macro_rules! fixed {
@@ -60,17 +58,7 @@ pub(crate) const ALL: &[Setting] = &[
     Setting {
         name: "default_transaction_read_only",
         show: |settings| switch(settings.client.is_read_only),
-        read: |settings, text| {
-            let words = [
-                ("on", true),
-                ("off", false),
-                ("true", true),
-                ("false", false),
-                ("1", true),
-                ("0", false),
-            ];
-            choose(text, &words).map(|it| own(settings).is_read_only = it)
-        },
+        read: |settings, text| choose(text, SWITCH).map(|it| own(settings).is_read_only = it),
     },
     // Each of these asks for the shortest digits that read back exactly.
     fixed!("extra_float_digits", "1", "2", "3"),

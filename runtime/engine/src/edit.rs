@@ -3,13 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use shardlift_plan::{
-    ColumnIds, Distribution, RelationName, Table, TableDefinition, TableId, ViewDefinition,
-};
+use shardlift_plan::{Distribution, RelationName, Table, TableDefinition, TableId, ViewDefinition};
 use shardlift_sql::{AlterTable, CreateTable, Query, WhenExists, Write, WriteKind};
 use shardlift_storage::{Change, Draft, Origins, Relation, StoredTable, WritePlan};
 
-use crate::planner::{Planner, query, scan};
+use crate::planner::{Planner, all_rows};
 use crate::work::{Load, Tag, Work};
 use crate::{Error, Result, SqlState};
 
@@ -81,10 +79,8 @@ impl<'a> Editor<'a> {
             relations.filter(|(name, _)| names.as_ref().is_none_or(|it| it.contains(name)))
         {
             let Relation::Table(table) = relation else { continue };
-            let mut ids = ColumnIds::default();
-            let rows = scan(table.table(), 0..table.table().columns.len(), &mut ids);
             let plan = WritePlan { only_measures: true, ..WritePlan::of(table.table()) };
-            let run = self.planner.load(query(rows, ids), plan, table.clone())?;
+            let run = self.planner.load(all_rows(table.table()), plan, table.clone())?;
             self.work.measurements.push((table.clone(), run));
         }
         Ok(())

@@ -54,7 +54,7 @@ pub(crate) fn start(
     if format == ExplainFormat::Html {
         probe.see_fragments(&planner.cut(plan, table.as_deref())?);
     }
-    Ok(Action::Print(vec![(HEADING, probe.print())]))
+    Ok(Action::Print("EXPLAIN", vec![(HEADING, probe.print())]))
 }
 
 /// Has `statement` watched for a [`Profile`], if it has a query.
@@ -114,7 +114,7 @@ impl Probe {
         };
         let probe = self.analyzed(metrics);
         let lines = engine.on_worker(deadline, move |_| Ok(probe.print()))?;
-        Ok(Response::Rows(Rows::of_text(vec![(HEADING, lines)], metrics)))
+        Ok(Response::Rows(Rows::of_text("EXPLAIN", vec![(HEADING, lines)], metrics)))
     }
 
     fn analyzed(mut self, metrics: Metrics) -> Self {

@@ -67,7 +67,7 @@ pub(crate) fn run(export: Export, rows: Rows, memory: Memory, deadline: &Deadlin
     let Source { rows, count, .. } = shared.source.into_inner();
     shared.turn.into_inner()?;
     deadline.beside(|stop| export.finish(stop))?;
-    Ok(Done { tag: format!("COPY {count}"), notices: Vec::new(), metrics: rows.metrics() })
+    Ok(Done::new(format!("COPY {count}"), rows.metrics()))
 }
 
 impl Shared<'_> {

@@ -1,6 +1,6 @@
 //! The files that one statement reads.
 
-use std::cell::{Cell, OnceCell, Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::sync::Arc;
 
 use shardlift_node::pool::Pool;
@@ -11,11 +11,10 @@ use shardlift_storage::{FileAccess, FileSet, Sampling, as_misfit, is_misfit};
 use crate::{Error, Response, Result, SqlState};
 
 /// Each set is opened once, so that all who ask see the same files.
-#[derive(Default)]
 pub(crate) struct Files {
-    pub access: RefCell<FileAccess>,
+    pub access: FileAccess,
     /// The workers, one of which is planning the statement.
-    pub pool: OnceCell<Pool>,
+    pool: Pool,
     pub sampling: Cell<Sampling>,
     has_promises: Cell<bool>,
     opened: RefCell<Vec<Opened>>,
@@ -35,6 +34,11 @@ pub(crate) struct Assumptions {
 }
 
 impl Files {
+    pub fn new(access: FileAccess, pool: Pool) -> Self {
+        let (sampling, has_promises, opened) = Default::default();
+        Self { access, pool, sampling, has_promises, opened }
+    }
+
     pub fn open(&self, request: &FileRequest) -> Result<File> {
         let mut opened = self.opened.borrow_mut();
         let position = opened.iter().position(|it| it.request == *request).unwrap_or(opened.len());
@@ -42,7 +46,7 @@ impl Files {
             if FileSet::may_wait(request, self.sampling.get()) {
                 self.give_way();
             }
-            let set = FileSet::open(request, self.sampling.get(), &self.access.borrow())?;
+            let set = FileSet::open(request, self.sampling.get(), &self.access)?;
             opened.push(Opened { request: request.clone(), set });
         }
         let set = &opened[position].set;
@@ -57,7 +61,7 @@ impl Files {
 
     /// Comes before the planner waits for anything.
     pub fn give_way(&self) {
-        self.pool.get().into_iter().for_each(Pool::give_way);
+        self.pool.give_way();
     }
 
     pub fn stats(&self, source: &Source) -> Result<Arc<TableStats>> {

@@ -7,8 +7,7 @@ use std::{fs, thread};
 use serde::{Deserialize, Serialize};
 use shardlift_node::SpillDisk;
 use shardlift_node::execute::Executor;
-use shardlift_storage::FileAccess;
-use shardlift_storage::Home;
+use shardlift_storage::{FileAccess, Home};
 
 use crate::{Error, Result, SqlState};
 

@@ -9,7 +9,8 @@ use shardlift_node::execute::Listing;
 use shardlift_node::{Order, Purpose, Run, Tables};
 use shardlift_optimizer::{self as optimizer, Context, Evaluator, Statistics, Target};
 use shardlift_plan::{
-    ColumnIds, DataType, Expr, Fragment, Operator, Plan, Scan, Settings, Source, Table, Value,
+    ColumnDef, ColumnIds, DataType, Expr, Fragment, Operator, Plan, Scan, Settings, Source, Table,
+    Value,
 };
 use shardlift_sql::{Described, Query, Statement, Write};
 use shardlift_storage::{Sampling, Snapshot, StoredTable, WritePlan, is_misfit};
@@ -60,11 +61,6 @@ impl<'a> Planner<'a> {
         caller: Arc<Caller>,
     ) -> Self {
         let scope = Scope::new(engine, snapshot, settings, caller);
-        _ = scope.files.pool.set(engine.cluster.executor().pool().clone());
-        scope.files.access.replace(engine.file_access.clone());
-        if let Some(file) = &scope.caller.client_file {
-            scope.files.access.borrow_mut().trust(file.as_ref());
-        }
         Self { engine, settings, probe: RefCell::default(), scope, activity: None }
     }
 
@@ -241,6 +237,17 @@ pub(crate) fn scan(
     });
     let scan = Scan::new(Source::Table(table.id), &table.name, columns.collect());
     Plan::new(Operator::Scan(scan), Vec::new())
+}
+
+/// The query that gives all rows of a source, which has these columns.
+pub(crate) fn all_of(source: Source, name: &str, columns: &[ColumnDef]) -> Query {
+    let mut ids = ColumnIds::default();
+    let read = columns.iter().map(|column| ids.add(&*column.name, column.ty)).zip(0..);
+    query(Plan::new(Operator::Scan(Scan::new(source, name, read.collect())), Vec::new()), ids)
+}
+
+pub(crate) fn all_rows(table: &Table) -> Query {
+    all_of(Source::Table(table.id), &table.name, &table.columns)
 }
 
 /// The query that gives all columns of `plan`.

@@ -1,16 +1,16 @@
 //! Redistributes the tables that were written for another number of nodes.
 //!
-//! When a database is opened, each table is rewritten in a transaction of its own, so a crash leaves it as it was or as it
-//! should be, and the next opening goes on with the rest.
+//! When a database is opened, each table is rewritten in a transaction of its own, so a crash
+//! leaves it as it was or as it should be, and the next opening goes on with the rest.
 
 use std::sync::Arc;
 
-use shardlift_plan::{ColumnIds, Settings, TableId};
+use shardlift_plan::{Settings, TableId};
 use shardlift_storage::{Change, Relation, StoredTable, WritePlan};
 
 use crate::database::Engine;
 use crate::edit::with_id;
-use crate::planner::{Planner, query, scan};
+use crate::planner::{Planner, all_rows};
 use crate::transaction::Transaction;
 use crate::wait::Deadline;
 use crate::work::Load;
@@ -69,8 +69,7 @@ fn copy(
     let (source, target) = (from.table().clone(), within.snapshot().table(to)?.clone());
     let snapshot = within.snapshot().with(from);
     engine.on_worker(&Deadline::NEVER, move |engine| {
-        let mut ids = ColumnIds::default();
-        let rows = query(scan(&source, 0..source.columns.len(), &mut ids), ids);
+        let rows = all_rows(&source);
         let plan = WritePlan::of(target.table());
         let run = Planner::new(engine, &Settings::default(), snapshot).load(rows, plan, target)?;
         Ok(Load { table: to, run, may_repeat_keys: false })

@@ -12,7 +12,7 @@ use shardlift_node::{Report, Run};
 
 use crate::block::Failed;
 use crate::wait::Deadline;
-use crate::{DataType, Database, Error, Result, explain};
+use crate::{DataType, Database, Error, Result};
 
 pub enum Response {
     Rows(Rows),
@@ -24,7 +24,7 @@ impl Response {
         match self {
             Self::Rows(rows) => rows,
             Self::Done(done) => {
-                Rows { notices: done.notices, ..Rows::of_text(Vec::new(), done.metrics) }
+                Rows { notices: done.notices, ..Rows::new(Vec::new(), done.metrics, None) }
             }
         }
     }
@@ -47,6 +47,12 @@ pub struct Done {
     /// What the user should be told besides, such as that a table to drop did not exist.
     pub notices: Vec<String>,
     pub metrics: Metrics,
+}
+
+impl Done {
+    pub(crate) fn new(tag: impl Into<String>, metrics: Metrics) -> Self {
+        Self { tag: tag.into(), notices: Vec::new(), metrics }
+    }
 }
 
 /// What a statement took.
@@ -187,15 +193,17 @@ impl Rows {
         Self::new(columns, metrics, (!arrays.is_empty()).then_some(Rest::Ready(arrays)))
     }
 
-    pub(crate) fn of_text(texts: Vec<(&str, Vec<String>)>, metrics: Metrics) -> Self {
+    pub(crate) fn of_text(
+        verb: &'static str,
+        texts: Vec<(&str, Vec<String>)>,
+        metrics: Metrics,
+    ) -> Self {
         let column = |(name, cells): (&str, Vec<String>)| {
             let array: ArrayRef = Arc::new(StringArray::from(cells));
             (Column::new(name, DataType::Text), array)
         };
         let (columns, arrays) = texts.into_iter().map(column).unzip();
-        let rows = Self::ready(columns, arrays, metrics);
-        let is_plan = rows.columns.first().is_some_and(|it| it.name == explain::HEADING);
-        Self { verb: if is_plan { "EXPLAIN" } else { "SHOW" }, ..rows }
+        Self { verb, ..Self::ready(columns, arrays, metrics) }
     }
 
     pub(crate) fn fetched(cursor: Arc<Mutex<Self>>, count: usize, failed: Option<Failed>) -> Self {
@@ -207,7 +215,7 @@ impl Rows {
     /// What MOVE makes of the rows that FETCH would give.
     pub(crate) fn skipped(self) -> Result<Done> {
         let count = self.map(|batch| Ok(batch?.num_rows())).sum::<Result<usize>>()?;
-        Ok(Done { tag: format!("MOVE {count}"), notices: Vec::new(), metrics: Metrics::default() })
+        Ok(Done::new(format!("MOVE {count}"), Metrics::default()))
     }
 
     /// PostgreSQL's command tag, after so many rows.

@@ -34,7 +34,10 @@ impl<'a> Scope<'a> {
         settings: &'a Settings,
         caller: Arc<Caller>,
     ) -> Self {
-        Self { engine, snapshot, caller, settings, files: Files::default() }
+        let mut access = engine.file_access.clone();
+        caller.client_file.iter().for_each(|file| access.trust(file.as_ref()));
+        let files = Files::new(access, engine.cluster.executor().pool().clone());
+        Self { engine, snapshot, caller, settings, files }
     }
 }
 

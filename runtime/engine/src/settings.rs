@@ -35,6 +35,28 @@ macro_rules! choice {
     };
 }
 
+/// PostgreSQL's words for a setting that is on or off.
+pub(crate) const SWITCH: &[(&str, bool)] = &[
+    ("on", true),
+    ("off", false),
+    ("true", true),
+    ("false", false),
+    ("yes", true),
+    ("no", false),
+    ("1", true),
+    ("0", false),
+];
+
+macro_rules! switch {
+    ($field:ident) => {
+        Setting {
+            name: stringify!($field),
+            show: |settings| word_for(settings.$field, SWITCH),
+            read: |settings, text| choose(text, SWITCH).map(|value| settings.$field = value),
+        }
+    };
+}
+
 /// A setting that is `auto`, a duration, or 0 for never.
 macro_rules! timeout {
     ($field:ident) => {
@@ -50,7 +72,7 @@ const ALL: &[Setting] = &[
     choice!(aggregate_phases:
         "auto" => AggregatePhases::Auto, "one" => AggregatePhases::One,
         "two" => AggregatePhases::Two, "gather" => AggregatePhases::Gather),
-    choice!(assume_many_rows: "on" => true, "off" => false),
+    switch!(assume_many_rows),
     Setting {
         name: "batch_rows",
         show: |settings| settings.batch_rows.to_string(),
@@ -61,9 +83,7 @@ const ALL: &[Setting] = &[
             Ok(())
         },
     },
-    choice!(code_cache:
-        "on" => true, "off" => false, "true" => true, "false" => false,
-        "yes" => true, "no" => false, "1" => true, "0" => false),
+    switch!(code_cache),
     Setting {
         name: "exchange_buffer",
         show: |settings| BYTES.print(settings.exchange_buffer),
@@ -97,7 +117,7 @@ const ALL: &[Setting] = &[
             Ok(())
         },
     },
-    choice!(optimizer: "on" => true, "off" => false),
+    switch!(optimizer),
     Setting {
         name: "resource_group",
         show: |settings| settings.resource_group.to_string(),

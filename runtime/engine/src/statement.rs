@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use shardlift_node::Run;
-use shardlift_plan::{
-    ColumnIds, Operator, Plan, Scan, Settings, Source, Table, TableDefinition, TableId, Value,
-};
+use shardlift_plan::{FileOption, Settings, Source, Table, TableDefinition, TableId, Value};
 use shardlift_sql::{
     ClusterCommand, Control, CreateTable, CursorCommand, DropKind, Prepared, Query, Statement,
     WhenExists, WriteKind,
@@ -13,7 +11,7 @@ use shardlift_sql::{
 use shardlift_storage::{Export, tpch};
 
 use crate::edit::Editor;
-use crate::planner::{Planner, query};
+use crate::planner::{Planner, all_of};
 use crate::settings::{self, Setting};
 use crate::work::{Tag, Work};
 use crate::{Column, DataType, Result, explain, groups, users};
@@ -23,8 +21,8 @@ pub(crate) enum Action {
     Stream(Vec<Column>, Run),
     /// The query gives the ids of the statements to cancel.
     Cancel(Vec<Column>, Run),
-    /// Named columns of text.
-    Print(Vec<(&'static str, Vec<String>)>),
+    /// A command tag, and named columns of text.
+    Print(&'static str, Vec<(&'static str, Vec<String>)>),
     Export(Box<Export>, Vec<Column>, Run),
     Backup(String),
     Restore(String),
@@ -39,11 +37,16 @@ pub(crate) enum Action {
         count: usize,
         is_move: bool,
     },
+    Change(Work),
+    AlterCluster(ClusterCommand),
+    Session(SessionChange),
+}
+
+/// Of what a session keeps from one statement to the next.
+pub(crate) enum SessionChange {
+    Control(Control),
     /// `None` stands for all.
     Close(Option<String>),
-    Change(Work),
-    Control(Control),
-    AlterCluster(ClusterCommand),
     Prepare(String, Arc<Prepared>),
     /// `None` stands for all.
     Deallocate(Option<String>),
@@ -52,10 +55,11 @@ pub(crate) enum Action {
 }
 
 pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
-    let settings = planner.settings;
     let plain = |tag| Editor::new(planner, Tag::Plain(tag));
     match users::authorize(&planner.caller().login.user, statement)? {
-        Statement::Empty => Ok(Action::Configure("", settings.clone())),
+        Statement::Empty => {
+            Ok(Action::Session(SessionChange::Configure("", planner.settings.clone())))
+        }
         Statement::Query(query) => {
             Ok(Action::Stream(columns_of(planner, &query), planner.read(query)?))
         }
@@ -66,9 +70,11 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
         Statement::Cluster(command) => Ok(Action::AlterCluster(command)),
         Statement::Cancel(ids) => Ok(Action::Cancel(columns_of(planner, &ids), planner.read(ids)?)),
         Statement::Cursor(command) => cursor(planner, command),
-        Statement::Control(control) => Ok(Action::Control(control)),
-        Statement::Prepare(name, prepared) => Ok(Action::Prepare(name, prepared)),
-        Statement::Deallocate(name) => Ok(Action::Deallocate(name)),
+        Statement::Control(control) => Ok(Action::Session(SessionChange::Control(control))),
+        Statement::Prepare(name, prepared) => {
+            Ok(Action::Session(SessionChange::Prepare(name, prepared)))
+        }
+        Statement::Deallocate(name) => Ok(Action::Session(SessionChange::Deallocate(name))),
         Statement::Skipped { tag, notice } => edit(plain(tag), |editor| editor.notice(notice)),
         Statement::Write(write) => {
             edit(Editor::new(planner, tag_of(write.kind)), |editor| editor.write(write))
@@ -76,15 +82,7 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
         Statement::Import(write) => {
             edit(Editor::new(planner, Tag::Counted("COPY")), |editor| editor.write(write))
         }
-        Statement::Export { query, path, options } => {
-            let columns = query.output.iter().map(|(name, column)| (name.clone(), column.ty));
-            if Export::may_wait(&path) {
-                planner.files().give_way();
-            }
-            let access = planner.files().access.borrow();
-            let export = Export::create(&path, &options, columns.collect(), &access)?;
-            Ok(Action::Export(Box::new(export), columns_of(planner, &query), planner.read(query)?))
-        }
+        Statement::Export { query, path, options } => export(planner, query, &path, &options),
         Statement::Backup(path) => Ok(Action::Backup(path)),
         Statement::Restore(path) => Ok(Action::Restore(path)),
         Statement::CreateTable(create) => {
@@ -119,10 +117,11 @@ pub(crate) fn start(planner: &Planner, statement: Statement) -> Result<Action> {
         }
         Statement::Set { name, value, is_local } => set("SET", planner, &name, value, is_local),
         Statement::Reset(Some(name)) => set("RESET", planner, &name, None, false),
-        Statement::Reset(None) => {
-            Ok(Action::Configure("RESET", (*planner.caller().first_settings).clone()))
-        }
-        Statement::Show(name) => show(planner, name).map(Action::Print),
+        Statement::Reset(None) => Ok(Action::Session(SessionChange::Configure(
+            "RESET",
+            (*planner.caller().first_settings).clone(),
+        ))),
+        Statement::Show(name) => show(planner, name).map(|texts| Action::Print("SHOW", texts)),
     }
 }
 
@@ -149,6 +148,15 @@ fn columns_of(planner: &Planner, query: &Query) -> Vec<Column> {
     query.output.iter().map(column).collect()
 }
 
+fn export(planner: &Planner, query: Query, path: &str, options: &[FileOption]) -> Result<Action> {
+    let columns = query.output.iter().map(|(name, column)| (name.clone(), column.ty));
+    if Export::may_wait(path) {
+        planner.files().give_way();
+    }
+    let export = Export::create(path, options, columns.collect(), &planner.files().access)?;
+    Ok(Action::Export(Box::new(export), columns_of(planner, &query), planner.read(query)?))
+}
+
 fn cursor(planner: &Planner, command: CursorCommand) -> Result<Action> {
     Ok(match command {
         CursorCommand::Declare { name, is_held, query } => {
@@ -156,7 +164,7 @@ fn cursor(planner: &Planner, command: CursorCommand) -> Result<Action> {
             Action::Declare { name, is_held, columns, run: planner.read(*query)? }
         }
         CursorCommand::Fetch { name, count, is_move } => Action::Fetch { name, count, is_move },
-        CursorCommand::Close(name) => Action::Close(name),
+        CursorCommand::Close(name) => Action::Session(SessionChange::Close(name)),
     })
 }
 
@@ -175,18 +183,16 @@ fn tag_of(kind: WriteKind) -> Tag {
 /// A `CREATE TABLE ... AS` for each table, from the generator.
 fn tpch_tables(scale: f64, schema: &str) -> impl Iterator<Item = CreateTable> {
     tpch::tables().map(move |table| {
-        let (name, columns, mut ids) = (table.name(), table.columns(), ColumnIds::default());
-        let source = Source::Tpch { table: name.to_owned(), scale: Value::Float(scale) };
-        let read = columns.iter().map(|column| ids.add(&*column.name, column.ty)).zip(0..);
-        let scan = Plan::new(Operator::Scan(Scan::new(source, name, read.collect())), Vec::new());
-        let (name, distribution) = (name.to_owned(), table.distribution());
+        let (name, columns) = (table.name().to_owned(), table.columns());
+        let source = Source::Tpch { table: name.clone(), scale: Value::Float(scale) };
+        let (query, distribution) = (all_of(source, &name, &columns), table.distribution());
         CreateTable {
             definition: TableDefinition::plain(
                 schema,
                 Table { id: TableId(0), name, columns, distribution },
             ),
             when_exists: WhenExists::Fail,
-            query: Some(query(scan, ids)),
+            query: Some(query),
         }
     })
 }
@@ -207,7 +213,7 @@ fn set(
         let user = &planner.caller().login.user;
         groups::check_choice(planner.snapshot().groups(), user, &settings.resource_group)?;
     }
-    Ok(Action::Configure(tag, settings))
+    Ok(Action::Session(SessionChange::Configure(tag, settings)))
 }
 
 fn show(planner: &Planner, name: Option<String>) -> Result<Vec<(&'static str, Vec<String>)>> {

@@ -14,7 +14,7 @@ use crate::{Database, Error, Result, SqlState};
 const SCRAM: &str = "SCRAM-SHA-256$";
 
 /// As in PostgreSQL, whose clients may cut a longer one.
-const MAX_NAME_BYTES: usize = 63;
+pub(crate) const MAX_NAME_BYTES: usize = 63;
 
 /// The salt is sent to anybody who names the user.
 const MAX_SALT_BYTES: usize = 256;

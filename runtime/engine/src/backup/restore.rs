@@ -7,16 +7,14 @@ use std::sync::Arc;
 use futures_util::future::{Either, select};
 use shardlift_builtins::account::Claim;
 use shardlift_node::{ArrowTable, Inlet, Run};
-use shardlift_plan::{
-    ColumnIds, DEFAULT_GROUP, Operator, Plan, ResourceGroup, Scan, Source, ViewDefinition,
-};
+use shardlift_plan::{DEFAULT_GROUP, ResourceGroup, Source, ViewDefinition};
 use shardlift_sql::{CreateTable, WhenExists};
 use shardlift_storage::{Change, MANIFEST, Relation, WritePlan};
 
 use super::manifest::{Manifest, Part, SavedTable, damaged};
 use super::{Backup, part};
 use crate::edit::Editor;
-use crate::planner::{Planner, query};
+use crate::planner::{Planner, all_of};
 use crate::transaction::Transaction;
 use crate::work::{Load, Tag, Work};
 use crate::{Done, Error, Metrics, Result, SqlState};
@@ -48,7 +46,7 @@ impl Backup<'_> {
         for saved in manifest.tables.iter().filter(|saved| !saved.parts.is_empty()) {
             self.restore_table(saved, transaction, &mut metrics)?;
         }
-        Ok(Done { tag: format!("RESTORE {}", manifest.rows()), notices: Vec::new(), metrics })
+        Ok(Done::new(format!("RESTORE {}", manifest.rows()), metrics))
     }
 
     fn restore_table(
@@ -64,10 +62,8 @@ impl Backup<'_> {
         let (stored, id) = (stored.clone(), stored.id());
         let (piped, inlet) = ArrowTable::piped(stored.table(), saved.rows());
         let mut run = self.plan(snapshot, vec![piped.into()], move |planner| {
-            let (table, mut ids) = (stored.table(), ColumnIds::default());
-            let columns = table.columns.iter().map(|it| ids.add(&*it.name, it.ty)).zip(0..);
-            let scan = Scan::new(Source::Arrow(0), &table.name, columns.collect());
-            let rows = query(Plan::new(Operator::Scan(scan), Vec::new()), ids);
+            let table = stored.table();
+            let rows = all_of(Source::Arrow(0), &table.name, &table.columns);
             planner.load(rows, WritePlan::of(table), stored)
         })?;
         saved.parts.iter().try_for_each(|part| self.pour(part, &inlet, &mut run))?;

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use shardlift_builtins::account::Claim;
-use shardlift_plan::ColumnIds;
 use shardlift_storage::{MANIFEST, Relation, Snapshot, StoredTable};
 
 use super::Backup;
 use super::manifest::{Manifest, Part, SavedTable};
 use super::part::Encoder;
-use crate::planner::{query, scan};
-use crate::{Done, Error, Metrics, Result, SqlState};
+use crate::planner::all_rows;
+use crate::{Done, Error, Metrics, Result};
 
 /// The files of one backup.
 struct Files {
@@ -21,11 +20,7 @@ struct Files {
 
 impl Backup<'_> {
     pub fn save(&self, snapshot: &Arc<Snapshot>, mut metrics: Metrics) -> Result<Done> {
-        if self.deadline.beside(|_| self.objects.list())?.iter().any(|(_, bytes)| *bytes > 0) {
-            let message = format!("\"{}\" already exists, and is not an empty folder", self.place);
-            return Err(Error::new(SqlState::DUPLICATE_FILE, message)
-                .with_hint("Each backup is written to a new folder."));
-        }
+        self.deadline.beside(|_| self.objects.check_empty())?;
         let mut files = Files { id: rand::random(), names: Vec::new() };
         let saved = self.save_all(snapshot, &mut files, &mut metrics).inspect_err(|_| {
             // The manifest goes first. What cannot be removed is no backup without it.
@@ -33,7 +28,7 @@ impl Backup<'_> {
             let removal = |_: &_| files.names.iter().rev().try_for_each(remove);
             _ = crate::wait::Deadline::NEVER.beside(removal);
         });
-        Ok(Done { tag: format!("BACKUP {}", saved?), notices: Vec::new(), metrics })
+        Ok(Done::new(format!("BACKUP {}", saved?), metrics))
     }
 
     /// Gives the number of rows.
@@ -69,10 +64,8 @@ impl Backup<'_> {
         metrics: &mut Metrics,
     ) -> Result<SavedTable> {
         let table = stored.table().clone();
-        let mut run = self.plan(snapshot, Vec::new(), move |planner| {
-            let mut ids = ColumnIds::default();
-            planner.read(query(scan(&table, 0..table.columns.len(), &mut ids), ids))
-        })?;
+        let mut run =
+            self.plan(snapshot, Vec::new(), move |planner| planner.read(all_rows(&table)))?;
         let mut saved = SavedTable { definition: stored.definition().clone(), parts: Vec::new() };
         let (mut open, mut claim) = (None, Claim::empty(&self.memory));
         while let Some(batch) = self.deadline.wait(run.fetch())? {
