@@ -4,6 +4,7 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 
+use crate::averages::median;
 use crate::engines::{Engine, Setup, Shardlift};
 
 const COLUMNS: &str = "(id BIGINT, day DATE, kind TEXT, amount DECIMAL(9, 2), note TEXT)";
@@ -30,11 +31,6 @@ pub struct Figures {
 fn row(id: u32) -> String {
     let (day, kind, cents) = (id % 365, id % 7, id % 997 * 101);
     format!("({id}, DATE '2024-01-01' + {day}, 'kind {kind}', {cents} * 0.01, 'note {id}')")
-}
-
-pub(crate) fn median(times: &mut [f64]) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
 }
 
 impl Commits {

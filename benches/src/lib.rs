@@ -1,13 +1,14 @@
 //! The benchmark harness: makes a suite's data, runs its queries on shardlift and its peers,
 //! checks the answers, and reports.
 //!
-//! It must not know how shardlift works. It drives the executable through the JSON format, or the
-//! library through its public API, as any other program would. The engine knows nothing of it.
+//! It must not know how a query is planned or run. It drives the executable through the JSON format,
+//! or the libraries through their APIs, as any other program would. The engine knows nothing of it.
 //!
 //! A suite ([`suites`]) yields a [`workload::Workload`]. [`measure`] runs that on [`engines`] and
 //! fills a [`report::Report`].
 
 pub mod answer;
+mod averages;
 pub mod cache;
 pub mod commits;
 pub mod concurrent;

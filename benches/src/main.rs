@@ -103,15 +103,12 @@ enum Benchmark {
 }
 
 fn main() -> ExitCode {
-    match run(Args::parse()) {
-        Ok(Some(report)) if report.has_problems() => ExitCode::FAILURE,
-        Ok(_) => ExitCode::SUCCESS,
-        Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => ExitCode::from(2),
-        Err(error) => {
+    run(&Args::parse()).unwrap_or_else(|error| {
+        if !error.downcast_ref().is_some_and(is_closed_pipe) {
             eprintln!("error: {error:#}");
-            ExitCode::from(2)
         }
-    }
+        ExitCode::from(2)
+    })
 }
 
 fn is_closed_pipe(error: &std::io::Error) -> bool {
@@ -123,90 +120,96 @@ fn say_lines(text: &str) -> std::io::Result<()> {
     text.lines().try_for_each(say)
 }
 
-fn run(args: Args) -> Result<Option<Report>> {
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no checkout")?;
-    let earlier = args.compare.as_deref().map(Report::read).transpose()?;
-    let cache = Cache::new(&args.cache.unwrap_or_else(|| checkout.join("target/bench")))?;
-    let package = || match &args.package {
-        Some(folder) => Ok(std::path::absolute(folder)?),
-        None => build_package(checkout, &cache),
-    };
-    if let Benchmark::Kernels(kernels) = &args.benchmark {
-        let package = (!args.peers.is_empty()).then(package).transpose()?;
-        say(kernels.measure(package.as_deref(), &cache)?)?;
-        return Ok(None);
-    }
-    let package = args.peers.contains(&PeerKind::PYTHON).then(package).transpose()?;
-    let binary = args.binary.map_or_else(|| build_shardlift(checkout), Ok)?;
+fn checkout() -> Result<&'static Path> {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no checkout")
+}
 
-    let (machine, nodes) = (Machine::this(), args.nodes.get());
-    let mut thread_counts: Vec<_> = args.threads.iter().map(|threads| threads.get()).collect();
-    if thread_counts.is_empty() {
-        thread_counts.push((machine.cores / nodes).max(1));
-    }
-    let is_stored =
-        args.stored || matches!(args.benchmark, Benchmark::Commits(_) | Benchmark::Protocol(_));
-    let mut setup = Setup {
-        binary,
-        nodes,
-        threads: thread_counts[0],
-        memory: args.memory,
-        settings: args.settings,
-        peers: args.peers,
-        package,
-        database: is_stored.then(|| cache.path("shardlift-database")),
-    };
-    let mut workload = match args.benchmark {
-        Benchmark::Suite(suite) => suite.prepare(&cache)?,
-        Benchmark::ScanMemory(args) => {
-            say_lines(&scan_memory::measure(&args, &setup, &cache)?.to_string())?;
-            return Ok(None);
+fn run(args: &Args) -> Result<ExitCode> {
+    let cache = &Cache::new(args.cache.as_ref().unwrap_or(&checkout()?.join("target/bench")))?;
+    let (setup, repeat) = (|| args.setup(cache), args.repeat.get());
+    match &args.benchmark {
+        Benchmark::Suite(suite) => return run_suite(suite, args, cache),
+        Benchmark::Kernels(kernels) => {
+            let package = (!args.peers.is_empty()).then(|| args.package(cache)).transpose()?;
+            say(kernels.measure(package.as_deref(), cache)?)
         }
-        Benchmark::Protocol(protocol) => {
-            say(protocol.measure(&setup, args.repeat.get())?)?;
-            return Ok(None);
+        Benchmark::ScanMemory(scale) => {
+            say_lines(&scan_memory::measure(scale, &setup()?, cache)?.to_string())
         }
-        Benchmark::Hosts(hosts) => {
-            say(hosts.measure(&setup, args.repeat.get())?)?;
-            return Ok(None);
-        }
-        Benchmark::Exchange(exchange) => {
-            say(exchange.measure(&setup, args.repeat.get())?)?;
-            return Ok(None);
-        }
-        Benchmark::Commits(commits) => {
-            say(commits.measure(&setup)?)?;
-            return Ok(None);
-        }
-        Benchmark::Concurrent(concurrent) => {
-            say(concurrent.measure(&setup)?)?;
-            return Ok(None);
-        }
-        Benchmark::Kernels(_) => unreachable!("it needs no executable"),
-    };
+        Benchmark::Protocol(protocol) => say(protocol.measure(&setup()?, repeat)?),
+        Benchmark::Hosts(hosts) => say(hosts.measure(&setup()?, repeat)?),
+        Benchmark::Exchange(exchange) => say(exchange.measure(&setup()?, repeat)?),
+        Benchmark::Commits(commits) => say(commits.measure(&setup()?)?),
+        Benchmark::Concurrent(concurrent) => say(concurrent.measure(&setup()?)?),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn run_suite(suite: &Suite, args: &Args, cache: &Cache) -> Result<ExitCode> {
+    let earlier = args.compare.as_deref().map(Report::read).transpose()?;
+    let (mut setup, mut workload) = (args.setup(cache)?, suite.prepare(cache)?);
     workload.keep_only(&args.only)?;
     let mut report = Report {
         workload: workload.name.clone(),
         command: std::env::args().skip(1).collect(),
-        machine,
-        nodes,
+        machine: Machine::this(),
+        nodes: setup.nodes,
         repeat: args.repeat.get(),
         runs: Vec::new(),
     };
-    for threads in thread_counts {
+    for threads in args.thread_counts() {
         setup.threads = threads;
         say(format_args!("\n{}", report.title(threads)))?;
-        let run = measure(&workload, &setup, report.repeat, &cache)?;
+        let run = measure(&workload, &setup, report.repeat, cache)?;
         say_lines(&report::text::summary(&run))?;
         report.runs.push(run);
     }
     say_lines(&report::text::scaling(&report))?;
 
-    let out = args.out.unwrap_or_else(|| cache.path(&format!("results/{}.json", workload.name)));
-    let chart = report.write(&out)?;
+    let usual = cache.path(&format!("results/{}.json", workload.name));
+    let out = args.out.as_ref().unwrap_or(&usual);
+    let chart = report.write(out)?;
     if let Some(earlier) = earlier {
         say_lines(&report::text::comparison(&report, &earlier))?;
     }
     say(format_args!("\nWrote {} and {}", out.display(), chart.display()))?;
-    Ok(Some(report))
+    Ok(if report.has_problems() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+impl Args {
+    /// At least one.
+    fn thread_counts(&self) -> Vec<usize> {
+        match &self.threads[..] {
+            [] => vec![(Machine::this().cores / self.nodes).max(1)],
+            given => given.iter().map(|threads| threads.get()).collect(),
+        }
+    }
+
+    /// Builds it unless it is given.
+    fn package(&self, cache: &Cache) -> Result<PathBuf> {
+        match &self.package {
+            Some(folder) => Ok(std::path::absolute(folder)?),
+            None => build_package(checkout()?, cache),
+        }
+    }
+
+    /// Builds what is not given. It has the first of the thread counts.
+    fn setup(&self, cache: &Cache) -> Result<Setup> {
+        let is_stored =
+            self.stored || matches!(self.benchmark, Benchmark::Commits(_) | Benchmark::Protocol(_));
+        Ok(Setup {
+            package: self
+                .peers
+                .contains(&PeerKind::PYTHON)
+                .then(|| self.package(cache))
+                .transpose()?,
+            binary: self.binary.clone().map_or_else(|| build_shardlift(checkout()?), Ok)?,
+            nodes: self.nodes.get(),
+            threads: self.thread_counts()[0],
+            memory: self.memory.clone(),
+            settings: self.settings.clone(),
+            peers: self.peers.clone(),
+            database: is_stored.then(|| cache.path("shardlift-database")),
+        })
+    }
 }

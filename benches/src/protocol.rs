@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::averages::median;
 use crate::engines::Setup;
 use crate::servers::{Access, Postgres, Served};
 
@@ -77,8 +78,7 @@ impl Protocol {
             times.push(start.elapsed().as_secs_f64() * 1e3);
             ensure!(row.get::<_, &str>(1) == format!("note number {id}"), "row {id} is wrong");
         }
-        times.sort_by(f64::total_cmp);
-        Ok(times[LOOKUPS / 2])
+        Ok(median(&mut times))
     }
 }
 

@@ -11,8 +11,8 @@ use postgres::{Client, SimpleQueryMessage};
 
 use self::members::Members;
 use crate::answer::{Answer, Column};
+use crate::averages::geometric_mean;
 use crate::engines::Setup;
-use crate::report::geometric_mean;
 use crate::suites::Scale;
 use crate::suites::tpch::{self, Parameters};
 use crate::workload::Query;

@@ -18,8 +18,8 @@ use serde_json::json;
 use shardlift_kernel::Kernel;
 
 use self::expressions::{EXPRESSIONS, Expression};
+use crate::averages::{geometric_mean, median};
 use crate::cache::Cache;
-use crate::commits::median;
 use crate::engines::{process, python_with};
 
 const PYTHON_PEERS: &str = include_str!("../../peers/kernels.py");
@@ -167,8 +167,7 @@ impl fmt::Display for Comparison {
         self.engines.iter().try_for_each(|name| write!(f, "{:>14}", format!("{name} us")))?;
         self.engines[1..].iter().try_for_each(|name| write!(f, "{:>14}", format!("vs {name}")))?;
         let mean = |engine: usize| {
-            let logarithms = self.micros.iter().map(|micros| micros[engine].ln());
-            (logarithms.sum::<f64>() / self.micros.len() as f64).exp()
+            geometric_mean(self.micros.iter().map(|it| it[engine])).unwrap_or_default()
         };
         let means = Vec::from_iter((0..self.engines.len()).map(mean));
         let lines = EXPRESSIONS.iter().map(|it| it.name).zip(&self.micros);

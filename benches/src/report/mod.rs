@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::averages::geometric_mean;
+
 /// The name of the engine that the others are compared with.
 const OURS: &str = "shardlift";
 
@@ -188,12 +190,6 @@ impl Measurement {
     fn speedup(&self, peer: &str) -> Option<f64> {
         Some(self.ms(peer)? / self.ms(OURS)?)
     }
-}
-
-pub(crate) fn geometric_mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) =
-        values.fold((0.0, 0_u32), |(sum, count), value| (sum + value.ln(), count + 1));
-    (count > 0).then(|| (sum / f64::from(count)).exp())
 }
 
 fn counted(count: usize, noun: &str) -> String {

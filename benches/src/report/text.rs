@@ -1,6 +1,7 @@
 //! The report as a person reads it in a terminal.
 
-use super::{EngineFacts, Measurement, OURS, Report, Run, Timing, counted, figure, geometric_mean};
+use super::{EngineFacts, Measurement, OURS, Report, Run, Timing, counted, figure};
+use crate::averages::geometric_mean;
 
 type Detail = fn(&Timing) -> Option<f64>;
 
