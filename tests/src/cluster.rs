@@ -6,9 +6,9 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use shardlift::{Connection, Database, Error, Options, SqlState};
+use shardlift::{Connection, Database, Options, SqlState};
 
-use crate::support::{EXECUTABLE, open, rows, spelled};
+use crate::support::{EXECUTABLE, failure, open, rows, run, spelled, text};
 
 /// Has 10^12 rows, so it ends only by being stopped.
 const ENDLESS: &str = "numbers a, numbers b, numbers c";
@@ -25,19 +25,6 @@ fn with_numbers(nodes: usize) -> (Database, Connection) {
             FROM digits a, digits b, digits c, digits e DISTRIBUTED BY (n)";
     run(&mut connection, script);
     (database, connection)
-}
-
-fn run(connection: &mut Connection, script: &str) {
-    script.split(';').for_each(|statement| drop(connection.execute(statement).unwrap()));
-}
-
-/// All cells, separated by blanks.
-fn answer(connection: &mut Connection, sql: &str) -> String {
-    rows(connection, sql).unwrap().concat().join(" ")
-}
-
-fn failure(connection: &mut Connection, sql: &str) -> Error {
-    rows(connection, sql).unwrap_err()
 }
 
 /// Fails instead of hanging.
@@ -70,7 +57,7 @@ fn a_killed_node_fails_the_query_and_is_named() {
 
         assert_eq!(failure(&mut connection, "SELECT sum(n) FROM numbers"), error);
         assert_eq!(failure(&mut connection, "INSERT INTO numbers VALUES (1)"), error);
-        assert_eq!(answer(&mut connection, "SELECT 1"), "1");
+        assert_eq!(text(&mut connection, "SELECT 1"), "1");
     });
 }
 
@@ -114,6 +101,17 @@ fn nodes_end_with_a_killed_parent() {
 }
 
 #[test]
+#[ignore = "needs root and ip; .ci/namespaces runs it"]
+fn across_namespaces_local_nodes_make_do_with_a_narrow_loopback() {
+    let script = r#"ip link set lo up mtu 1500 && "$0" run --nodes 2 --format csv -c "$1" "#;
+    let sql = "CREATE TABLE t AS SELECT generate_series(1, 100000) AS n; \
+               SELECT count(DISTINCT n / 2) FROM t";
+    let output = Command::new("unshare").args(["-n", "sh", "-c", script, EXECUTABLE, sql]).output();
+    let output = output.unwrap();
+    assert_eq!(output.stdout, b"count\n50001\n", "{}", output.stderr.escape_ascii());
+}
+
+#[test]
 fn a_program_that_is_no_node_is_reported() {
     let options =
         Options { nodes: Some(2), node_executable: Some("false".into()), ..Options::default() };
@@ -151,7 +149,7 @@ fn no_exchange_deadlocks_on_tiny_buffers() {
                 format!("SET join_distribution = {joins}; SET aggregate_phases = {aggregates}");
             run(&mut connection, &format!("{shape}; SET exchange_buffer = '256B'"));
             for (sql, expected) in &cases {
-                assert!(answer(&mut connection, sql) == *expected, "{shape}; {sql}");
+                assert!(text(&mut connection, sql) == *expected, "{shape}; {sql}");
             }
         }
     });
@@ -168,7 +166,7 @@ fn a_merging_gather_keeps_the_order_of_floats_and_intervals() {
     run(&mut connection, script);
     for key in ["x", "i"] {
         let mut ids =
-            |order| answer(&mut connection, &format!("SELECT id FROM t ORDER BY {key} {order}"));
+            |order| text(&mut connection, &format!("SELECT id FROM t ORDER BY {key} {order}"));
         assert_eq!(ids(", id"), "1 2 3 4 5 6 7 8 9 10");
         assert_eq!(ids("DESC NULLS LAST, id"), "9 8 7 4 5 6 3 2 1 10");
     }
@@ -195,7 +193,7 @@ fn a_satisfied_limit_stops_senders_that_have_no_row_to_send() {
         let (_database, mut connection) = with_numbers(3);
         let endless = format!("SELECT max(a.n % (b.n + c.n + 1)) FROM {ENDLESS}");
         let sql = format!("{endless} UNION ALL SELECT count(n) FROM numbers LIMIT 1");
-        assert_eq!(answer(&mut connection, &sql), "10000");
+        assert_eq!(text(&mut connection, &sql), "10000");
     });
 }
 
@@ -203,7 +201,7 @@ fn a_satisfied_limit_stops_senders_that_have_no_row_to_send() {
 fn a_timeout_cancels_reads_and_writes() {
     for nodes in [1, 3] {
         in_time(move || {
-            let (_database, mut connection) = with_numbers(nodes);
+            let (database, mut connection) = with_numbers(nodes);
             run(&mut connection, "SET statement_timeout = '100ms'");
             for sql in [
                 format!("SELECT max(a.n % (b.n + c.n + 1)) FROM {ENDLESS}"),
@@ -216,7 +214,7 @@ fn a_timeout_cancels_reads_and_writes() {
                 assert_eq!(error.unwrap().code(), SqlState::CANCELED);
                 assert!(start.elapsed() >= Duration::from_millis(100));
             }
-            let mut connection = _database.connect();
+            let mut connection = database.connect();
             assert_eq!(
                 failure(&mut connection, "SELECT * FROM t").code(),
                 SqlState::UNDEFINED_TABLE
@@ -233,7 +231,7 @@ fn a_write_that_fails_on_one_node_leaves_nothing_on_any() {
         assert_eq!(failure(&mut connection, &sql).code(), SqlState::DIVISION_BY_ZERO);
     }
     run(&mut connection, "INSERT INTO numbers VALUES (5); CREATE TABLE orders (n integer)");
-    assert_eq!(answer(&mut connection, "SELECT count(n), sum(n) FROM numbers"), "10001 49995005");
+    assert_eq!(text(&mut connection, "SELECT count(n), sum(n) FROM numbers"), "10001 49995005");
     assert_eq!(failure(&mut connection, "CALL load_tpch(0.001)").code(), SqlState::DUPLICATE_TABLE);
     for table in ["t", "nation", "lineitem"] {
         let error = failure(&mut connection, &format!("SELECT * FROM {table}"));
@@ -266,9 +264,9 @@ fn readers_see_concurrent_commits_whole() {
         });
         while !writers.iter().all(|writer| writer.is_finished()) {
             let sql = "SELECT coalesce(sum(d + 1), 0) % 55 FROM t";
-            assert_eq!(answer(&mut connection, sql), "0");
+            assert_eq!(text(&mut connection, sql), "0");
         }
-        assert_eq!(answer(&mut connection, "SELECT count(d) FROM t"), "200");
+        assert_eq!(text(&mut connection, "SELECT count(d) FROM t"), "200");
     });
 }
 
@@ -289,6 +287,6 @@ fn a_deep_statement_needs_no_deep_stack_of_the_caller() {
     let (_database, mut connection) = with_numbers(3);
     let sql = format!("SELECT {}n FROM numbers WHERE n = 3", "n + ".repeat(900));
     let caller = thread::Builder::new().stack_size(128 << 10);
-    let caller = caller.spawn(move || answer(&mut connection, &sql)).unwrap();
+    let caller = caller.spawn(move || text(&mut connection, &sql)).unwrap();
     assert_eq!(caller.join().unwrap(), "2703");
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 use shardlift::{Connection, SqlState};
 use shardlift_bench::suites::tpch::{Parameters, queries};
 
-use crate::support;
+use crate::support::{self, lines, run_all};
 
 /// `big` has 100,000 rows. Half of them have `hot = 0`, and half have no `sparse`.
 const TABLES: &[&str] = &[
@@ -18,13 +18,8 @@ const TABLES: &[&str] = &[
 
 fn cluster(nodes: usize) -> Connection {
     let mut connection = support::open(nodes).connect();
-    TABLES.iter().for_each(|sql| _ = connection.execute(sql).unwrap());
+    run_all(&mut connection, TABLES);
     connection
-}
-
-fn lines(connection: &mut Connection, sql: &str) -> Vec<String> {
-    let rows = support::cells(connection.query(sql).unwrap()).unwrap();
-    rows.into_iter().flatten().flatten().collect()
 }
 
 fn explain(connection: &mut Connection, sql: &str) -> String {
@@ -73,7 +68,7 @@ fn a_script_for_gaussdb_runs_and_shows_two_phases() {
         "CREATE TABLE row_engine.t (a INTEGER) DISTRIBUTE BY HASH (a)",
         "SET aggregate_phases = two",
     ];
-    script.iter().for_each(|sql| _ = connection.execute(sql).unwrap());
+    run_all(&mut connection, &script);
     assert_eq!(
         outline(&mut connection, &queries(Parameters::Validation, 0.002)[0].sql),
         "GATHER, Sort, HashAggregate, REDISTRIBUTE, HashAggregate, Seq Scan on lineitem"

@@ -13,7 +13,7 @@ use shardlift_bench::measure::measure;
 use shardlift_bench::report::{Machine, Report, text};
 use shardlift_bench::suites::{Scale, Suite, folder, tpcds, tpch};
 
-use crate::support::{self, EXECUTABLE};
+use crate::support;
 
 /// Rows of the columns `name`, `price` and `share`, with `|` between cells and `~` for NULL.
 fn answer(rows: &[&str]) -> Answer {
@@ -101,18 +101,8 @@ fn a_users_folder_is_measured_and_reported() {
     fs::write(queries.join("broken.sql"), "SELECT oops FROM nation -- note").unwrap();
 
     let workload = folder::workload(&args).unwrap();
-    let (binary, settings, peers) = (EXECUTABLE.into(), Vec::new(), Vec::new());
-    let database = Some(cache.path("database"));
-    let setup = Setup {
-        package: None,
-        binary,
-        nodes: 2,
-        threads: 1,
-        memory: Some("1GB".into()),
-        settings,
-        peers,
-        database,
-    };
+    let (memory, database) = (Some("1GB".into()), Some(cache.path("database")));
+    let setup = Setup { memory, database, ..support::setup(2, 1) };
     let figures = Commits { count: 30 }.measure(&setup).unwrap();
     assert!(figures.commits.iter().chain(&figures.scans).all(|ms| ms.is_normal()), "{figures}");
     let run = measure(&workload, &setup, 2, &cache).unwrap();
@@ -134,12 +124,6 @@ fn a_users_folder_is_measured_and_reported() {
     assert_eq!(comparison.matches("1.00x").count(), 2, "{comparison}");
 }
 
-fn two_nodes(peers: Vec<PeerKind>) -> Setup {
-    let (binary, settings) = (EXECUTABLE.into(), Vec::new());
-    let (memory, package, database) = (None, None, None);
-    Setup { binary, nodes: 2, threads: 1, memory, settings, peers, package, database }
-}
-
 #[test]
 fn every_query_of_the_generated_suites_runs() {
     let temporary = tempfile::tempdir().unwrap();
@@ -148,7 +132,7 @@ fn every_query_of_the_generated_suites_runs() {
     for (suite, count) in suites.into_iter().zip([24, 33, 16, 17, 3]) {
         let workload = suite(Scale { scale: 0.001 }).prepare(&cache).unwrap();
         let mut engines =
-            shardlift_bench::engines::start(&workload, &two_nodes(Vec::new()), &cache).unwrap();
+            shardlift_bench::engines::start(&workload, &support::setup(2, 1), &cache).unwrap();
         assert_eq!(workload.queries.len(), count);
         for query in &workload.queries {
             let answer = engines[0].fetch(&query.sql);
@@ -156,7 +140,9 @@ fn every_query_of_the_generated_suites_runs() {
             let first = answer.rows.first().and_then(|row| row[0].as_deref());
             match (&workload.name[..], &query.name[..]) {
                 ("frames-0.001", "join_large") => assert_eq!(first, Some("9000")),
-                (_, "deleted_count") => assert!(first > Some("3500") && first < Some("3700")),
+                (_, "deleted_count") => {
+                    assert!((3501..3700).contains(&first.unwrap().parse::<u32>().unwrap()))
+                }
                 _ => {}
             }
         }
@@ -170,23 +156,14 @@ fn a_suite_is_timed_through_the_protocol_too() {
     assert!(tpcds::workload(&tpcds::Args { queries, size: Scale { scale: 1.0 } }, &cache).is_err());
     let mut workload = Suite::Awkward(Scale { scale: 0.001 }).prepare(&cache).unwrap();
     workload.keep_only(&["deleted_scan".to_owned()]).unwrap();
-    let run = measure(&workload, &two_nodes(vec![PeerKind::PROTOCOL]), 1, &cache).unwrap();
+    let setup = Setup { peers: vec![PeerKind::PROTOCOL], ..support::setup(2, 1) };
+    let run = measure(&workload, &setup, 1, &cache).unwrap();
     assert!(run.queries[0].timings["protocol"].time_ms > 0.0);
 }
 
 #[test]
 fn many_clients_get_the_answers_of_one() {
-    let (binary, settings, peers) = (EXECUTABLE.into(), Vec::new(), Vec::new());
-    let setup = Setup {
-        binary,
-        nodes: 1,
-        threads: 2,
-        memory: None,
-        settings,
-        peers,
-        package: None,
-        database: None,
-    };
+    let setup = support::setup(1, 2);
     let [clients, points] = [3, 5].map(|count: usize| count.try_into().unwrap());
     let concurrent = Concurrent { tpch: Scale { scale: 0.002 }, clients, points, cancels: 0 };
     let figures = concurrent.measure(&setup).unwrap();
@@ -197,7 +174,7 @@ fn many_clients_get_the_answers_of_one() {
 #[test]
 fn every_way_of_exchanging_moves_what_was_asked() {
     let exchange = Exchange { megabytes: 2.try_into().unwrap() };
-    for (name, cost) in exchange.measure(&two_nodes(Vec::new()), 1).unwrap().0 {
+    for (name, cost) in exchange.measure(&support::setup(2, 1), 1).unwrap().0 {
         assert!((2 << 20..4 << 20).contains(&cost.bytes) && !cost.cpu.is_zero(), "{name}");
     }
 }

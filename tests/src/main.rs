@@ -1,6 +1,7 @@
 //! The tests of the whole system, in one binary so that it is linked once.
 //!
-//! They use the engine's public API and the executable, and must not know what lies behind them.
+//! They use the libraries' public APIs and the executable. Only the fuzzers of what nodes send to each
+//! other reach behind those.
 
 mod cluster;
 mod command_line;

@@ -122,12 +122,6 @@ fn what_is_spilled_is_shown_at_its_operator() {
     assert_eq!(spilling.map(title).collect::<Vec<_>>(), ["Hash Full Join"]);
 }
 
-#[test]
-fn a_plan_that_holds_nothing_needs_no_memory() {
-    let rows = support::rows(&mut support::open(1).connect(), "EXPLAIN SELECT 1").unwrap();
-    assert_eq!(rows.last().unwrap(), &[" Query estimated mem per node: 0kB"]);
-}
-
 #[cfg(feature = "long")]
 mod long {
     use shardlift_bench::suites::tpch::{Parameters, queries};

@@ -20,15 +20,12 @@ const SHOPS: &[&str] = &[
 
 fn shops(nodes: usize) -> Connection {
     let mut connection = support::open(nodes).connect();
-    for statement in SHOPS {
-        connection.execute(statement).unwrap();
-    }
+    support::run_all(&mut connection, SHOPS);
     connection
 }
 
 fn explain(connection: &mut Connection, sql: &str) -> Vec<String> {
-    let rows = support::cells(connection.query(&format!("EXPLAIN {sql}")).unwrap()).unwrap();
-    rows.into_iter().flatten().flatten().collect()
+    support::lines(connection, &format!("EXPLAIN {sql}"))
 }
 
 /// Each query with its operators and predicates. The figures depend on samples, and are left out.
@@ -115,4 +112,10 @@ fn copies_of_a_working_table_cannot_grow_without_limit() {
          SELECT c FROM s0"
     );
     assert_eq!(shops(1).execute(&sql).err().unwrap().code(), SqlState::TOO_COMPLEX);
+}
+
+#[test]
+fn a_plan_that_holds_nothing_needs_no_memory() {
+    let rows = support::rows(&mut support::open(1).connect(), "EXPLAIN SELECT 1").unwrap();
+    assert_eq!(rows.last().unwrap(), &[" Query estimated mem per node: 0kB"]);
 }

@@ -2,7 +2,7 @@
 
 use shardlift::{Response, SqlState};
 
-use crate::support::{open, rows};
+use crate::support::{failure, open, rows, run};
 
 #[test]
 fn statements_have_the_tags_and_notices_of_postgresql() {
@@ -39,6 +39,8 @@ fn settings_are_shown_in_their_plainest_form_and_reset() {
         ("statement_timeout", "60001", "60001ms", "0"),
         ("join_distribution", "'Broadcast'", "broadcast", "auto"),
         ("code_cache", "false", "off", "on"),
+        ("optimizer", "false", "off", "on"),
+        ("default_transaction_read_only", "yes", "on", "off"),
     ] {
         let show = format!("SHOW {name}");
         connection.execute(&format!("SET {name} = {value}")).unwrap();
@@ -64,4 +66,13 @@ fn a_wrong_setting_is_refused() {
         let error = rows(&mut connection, &format!("SET {setting}")).unwrap_err();
         assert_eq!(error.code(), code, "{setting}");
     }
+}
+
+#[test]
+fn going_back_to_a_savepoint_undoes_read_only() {
+    let connection = &mut open(1).connect();
+    run(connection, "BEGIN; SAVEPOINT s; SET TRANSACTION READ ONLY");
+    let create = "CREATE TABLE t (n int)";
+    assert_eq!(failure(connection, create).code(), SqlState::READ_ONLY_TRANSACTION);
+    run(connection, &format!("ROLLBACK TO s; {create}; COMMIT; SELECT * FROM t"));
 }

@@ -1,9 +1,11 @@
 //! What tests of every kind need: a database, and its results as text.
 
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use shardlift::{Connection, Database, Options, Result, Rows};
+use shardlift::{Connection, Database, Error, Options, Result, Rows};
+use shardlift_bench::engines::Setup;
 
 /// The command line, built from the sources under test.
 pub const EXECUTABLE: &str = env!("CARGO_BIN_EXE_shardlift-under-test");
@@ -24,11 +26,50 @@ pub fn options(nodes: usize) -> Options {
     }
 }
 
+/// For the harness: the executable alone, with its database in memory.
+pub fn setup(nodes: usize, threads: usize) -> Setup {
+    let (binary, settings, peers) = (EXECUTABLE.into(), Vec::new(), Vec::new());
+    Setup { binary, nodes, threads, memory: None, settings, peers, package: None, database: None }
+}
+
 /// Those that the environment gives as `SEEDS=a..b`, or else the `usual`.
 pub fn chosen_seeds(usual: Range<u64>) -> Range<u64> {
     let Ok(given) = std::env::var("SEEDS") else { return usual };
     let (start, end) = given.split_once("..").expect("SEEDS is a range, such as 0..200");
     start.parse().unwrap()..end.parse().unwrap()
+}
+
+/// Statements that must succeed. Every `;` ends one, even in quotes.
+#[track_caller]
+pub fn run(connection: &mut Connection, script: &str) {
+    run_all(connection, &Vec::from_iter(script.split(';')));
+}
+
+#[track_caller]
+pub fn run_all(connection: &mut Connection, statements: &[&str]) {
+    for sql in statements {
+        text(connection, sql);
+    }
+}
+
+/// All cells of a statement that must succeed, with blanks between them.
+#[track_caller]
+pub fn text(connection: &mut Connection, sql: &str) -> String {
+    match rows(connection, sql) {
+        Ok(rows) => rows.concat().join(" "),
+        Err(error) => panic!("{sql}: {error:?}"),
+    }
+}
+
+/// The cells that are not NULL, such as the lines of a plan.
+#[track_caller]
+pub fn lines(connection: &mut Connection, sql: &str) -> Vec<String> {
+    cells(connection.query(sql).expect(sql)).expect(sql).into_iter().flatten().flatten().collect()
+}
+
+#[track_caller]
+pub fn failure(connection: &mut Connection, sql: &str) -> Error {
+    rows(connection, sql).expect_err(sql)
 }
 
 /// Runs a statement, and gives its rows as .slt files write them.
@@ -61,6 +102,13 @@ pub fn cells(rows: Rows) -> Result<Vec<Vec<Option<String>>>> {
         }));
     }
     Ok(cells)
+}
+
+/// What a folder holds, in order of name.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::from_iter(folder.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    files.sort();
+    files
 }
 
 /// For what happens in the background.

@@ -1,12 +1,12 @@
 //! BACKUP and RESTORE.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use shardlift::{Connection, Database, Options, SqlState};
 use tempfile::TempDir;
 
-use super::{answer, connect, copy_folder, failure, run};
+use super::{answer, connect, copy_folder, failure, files_in, run};
 use crate::support;
 
 const MANIFEST: &str = "shardlift-backup.json";
@@ -61,10 +61,6 @@ fn quoted(path: &Path) -> String {
 
 fn restore(from: &Path) -> String {
     format!("RESTORE FROM {}", quoted(from))
-}
-
-fn files(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
 fn check_facts(connection: &mut Connection) {
@@ -122,7 +118,7 @@ fn nothing_is_replaced() {
 #[test]
 fn a_damaged_or_partial_backup_restores_nothing() {
     let ((_, backup), connection) = (backed_up(1), &mut support::open(1).connect());
-    for file in files(backup.path()) {
+    for file in files_in(backup.path()) {
         let (bytes, copy) = (fs::read(&file).unwrap(), TempDir::new().unwrap());
         copy_folder(backup.path(), copy.path());
         let (file, mut flipped) = (copy.path().join(file.file_name().unwrap()), bytes.clone());
@@ -165,18 +161,18 @@ fn a_table_of_several_parts_comes_back_and_a_cancelled_backup_leaves_none() {
     let handle = connection.handle();
     let error = std::thread::scope(|scope| {
         let saving = scope.spawn(|| failure(connection, &save));
-        while files(folder.path()).is_empty() {
+        while files_in(folder.path()).is_empty() {
             std::thread::yield_now();
         }
         handle.cancel();
         saving.join().unwrap()
     });
-    assert_eq!((error.code(), files(folder.path())), (SqlState::CANCELED, Vec::new()));
+    assert_eq!((error.code(), files_in(folder.path())), (SqlState::CANCELED, Vec::new()));
     let sums = "SELECT count(*), sum((a * 1e9)::int), sum((b * 1e9)::int) FROM t";
     let before = answer(connection, sums);
     run(connection, &format!("{save}; DROP TABLE t; {}", restore(folder.path())));
     assert_eq!(answer(connection, sums), before);
-    assert!(files(folder.path()).len() > 3);
+    assert!(files_in(folder.path()).len() > 3);
 }
 
 #[test]

@@ -9,9 +9,9 @@ mod reopening;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use shardlift::{Connection, Database, Error, Options, Result};
+use shardlift::{Connection, Database, Result};
 
-use crate::support::{EXECUTABLE, rows, until};
+use crate::support::{self, EXECUTABLE, failure, files_in, rows, run, until};
 
 /// A table of the numbers below 10,000.
 const NUMBERS: &str = "
@@ -21,27 +21,11 @@ const NUMBERS: &str = "
 
 /// With one node, as the database was created.
 fn open(path: &Path, nodes: usize) -> Result<Database> {
-    let (nodes, node_executable) = ((nodes > 1).then_some(nodes), Some(EXECUTABLE.into()));
-    Database::open_with(
-        path,
-        &Options {
-            nodes,
-            threads: Some(2),
-            node_executable,
-            held_types: true,
-            ..Options::default()
-        },
-    )
+    Database::open_with(path, &support::options(nodes))
 }
 
 fn connect(path: &Path, nodes: usize) -> Connection {
     open(path, nodes).unwrap().connect()
-}
-
-fn run(connection: &mut Connection, script: &str) {
-    for sql in script.split(';') {
-        connection.execute(sql).unwrap_or_else(|error| panic!("{sql}: {error:?}"));
-    }
 }
 
 /// Cells with blanks between them, and rows with commas.
@@ -50,15 +34,8 @@ fn answer(connection: &mut Connection, sql: &str) -> String {
     rows.iter().map(|row| row.join(" ")).collect::<Vec<_>>().join(", ")
 }
 
-fn failure(connection: &mut Connection, sql: &str) -> Error {
-    rows(connection, sql).expect_err(sql)
-}
-
 fn segment_files(database: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(database.join("segments")).unwrap();
-    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-    files.sort();
-    files
+    files_in(&database.join("segments"))
 }
 
 fn copy_folder(from: &Path, to: &Path) {

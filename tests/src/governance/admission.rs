@@ -9,7 +9,7 @@ fn heavy_statements_queue_up_to_a_limit_and_light_ones_pass() {
     for nodes in [1, 3] {
         let (database, mut admin) = open(nodes);
         let limits = "ALTER RESOURCE GROUP default WITH (concurrency_limit = 1, queue_limit = 2)";
-        run(&mut admin, &[limits, "CREATE RESOURCE GROUP other"]);
+        run_all(&mut admin, &[limits, "CREATE RESOURCE GROUP other"]);
         let first = Background::start(database.connect(), ENDLESS, &mut admin, "running");
         let second = Background::start(database.connect(), HEAVY, &mut admin, "queued");
         let third = Background::start(database.connect(), HEAVY, &mut admin, "queued");
@@ -19,10 +19,10 @@ fn heavy_statements_queue_up_to_a_limit_and_light_ones_pass() {
         assert_eq!(text(&mut admin, "SELECT n FROM t WHERE n = 7"), "7");
 
         second.cancel();
-        run(&mut admin, &["SET statement_timeout = '50ms'"]);
+        run_all(&mut admin, &["SET statement_timeout = '50ms'"]);
         assert_eq!(code(&mut admin, HEAVY), SqlState::CANCELED);
         until(|| admin.execute("RESET statement_timeout").is_ok());
-        run(&mut admin, &["SET resource_group = other"]);
+        run_all(&mut admin, &["SET resource_group = other"]);
         assert_eq!(text(&mut admin, HEAVY), "250000");
         assert_eq!(text(&mut admin, load), "1 1");
 
@@ -37,7 +37,7 @@ fn a_query_that_wants_all_memory_runs_alone() {
     let options = Options { memory: Some(256 << 20), threads: Some(2), ..Options::default() };
     let database = Database::temporary(&options).unwrap();
     let mut admin = database.connect();
-    run(&mut admin, &[TABLE]);
+    run_all(&mut admin, &[TABLE]);
     // Its sort is thought to get a third of all pairs, and gets none.
     let large = "SELECT a.n, b.n, c.n, d.n FROM t a, t b, t c, t d
         WHERE (a.n + b.n) % (c.n + d.n) > a.n + b.n ORDER BY 1, 2, 3, 4";
@@ -52,7 +52,7 @@ fn a_query_that_wants_all_memory_runs_alone() {
 #[test]
 fn one_thread_can_read_more_results_than_may_run_at_once() {
     let (_database, mut admin) = open(1);
-    run(&mut admin, &["ALTER RESOURCE GROUP default WITH (concurrency_limit = 1)"]);
+    run_all(&mut admin, &["ALTER RESOURCE GROUP default WITH (concurrency_limit = 1)"]);
     let mut unread = admin.query(FLOOD).unwrap();
     assert_eq!(text(&mut admin, HEAVY), "250000");
     unread.next().unwrap().unwrap();
@@ -65,7 +65,7 @@ fn a_user_stays_in_their_group_which_outlasts_the_process() {
     let folder = tempfile::tempdir().unwrap();
     let open = || Database::open_with(folder.path(), &Options::default()).unwrap();
     let groups = "CREATE RESOURCE GROUP reports TO (user = 'ann') WITH ('mem_limit' = '20%')";
-    run(
+    run_all(
         &mut open().connect(),
         &["CREATE USER ann", "CREATE USER bob", groups, "CREATE RESOURCE GROUP open"],
     );
@@ -79,8 +79,8 @@ fn a_user_stays_in_their_group_which_outlasts_the_process() {
     assert_eq!(code(&mut ann, "SET resource_group = open"), SqlState::INSUFFICIENT_PRIVILEGE);
     assert_eq!(code(&mut bob, "SET resource_group = reports"), SqlState::INSUFFICIENT_PRIVILEGE);
     assert_eq!(code(&mut ann, "DROP RESOURCE GROUP reports"), SqlState::INSUFFICIENT_PRIVILEGE);
-    run(&mut bob, &["SET resource_group = open"]);
+    run_all(&mut bob, &["SET resource_group = open"]);
     assert_eq!(text(&mut bob, own), "open 100%");
-    run(&mut database.connect(), &["DROP RESOURCE GROUP open"]);
+    run_all(&mut database.connect(), &["DROP RESOURCE GROUP open"]);
     assert_eq!(text(&mut bob, own), "default 100%");
 }

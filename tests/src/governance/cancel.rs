@@ -30,7 +30,7 @@ fn a_handle_cancels_one_statement_and_shows_its_progress() {
 #[test]
 fn users_see_and_cancel_only_their_own_statements() {
     let (database, mut admin) = open(1);
-    run(&mut admin, &["CREATE USER ann", "CREATE USER bob"]);
+    run_all(&mut admin, &["CREATE USER ann", "CREATE USER bob"]);
     let connect = |name| database.connect_as(database.login(name).unwrap());
     let [own, other] =
         ["ann", "bob"].map(|name| Background::start(connect(name), ENDLESS, &mut admin, "running"));
@@ -45,7 +45,7 @@ fn users_see_and_cancel_only_their_own_statements() {
     assert_eq!(text(&mut ann, &format!("SELECT cancel_query(id) {endless}")), "t");
     assert_eq!(own.outcome().unwrap_err().code(), SqlState::CANCELED);
 
-    run(&mut admin, &[&format!("PREPARE stop AS {cancel}")]);
+    run_all(&mut admin, &[&format!("PREPARE stop AS {cancel}")]);
     assert_eq!(state_of(&other.handle, &mut admin), "running");
     assert_eq!(text(&mut admin, "EXECUTE stop"), "t");
     assert_eq!(other.outcome().unwrap_err().code(), SqlState::CANCELED);

@@ -3,7 +3,7 @@
 use shardlift_bench::engines::{Engine, Footprint, Setup, Shardlift};
 
 use super::{ENDLESS, TABLE, until};
-use crate::support::EXECUTABLE;
+use crate::support;
 
 fn query(engine: &mut Shardlift, n: usize) {
     let mut run = |sql: &str| engine.time(sql).map(drop).map_err(|error| error.to_string());
@@ -48,16 +48,8 @@ fn most(engine: &mut Shardlift, queries: std::ops::Range<usize>) -> Vec<Footprin
 
 /// The first `warming` queries fill what is bounded: caches, pools and the recent queries.
 fn stays_flat(nodes: usize, code_cache: &str, warming: usize, queries: usize) {
-    let setup = Setup {
-        binary: EXECUTABLE.into(),
-        nodes,
-        threads: 2,
-        memory: None,
-        settings: vec![format!("code_cache={code_cache}")],
-        peers: Vec::new(),
-        package: None,
-        database: None,
-    };
+    let setup =
+        Setup { settings: vec![format!("code_cache={code_cache}")], ..support::setup(nodes, 2) };
     let mut engine = Shardlift::open(&setup).unwrap();
     engine.time(TABLE).unwrap();
     let before = most(&mut engine, 0..warming);

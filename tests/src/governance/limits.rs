@@ -40,7 +40,7 @@ fn statement([first, before, after, middle, last]: Chain, length: usize) -> Stri
 
 fn connect() -> Connection {
     let mut connection = support::open(1).connect();
-    run(&mut connection, &["CREATE TABLE one AS SELECT 1 AS n, 'a' AS s"]);
+    run_all(&mut connection, &["CREATE TABLE one AS SELECT 1 AS n, 'a' AS s"]);
     connection
 }
 

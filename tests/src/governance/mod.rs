@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 
 use shardlift::{Connection, Database, Result, SessionHandle, SqlState};
 
-use crate::support::{self, rows, until};
+use crate::support::{self, rows, run_all, text, until};
 
 const TABLE: &str = "CREATE TABLE t AS SELECT n FROM generate_series(1, 5000) AS s (n)";
 
@@ -27,23 +27,12 @@ const HEAVY: &str = "SELECT count(a.n + b.n) FROM t a, t b WHERE a.n <= 50";
 fn open(nodes: usize) -> (Database, Connection) {
     let database = support::open(nodes);
     let mut admin = database.connect();
-    run(&mut admin, &[TABLE]);
+    run_all(&mut admin, &[TABLE]);
     (database, admin)
 }
 
-fn run(connection: &mut Connection, statements: &[&str]) {
-    for sql in statements {
-        rows(connection, sql).unwrap_or_else(|error| panic!("{error} in {sql}"));
-    }
-}
-
 fn code(connection: &mut Connection, sql: &str) -> SqlState {
-    rows(connection, sql).expect_err(sql).code()
-}
-
-/// All cells, with blanks between them.
-fn text(connection: &mut Connection, sql: &str) -> String {
-    rows(connection, sql).unwrap_or_else(|error| panic!("{error} in {sql}")).concat().join(" ")
+    support::failure(connection, sql).code()
 }
 
 /// A statement on a thread of its own.

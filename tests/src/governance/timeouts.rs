@@ -13,7 +13,7 @@ fn a_query_whose_reader_is_away_times_out_and_leaves_the_nodes() {
     ] {
         let (database, mut admin) = open(nodes);
         let mut reader = database.connect();
-        run(&mut reader, &[&format!("SET {setting} = '2s'")]);
+        run_all(&mut reader, &[&format!("SET {setting} = '2s'")]);
         let mut flood = reader.query(FLOOD).unwrap();
         until(|| state_of(&reader.handle(), &mut admin) == "canceled");
         assert_eq!(text(&mut admin, "SELECT max(queries) FROM system.nodes"), "0");
@@ -30,14 +30,14 @@ fn an_idle_transaction_is_rolled_back_and_frees_its_snapshot() {
     let (mut admin, mut idle) = (database.connect(), database.connect());
     let segments = || folder.path().join("segments").read_dir().unwrap().count();
     let large = "CREATE TABLE large AS SELECT random() FROM generate_series(1, 100000)";
-    run(&mut admin, &[TABLE]);
+    run_all(&mut admin, &[TABLE]);
     let before = segments();
-    run(&mut admin, &[large]);
+    run_all(&mut admin, &[large]);
     assert!(segments() > before);
 
     let timeout = "SET idle_in_transaction_session_timeout = '200ms'";
-    run(&mut idle, &["BEGIN", "DELETE FROM t", "SAVEPOINT s", timeout]);
-    run(&mut admin, &["DROP TABLE large"]);
+    run_all(&mut idle, &["BEGIN", "DELETE FROM t", "SAVEPOINT s", timeout]);
+    run_all(&mut admin, &["DROP TABLE large"]);
     until(|| idle.transaction_status() == TransactionStatus::Failed && segments() == before);
     assert_eq!(code(&mut idle, "SELECT 1"), SqlState::IDLE_TRANSACTION_TIMEOUT);
     assert_eq!(code(&mut idle, "ROLLBACK TO s"), SqlState::UNDEFINED_SAVEPOINT);
@@ -49,12 +49,12 @@ fn an_idle_transaction_is_rolled_back_and_frees_its_snapshot() {
 fn a_transaction_that_waits_for_its_query_is_not_idle() {
     let (database, mut admin) = open(1);
     let mut busy = database.connect();
-    run(&mut busy, &["SET idle_in_transaction_session_timeout = '500ms'"]);
+    run_all(&mut busy, &["SET idle_in_transaction_session_timeout = '500ms'"]);
     let handle = busy.handle();
     let thread = thread::spawn(move || {
-        run(&mut busy, &["BEGIN", "SAVEPOINT s"]);
+        run_all(&mut busy, &["BEGIN", "SAVEPOINT s"]);
         assert_eq!(code(&mut busy, ENDLESS), SqlState::CANCELED);
-        run(&mut busy, &["ROLLBACK TO s", "COMMIT"]);
+        run_all(&mut busy, &["ROLLBACK TO s", "COMMIT"]);
     });
     until(|| text(&mut admin, "SELECT count(*) FROM system.queries WHERE seconds > 1") != "0");
     handle.cancel();

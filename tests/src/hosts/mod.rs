@@ -8,14 +8,13 @@ mod runbook;
 mod setup;
 mod standby;
 
-use std::fs;
 use std::path::PathBuf;
 
 use postgres::Client;
 use shardlift_bench::hosts::members::{Members, eventually};
 
 use crate::server::text;
-use crate::support::EXECUTABLE;
+use crate::support::{EXECUTABLE, files_in};
 
 /// Large enough for files on each of four shards, and with a dictionary.
 const FILL: &str = "CREATE TABLE t DISTRIBUTED BY (n) AS
@@ -64,8 +63,5 @@ fn refusal(client: &mut Client, sql: &str) -> String {
 }
 
 fn segment_files(members: &Members, name: &str) -> Vec<PathBuf> {
-    let files = fs::read_dir(members.path(name, "data/segments")).unwrap();
-    let mut files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
-    files.sort();
-    files
+    files_in(&members.path(name, "data/segments"))
 }

@@ -57,7 +57,9 @@ fn a_log_that_nobody_reads_holds_nothing_up() {
     let (address, mut client) = (server.endpoints(), server.connect());
     client.batch_execute(&"UNLISTEN *;".repeat(6000)).unwrap();
     let (_, metrics) = request(&address, "GET /metrics");
-    assert!(!metrics.contains("\nshardlift_log_lines_dropped_total 0\n"), "{metrics}");
+    let dropped =
+        metrics.lines().find_map(|it| it.strip_prefix("shardlift_log_lines_dropped_total "));
+    assert!(dropped.is_some_and(|count| count != "0"), "{metrics}");
     terminate(&server);
     assert!(server.served.process.wait().unwrap().success());
 }
