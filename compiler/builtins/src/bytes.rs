@@ -57,6 +57,38 @@ pub fn common(a: &[u8], b: &[u8]) -> usize {
     (0..shorter).step_by(8).find_map(mismatch).map_or(shorter, |at| at.min(shorter))
 }
 
+/// Where `wanted` first is. For a short one, setting up a searcher would take longer than the
+/// search, so its first and last bytes are tried at eight places at once.
+#[inline]
+pub fn find(text: &[u8], wanted: &[u8]) -> Option<usize> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    if !(1..=16).contains(&wanted.len()) {
+        return memchr::memmem::find(text, wanted);
+    }
+    let last = wanted.len() - 1;
+    let places = text.len().checked_sub(last)?;
+    let is_at = |at: usize| same(&text[at..at + wanted.len()], wanted);
+    let Some(last_start) = places.checked_sub(8) else {
+        return (0..places).find(|&at| text[at] == wanted[0] && is_at(at));
+    };
+    let differences = |at: usize, byte: u8| {
+        u64::from_le_bytes(ends(&text[at..at + 8])[0]) ^ (EACH * u64::from(byte))
+    };
+    for start in (0..places.div_ceil(8)).map(|word| (8 * word).min(last_start)) {
+        let word = differences(start, wanted[0]) | differences(start + last, wanted[last]);
+        // The top bit of each byte that is zero, and perhaps of some after it.
+        let mut candidates = word.wrapping_sub(EACH) & !word & (EACH << 7);
+        while candidates != 0 {
+            let at = start + candidates.trailing_zeros() as usize / 8;
+            if is_at(at) {
+                return Some(at);
+            }
+            candidates &= candidates - 1;
+        }
+    }
+    None
+}
+
 #[inline(always)]
 pub fn is_ascii(text: &[u8]) -> bool {
     let either = |[a, b]: [u64; 2]| a | b;
@@ -88,6 +120,9 @@ mod tests {
                 assert_eq!([compare(&a, &b), compare(&b, &a)], [a.cmp(&b), b.cmp(&a)]);
                 assert_eq!(common(&a, &b), a.iter().zip(&b).take_while(|(a, b)| a == b).count());
                 assert_eq!(is_ascii(&a), a.is_ascii());
+                for wanted in [&[][..], &[byte], &[0, byte], &[byte, 0, 0], &b[..other_len / 2]] {
+                    assert_eq!(find(&a, wanted), memchr::memmem::find(&a, wanted));
+                }
             }
         }
     }

@@ -33,6 +33,7 @@ impl TextView {
 
     /// # Safety
     /// The text that the view was made from must be alive and unchanged for `'a`.
+    #[inline(always)]
     pub unsafe fn as_str<'a>(self) -> &'a str {
         // SAFETY: the caller's promise; the bytes came from a `str`.
         unsafe { str::from_utf8_unchecked(std::slice::from_raw_parts(self.bytes, self.len)) }

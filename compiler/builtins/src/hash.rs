@@ -24,7 +24,20 @@ pub fn slot(hash: u64, mask: usize) -> usize {
     (hash >> 22) as usize & mask
 }
 
-#[inline]
+/// Set in the word of a text that is too long to be its own word.
+const HASHED: u64 = 1 << 63;
+
+/// The key word of a text, which is never zero: its length and bytes if they fit, else a hash.
+#[inline(always)]
 pub fn of_text(text: &[u8]) -> u64 {
-    rustc_hash::FxBuildHasher.hash_one(text)
+    match text.len() {
+        len @ ..8 => (len as u64 + 1) << 56 | crate::bytes::prefix(text) >> 8,
+        _ => rustc_hash::FxBuildHasher.hash_one(text) | HASHED,
+    }
+}
+
+/// Whether no other text has this word.
+#[inline(always)]
+pub fn is_whole_text(word: u64) -> bool {
+    word & HASHED == 0
 }

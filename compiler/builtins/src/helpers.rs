@@ -9,7 +9,7 @@ use shardlift_plan::{Result, Value, power_of_ten};
 
 use crate::bytes;
 use crate::call::{Context, Outcome, Slot, TextArena, TextView};
-use crate::group::{Fold, Joined, Moments};
+use crate::group::{Extreme, Fold, Joined, Moments, Sketch};
 use crate::memory::Address;
 use crate::row::{float_order, read, write};
 
@@ -46,6 +46,7 @@ macro_rules! helpers {
     )*};
 }
 
+#[inline(always)]
 fn view(bytes: Address, len: usize) -> TextView {
     TextView { bytes: bytes as *const u8, len }
 }
@@ -80,7 +81,7 @@ helpers! {
         keep(&mut *(context as *mut Context), view(bytes, len)).map_or(usize::MAX, |copy| copy.bytes as usize)
     }
 
-    /// These four give 1 if they failed, with the error in the context.
+    /// These six give 1 if they failed, with the error in the context.
     LEAST_TEXT(context, field, bytes, len) {
         fold_text(Fold::Least, context, field, view(bytes, len))
     }
@@ -90,12 +91,20 @@ helpers! {
     }
 
     APPEND_TEXT(context, field, bytes, len) {
-        extend(context, field, |joined, arena| joined.append(view(bytes, len).as_str(), arena))
+        extend(context, field, |joined: &mut Joined, arena| joined.append(view(bytes, len).as_str(), arena))
     }
 
     /// Appends an integer as an element of an array.
     APPEND_ELEMENT(context, field, int) {
-        extend(context, field, |joined, arena| joined.append_element(int as i64, arena))
+        extend(context, field, |joined: &mut Joined, arena| joined.append_element(int as i64, arena))
+    }
+
+    ADD_TO_SKETCH(context, field, entry) {
+        extend(context, field, |sketch: &mut Sketch, arena| sketch.add(entry as i64, arena))
+    }
+
+    MERGE_SKETCH(context, field, bytes, len) {
+        extend(context, field, |sketch: &mut Sketch, arena| sketch.merge(view(bytes, len).as_str(), arena))
     }
 
     /// Takes the bits of two floats.
@@ -132,31 +141,34 @@ unsafe fn keep(context: &mut Context, text: TextView) -> Option<TextView> {
     context.kept.keep(unsafe { text.as_str() }).map_err(|error| context.error = Some(error)).ok()
 }
 
-/// `field` must be the kernel's own [`Joined`].
+/// `field` must be the kernel's own `T`, which needs no alignment.
 #[inline(always)]
-unsafe fn extend(
+unsafe fn extend<T>(
     context: Address,
     field: Address,
-    append: impl FnOnce(&mut Joined, &mut TextArena) -> Result<()>,
+    append: impl FnOnce(&mut T, &mut TextArena) -> Result<()>,
 ) -> usize {
     // SAFETY: the caller's promise.
     unsafe {
         let context = &mut *(context as *mut Context);
-        let outcome = append(&mut *(field as *mut Joined), &mut context.kept);
+        let outcome = append(&mut *(field as *mut T), &mut context.kept);
         usize::from(outcome.map_err(|error| context.error = Some(error)).is_err())
     }
 }
 
 /// `context` is zero for text that lasts.
+#[inline(always)]
 unsafe fn fold_text(fold: Fold, context: Address, field: Address, text: TextView) -> usize {
     // SAFETY: the kernel passes live text and its own accumulator.
     unsafe {
-        if fold.prefers_text(text, read(field)) {
+        let mut new = Extreme::of(text);
+        if new.beats(read(field), fold.wanted()) {
             let context = (context as *mut Context).as_mut();
             let Some(text) = context.map_or(Some(text), |context| keep(context, text)) else {
                 return 1;
             };
-            write(field, text);
+            new.text = text;
+            write(field, new);
         }
     }
     0

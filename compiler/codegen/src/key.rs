@@ -82,7 +82,9 @@ pub fn hash(e: &mut Emitter, values: &[Val], by_code: bool) -> Word {
     for value in values {
         let word = match &value.domain {
             Domain::Coded(_) if by_code => value.word,
-            Domain::Coded(dictionary) if dictionary.len() <= 4096 => {
+            Domain::Coded(dictionary)
+                if dictionary.len() as f64 <= (e.expected_rows / 8.0).max(256.0) =>
+            {
                 let hashes = dictionary.entries().map(|entry| hash::of_text(entry.as_bytes()));
                 e.look_up(hashes.collect(), value.word)
             }

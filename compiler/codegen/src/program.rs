@@ -3,6 +3,7 @@
 //! Each driver has an array of *slots*, one word each, through which kernels reach all data.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use shardlift_builtins::column::Dictionary;
@@ -91,6 +92,8 @@ pub enum Feed {
         selection: Option<Slot>,
         /// The column that a sort with a limit starts by. The sink tells which values it still wants.
         top: Option<(usize, SortKey)>,
+        /// The positions of the segments to read, if the others cannot change the result.
+        only_segments: Option<BTreeSet<usize>>,
     },
     /// For each column of an Arrow batch, its vector if kernels read it.
     Batches(Vec<Option<Vector>>),

@@ -23,12 +23,11 @@ pub(crate) enum Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(feed: &'a Feed) -> Self {
         match feed {
-            Feed::Table { columns, predicates, selection, top } => Self::Table(TableReader {
+            Feed::Table { columns, predicates, selection, top, .. } => Self::Table(TableReader {
                 top: *top,
                 columns,
                 predicates,
-                scanner: selection
-                    .map(|slot| (slot, Scanner::new(predicates, Simd::detect()).into())),
+                scanner: selection.map(|slot| (slot, scanner(columns, predicates).into())),
                 decoders: columns.iter().map(|_| Decoder::default()).collect(),
                 coded: Vec::new(),
                 segment_rows: 0,
@@ -79,6 +78,14 @@ impl<'a> Reader<'a> {
             }
         }
     }
+}
+
+fn scanner(columns: &[ScanColumn], predicates: &[Predicate]) -> Scanner {
+    let mut scanner = Scanner::new(predicates, Simd::detect());
+    if columns.iter().all(|column| column.vector.is_none()) {
+        scanner.only_count(predicates);
+    }
+    scanner
 }
 
 pub(crate) struct TableReader<'a> {

@@ -50,8 +50,9 @@ impl Morsels {
         let made_by = |earlier| needed.product(earlier).expect("a pipeline needs its source");
         let (kind, rows) = match source {
             Source::Table { table, .. } => {
-                let segments = fragment.data(*table).segments.iter();
-                let segments = Vec::from_iter(segments.filter(|it| !is_excluded(&***it, feed)));
+                let segments = fragment.data(*table).segments.iter().enumerate();
+                let wanted = segments.filter(|&(number, it)| !is_excluded(number, &**it, feed));
+                let segments = Vec::from_iter(wanted.map(|(_, segment)| segment));
                 let rows: usize = segments.iter().map(|segment| segment.rows()).sum();
                 // Small enough that the drivers end together.
                 let size =
@@ -171,13 +172,14 @@ impl Morsels {
     }
 }
 
-/// Whether a segment's bounds show that none of its rows passes.
-fn is_excluded(segment: &dyn Segment, feed: &Feed) -> bool {
-    let Feed::Table { columns, predicates, .. } = feed else { return false };
-    predicates.iter().any(|Predicate { column, test }| {
-        let bounds = segment.summary(columns[*column].position).bounds;
-        bounds.is_some_and(|bounds| test.excludes(bounds))
-    })
+/// Whether a segment's bounds show that none of its rows matters.
+fn is_excluded(number: usize, segment: &dyn Segment, feed: &Feed) -> bool {
+    let Feed::Table { columns, predicates, only_segments, .. } = feed else { return false };
+    only_segments.as_ref().is_some_and(|only| !only.contains(&number))
+        || predicates.iter().any(|Predicate { column, test }| {
+            let bounds = segment.summary(columns[*column].position).bounds;
+            bounds.is_some_and(|bounds| test.excludes(bounds))
+        })
 }
 
 /// Under a sort with a limit, the sooner the first rows are met the more of the others are skipped.

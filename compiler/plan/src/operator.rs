@@ -281,6 +281,12 @@ pub enum AggregateFunction {
     /// Text that holds what statistics need to know of one DOUBLE PRECISION, or of pairs of them.
     /// Of such texts, it merges them.
     Moments,
+    /// The bits that are in all of some integers, and in any.
+    BitAnd,
+    BitOr,
+    /// Text that holds a sketch of the different values whose entries it is given. Of such texts,
+    /// it merges them.
+    Sketch,
 }
 
 /// Outputs copies of each row in turn, with the elements and then the index added.

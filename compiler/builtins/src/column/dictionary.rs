@@ -68,7 +68,7 @@ impl Dictionary {
     #[inline(always)]
     fn search(&self, slots: &[u32], text: &str) -> usize {
         let (text, mask) = (text.as_bytes(), slots.len() - 1);
-        let mut place = hash::slot(hash::of_text(text), mask);
+        let mut place = hash::slot(hash::mix(hash::of_text(text)), mask);
         // SAFETY: the views point into `self._text`, which is never changed.
         let entry = |number: u32| unsafe { self.views[number as usize - 1].as_str() }.as_bytes();
         while slots[place] != 0 && !bytes::same(entry(slots[place]), text) {

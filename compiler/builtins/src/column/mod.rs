@@ -44,6 +44,7 @@ pub struct Summary {
     pub coding: Coding,
     pub has_nulls: bool,
     /// Holds every value that is not NULL. `None` if there is none, or the type has no bounds.
+    /// Without NULLs, some rows have its ends.
     pub bounds: Option<Bounds>,
 }
 

@@ -7,7 +7,7 @@ use shardlift_plan::{DataType, Expr, ExprKind, Result};
 use super::definition;
 use super::signature::{Output, Slots, buffer, recycle};
 use crate::bytes;
-use crate::call::{Context, Slot, TextView};
+use crate::call::{Context, Outcome, TextView};
 
 /// A text that is to be put into upper case, or else into lower.
 pub(super) struct Cased<'a, const UPPER: bool>(pub &'a str);
@@ -57,11 +57,11 @@ impl<const UPPER: bool> Cased<'_, UPPER> {
 impl<const UPPER: bool> Output for Cased<'_, UPPER> {
     const TYPE: DataType = DataType::Text;
 
-    #[inline]
-    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+    #[inline(always)]
+    fn store(self, slots: &mut Slots, context: &mut Context) -> Result<Outcome> {
         let (text, len) = (self.0.as_bytes(), self.0.len());
         if !bytes::is_ascii(text) {
-            return self.by_character().into_slot(slots, context);
+            return self.by_character().store(slots, context);
         }
         let room = context.scratch.room(len.max(8))?;
         // SAFETY: each word lies within the room, which is new.
@@ -71,7 +71,7 @@ impl<const UPPER: bool> Output for Cased<'_, UPPER> {
         let last = len.saturating_sub(8);
         (0..last).step_by(8).for_each(|at| put(at, bytes::prefix(&text[at..at + 8])));
         put(last, bytes::prefix(&text[last..]));
-        Ok(Some(Slot { text: TextView { bytes: room, len } }))
+        Ok(slots.give_text(TextView { bytes: room, len }))
     }
 }
 

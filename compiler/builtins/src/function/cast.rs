@@ -5,7 +5,7 @@ use shardlift_plan::{DataType, Expr, Interval, Result, Value};
 use super::decimal::{Decimal, Fixed, decimal_type};
 use super::signature::{Bytea, Output, Slots, Uuid, buffer};
 use super::{Definition, call, call_as, define, definition, integer, overloads, type_code};
-use crate::call::{Context, Slot};
+use crate::call::{Context, Outcome};
 use crate::datetime::{DAY, Date, Time, Timestamp, TimestampTz};
 use crate::text_form::{self, parse_float, parse_integer};
 
@@ -127,14 +127,14 @@ impl Output for Digits {
     const TYPE: DataType = DataType::Text;
 
     #[inline(always)]
-    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+    fn store(self, slots: &mut Slots, context: &mut Context) -> Result<Outcome> {
         let Decimal { units, scale } = self.0;
         let Ok(units) = units.try_into() else {
-            return text(Value::Int(units), decimal_type(38, scale)).into_slot(slots, context);
+            return text(Value::Int(units), decimal_type(38, scale)).store(slots, context);
         };
         // SAFETY: the room is new, and lasts as long as any result.
         let room = unsafe { &mut *context.scratch.room(text_form::EXACT_BYTES)?.cast() };
-        text_form::exact_text(units, scale, room).into_slot(slots, context)
+        text_form::exact_text(units, scale, room).store(slots, context)
     }
 }
 

@@ -8,7 +8,7 @@ use super::decimal::{Decimal, Fixed};
 use super::signature::{Array, Output, Slots, buffer};
 use super::{Definition, call_as, define, definition};
 use crate::array::{self, Item, elements};
-use crate::call::{Context, Slot, TextView};
+use crate::call::{Context, Outcome, TextView};
 use crate::row::{NARROW, float_order};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
@@ -76,12 +76,13 @@ struct Narrow(i64);
 impl Output for Narrow {
     const TYPE: DataType = super::ANY_ARRAY;
 
-    fn into_slot(self, _: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+    #[inline(always)]
+    fn store(self, slots: &mut Slots, context: &mut Context) -> Result<Outcome> {
         let (element, len) = array::narrow_element(self.0);
         let bytes = context.scratch.room(element.len())?;
         // SAFETY: the room is new, and large enough.
         unsafe { *bytes.cast() = element };
-        Ok(Some(Slot { text: TextView { bytes, len } }))
+        Ok(slots.give_text(TextView { bytes, len }))
     }
 }
 

@@ -9,24 +9,31 @@ use shardlift_plan::{Error, Interval, Result, SqlState};
 use super::signature::buffer;
 use super::{Definition, define};
 use crate::array::{self, Item, elements};
-use crate::hash;
+use crate::group::Sketch;
 
 pub(super) const FUNCTIONS: &[Definition] = &[
     define("record", record).internal(),
     define("held_text", std::convert::identity::<&str>).internal(),
+    define("without_prefix", without_prefix).internal(),
     define("finish_array_agg", array_agg).internal(),
     define("finish_string_agg", string_agg).internal(),
+    define("finish_string_agg_by", string_agg_by).internal(),
     define("finish_percentile_cont", percentiles_between).internal(),
     define("finish_percentile_disc", percentiles_among).internal(),
     define("finish_mode", mode).internal(),
     define("interval_part", interval_part).internal(),
     define("interval_of_parts", interval_of_parts).internal(),
-    define("sketch_entry", sketch_entry).internal(),
-    define("finish_sketch", different_values).internal(),
+    define("sketch_entry", Sketch::entry).internal(),
+    define("sketch_entry_of_element", sketch_entry_of_element).internal(),
+    define("finish_sketch", Sketch::estimate).internal(),
 ];
 
 fn record<'a>(first: &'a str, rest: &'a str) -> [&'a str; 2] {
     [first, rest]
+}
+
+fn without_prefix<'a>(text: &'a str, prefix: &str) -> &'a str {
+    text.strip_prefix(prefix).unwrap_or(text)
 }
 
 /// The letter that stands for a key's order.
@@ -101,6 +108,19 @@ fn string_agg(records: &str, orders: &str) -> Result<String> {
         text.extend(value.text());
     })?;
     Ok(text)
+}
+
+/// The same where all values have one separator, which their records then leave out.
+fn string_agg_by(records: &str, orders: &str, separator: &str) -> Result<String> {
+    let (mut text, mut before, mut fits) = (buffer(), "", Ok(()));
+    in_order(records, orders, |[value]| {
+        if fits.is_ok() {
+            text.push_str(std::mem::replace(&mut before, separator));
+            text.extend(value.text());
+            fits = crate::account::reserve(text.len());
+        }
+    })?;
+    fits.map(|()| text)
 }
 
 /// The array of the result of `percentile` for each of `fractions`.
@@ -198,31 +218,7 @@ fn interval_of_parts(months: i64, days: i64, micros: i64) -> Result<Interval> {
     Ok(Interval { months: narrow(months)?, days: narrow(days)?, micros })
 }
 
-/// A HyperLogLog sketch has 2^14 registers, for a standard error of 0.8%.
-const REGISTER_BITS: u32 = 14;
-
-/// The register that the one element of an array falls into, times 64, plus what it puts there.
-/// However many values there are, they have a bounded number of different entries.
-fn sketch_entry(value: &str) -> Option<i32> {
-    let hash = hash::mix(hash::of_text(
-        elements(value).next().filter(|value| !value.is_null())?.key().as_bytes(),
-    ));
-    let rank = (hash << REGISTER_BITS | 1 << (REGISTER_BITS - 1)).leading_zeros() + 1;
-    Some((hash >> (64 - REGISTER_BITS) << 6) as i32 | rank as i32)
-}
-
-/// The estimate from an array of entries, by Ertl's estimator, which needs no correction for few.
-fn different_values(entries: &str) -> i64 {
-    let mut entries: Vec<i64> =
-        elements(entries).filter_map(|entry| Some(entry.int()? as i64)).collect();
-    entries.sort_unstable();
-    let ranks =
-        entries.chunk_by(|a, b| a >> 6 == b >> 6).map(|register| register[register.len() - 1] & 63);
-    let registers = f64::from(1 << REGISTER_BITS);
-    let (used, inverse) =
-        ranks.fold((0.0, 0.0), |(used, sum), rank| (used + 1.0, sum + 0.5_f64.powi(rank as i32)));
-    let empty = 1.0 - used / registers;
-    let sigma = empty + (1..64).map(|k| empty.powf(2_f64.powi(k)) * 2_f64.powi(k - 1)).sum::<f64>();
-    (registers * registers / (2.0 * std::f64::consts::LN_2) / (inverse + registers * sigma)).round()
-        as i64
+/// Of the one element of an array.
+fn sketch_entry_of_element(array: &str) -> Option<i32> {
+    Some(Sketch::entry(elements(array).next()?.key()))
 }

@@ -84,6 +84,7 @@ pub(super) fn out_of_range(what: &str) -> Error {
 }
 
 /// A result of zero or infinity is an underflow or overflow, unless the arguments explain it.
+#[inline]
 fn in_range(result: f64, explained: bool) -> Result<f64> {
     match explained || result != 0.0 && !result.is_infinite() {
         true => Ok(result),
@@ -91,6 +92,7 @@ fn in_range(result: f64, explained: bool) -> Result<f64> {
     }
 }
 
+#[inline]
 fn in_domain(x: f64, function: fn(f64) -> f64) -> Result<f64> {
     let result = function(x);
     if result.is_nan() && !x.is_nan() { Err(out_of_range("input is")) } else { Ok(result) }
@@ -118,6 +120,7 @@ fn acos_degrees(x: f64) -> f64 {
     if x.abs() == 0.5 { 90.0 - asin_degrees(x) } else { x.acos().to_degrees() }
 }
 
+#[inline]
 fn at_digits(x: f64, digits: i32, to_whole: fn(f64) -> f64) -> f64 {
     let factor = 10_f64.powf(digits.unsigned_abs().into());
     let result = match digits {
@@ -144,6 +147,7 @@ fn sqrt(x: f64) -> Result<f64> {
     Ok(x.sqrt())
 }
 
+#[inline]
 fn power(base: f64, exponent: f64) -> Result<f64> {
     if base == 0.0 && exponent < 0.0 {
         return Err(invalid_power("zero raised to a negative power is undefined"));
@@ -155,6 +159,7 @@ fn power(base: f64, exponent: f64) -> Result<f64> {
     in_range(result, base == 0.0 || base.is_infinite() || exponent.is_infinite())
 }
 
+#[inline]
 fn positive(x: f64) -> Result<f64> {
     if x <= 0.0 {
         let what = if x == 0.0 { "zero" } else { "a negative number" };

@@ -227,7 +227,8 @@ fn replace<'a>(
 /// Appends a replacement, with its `\1` to `\9` and `\&` filled in.
 fn expand(mut new: &str, text: &str, groups: &Groups, out: &mut String) -> Result<()> {
     let group = |number: u8| groups.range(number.into()).map_or("", |part| &text[part]);
-    while let Some((plain, rest)) = new.split_once('\\') {
+    while let Some(at) = new.bytes().position(|byte| byte == b'\\') {
+        let (plain, rest) = (&new[..at], &new[at + 1..]);
         let (part, used) = match rest.bytes().next() {
             Some(digit @ b'1'..=b'9') => (group(digit - b'0'), 1),
             Some(b'&') => (group(0), 1),

@@ -45,20 +45,15 @@ unsafe extern "C" fn entry<Args, F: Body<Args>>(
 ) -> Outcome {
     // SAFETY: `define` was given an `F`, which is `Copy` and has no bytes.
     let body: F = unsafe { std::mem::zeroed() };
-    let mut unread = Slots(slots);
+    let mut unread = Slots { next: slots, result: slots };
     let run = || {
         // A batch of slow calls is the only way in which a kernel can take long.
         context.stop.check()?;
-        body.run(&mut unread).into_slot(&mut unread, context)
+        body.run(&mut unread).store(&mut unread, context)
     };
     // A panic cannot pass through a kernel, and would end the process.
     match catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked) {
-        Ok(Some(result)) => {
-            // SAFETY: every call has a first slot, for its result.
-            unsafe { slots.write(result) };
-            Outcome::Value
-        }
-        Ok(None) => Outcome::Null,
+        Ok(outcome) => outcome,
         Err(error) => {
             context.error = Some(error);
             Outcome::Failed
@@ -67,23 +62,44 @@ unsafe extern "C" fn entry<Args, F: Body<Args>>(
 }
 
 #[cold]
-fn panicked(_: Box<dyn std::any::Any + Send>) -> Result<Option<Slot>> {
+fn panicked(_: Box<dyn std::any::Any + Send>) -> Result<Outcome> {
     Err(Error::internal("a function panicked"))
 }
 
 /// The slots of a call that are yet to be read. Only `entry` makes one, and its caller promises
 /// that they are filled as the signature says, which is the order in which they are read.
-pub(super) struct Slots(*const Slot);
+pub(super) struct Slots {
+    next: *const Slot,
+    result: *mut Slot,
+}
 
 macro_rules! next_slot {
     ($slots:ident . $field:ident) => {
         // SAFETY: see `Slots`.
         unsafe {
-            let value = (*$slots.0).$field;
-            $slots.0 = $slots.0.add(1);
+            let value = (*$slots.next).$field;
+            $slots.next = $slots.next.add(1);
             value
         }
     };
+}
+
+/// Writes just the result's own field. A copy of a whole slot would have to wait until the
+/// narrower store before it had left the processor's queue.
+macro_rules! give {
+    ($slots:ident . $field:ident = $value:expr) => {{
+        let value = $value;
+        // SAFETY: every call has a first slot, for its result.
+        unsafe { (*$slots.result).$field = value };
+        Outcome::Value
+    }};
+}
+
+impl Slots {
+    #[inline(always)]
+    pub fn give_text(&mut self, text: TextView) -> Outcome {
+        give!(self.text = text)
+    }
 }
 
 pub(super) trait Body<Args>: Copy {
@@ -124,7 +140,8 @@ pub(super) trait Output {
     const MAY_BE_NULL: bool = false;
     const MAY_FAIL: bool = false;
 
-    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>>;
+    /// Makes it the result of the call.
+    fn store(self, slots: &mut Slots, context: &mut Context) -> Result<Outcome>;
 }
 
 /// Types that fill one field of a slot: how each is made from it, and turned into it.
@@ -133,6 +150,7 @@ macro_rules! plain_types {
         impl Argument for $rust {
             const TYPE: DataType = DataType::$sql;
 
+            #[inline]
             fn read(slots: &mut Slots) -> Self {
                 $from(next_slot!(slots.$field))
             }
@@ -141,8 +159,9 @@ macro_rules! plain_types {
         impl Output for $rust {
             const TYPE: DataType = DataType::$sql;
 
-            fn into_slot(self, _: &mut Slots, _: &mut Context) -> Result<Option<Slot>> {
-                Ok(Some(Slot { $field: $into(self) }))
+            #[inline(always)]
+fn store(self, slots: &mut Slots, _: &mut Context) -> Result<Outcome> {
+                Ok(give!(slots.$field = $into(self)))
             }
         }
     )*};
@@ -171,6 +190,7 @@ macro_rules! held_as_text {
         impl Argument for $name<&str> {
             const TYPE: DataType = $sql;
 
+            #[inline]
             fn read(slots: &mut Slots) -> Self {
                 Self(Argument::read(slots))
             }
@@ -180,8 +200,9 @@ macro_rules! held_as_text {
             const TYPE: DataType = $sql;
             const MAY_FAIL: bool = T::MAY_FAIL;
 
-            fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
-                self.0.into_slot(slots, context)
+            #[inline(always)]
+fn store(self, slots: &mut Slots, context: &mut Context) -> Result<Outcome> {
+                self.0.store(slots, context)
             }
         }
     )*};
@@ -204,6 +225,7 @@ pub(super) struct ElementType(pub DataType);
 impl Argument for ElementType {
     const TYPE: DataType = ELEMENT_TYPE;
 
+    #[inline]
     fn read(slots: &mut Slots) -> Self {
         Self(DataType::read(slots))
     }
@@ -213,6 +235,7 @@ impl Argument for ElementType {
 impl Argument for Option<Cow<'_, str>> {
     const TYPE: DataType = NULLABLE_TEXT;
 
+    #[inline]
     fn read(slots: &mut Slots) -> Self {
         crate::array::elements(Argument::read(slots)).next()?.text()
     }
@@ -222,6 +245,7 @@ impl Argument for Option<Cow<'_, str>> {
 impl Argument for DataType {
     const TYPE: DataType = DataType::BigInt;
 
+    #[inline]
     fn read(slots: &mut Slots) -> Self {
         Self::of_code(i64::read(slots) as u32)
     }
@@ -236,11 +260,13 @@ const LARGEST_SPARE: usize = 64 << 10;
 
 /// An empty string in which to build a result. It has the memory of the last result, so that
 /// most calls allocate nothing.
+#[inline]
 pub(super) fn buffer() -> String {
     SPARE.take()
 }
 
 /// Keeps a text's memory for the next [`buffer`].
+#[inline]
 pub(super) fn recycle(mut text: String) {
     if text.capacity() <= LARGEST_SPARE {
         text.clear();
@@ -251,6 +277,7 @@ pub(super) fn recycle(mut text: String) {
 impl Argument for &str {
     const TYPE: DataType = DataType::Text;
 
+    #[inline]
     fn read(slots: &mut Slots) -> Self {
         let view = next_slot!(slots.text);
         // SAFETY: the caller keeps arguments alive, and a body cannot keep one past the call.
@@ -262,28 +289,31 @@ impl Argument for &str {
 impl Output for &str {
     const TYPE: DataType = DataType::Text;
 
-    fn into_slot(self, _: &mut Slots, _: &mut Context) -> Result<Option<Slot>> {
-        Ok(Some(Slot { text: TextView::new(self) }))
+    #[inline(always)]
+    fn store(self, slots: &mut Slots, _: &mut Context) -> Result<Outcome> {
+        Ok(slots.give_text(TextView::new(self)))
     }
 }
 
 impl Output for String {
     const TYPE: DataType = DataType::Text;
 
-    fn into_slot(self, _: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+    #[inline(always)]
+    fn store(self, slots: &mut Slots, context: &mut Context) -> Result<Outcome> {
         let text = context.scratch.keep(&self)?;
         recycle(self);
-        Ok(Some(Slot { text }))
+        Ok(slots.give_text(text))
     }
 }
 
 impl Output for Cow<'_, str> {
     const TYPE: DataType = DataType::Text;
 
-    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
+    #[inline(always)]
+    fn store(self, slots: &mut Slots, context: &mut Context) -> Result<Outcome> {
         match self {
-            Cow::Borrowed(text) => text.into_slot(slots, context),
-            Cow::Owned(text) => text.into_slot(slots, context),
+            Cow::Borrowed(text) => text.store(slots, context),
+            Cow::Owned(text) => text.store(slots, context),
         }
     }
 }
@@ -293,14 +323,16 @@ impl<const N: usize> Output for [&str; N] {
     const TYPE: DataType = DataType::Text;
     const MAY_FAIL: bool = true;
 
-    fn into_slot(self, _: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
-        Ok(Some(Slot { text: joined(self.into_iter(), context)? }))
+    #[inline(always)]
+    fn store(self, slots: &mut Slots, context: &mut Context) -> Result<Outcome> {
+        Ok(slots.give_text(joined(self.into_iter(), context)?))
     }
 }
 
 impl Argument for Decimal {
     const TYPE: DataType = ANY_DECIMAL;
 
+    #[inline]
     fn read(slots: &mut Slots) -> Self {
         Self { units: next_slot!(slots.wide), scale: i32::read(slots) as u8 }
     }
@@ -311,16 +343,18 @@ impl Output for Decimal {
     const TYPE: DataType = ANY_DECIMAL;
     const MAY_FAIL: bool = true;
 
-    fn into_slot(self, slots: &mut Slots, _: &mut Context) -> Result<Option<Slot>> {
-        Ok(Some(Slot { wide: self.rescaled(i32::read(slots) as u8)? }))
+    #[inline(always)]
+    fn store(self, slots: &mut Slots, _: &mut Context) -> Result<Outcome> {
+        Ok(give!(slots.wide = self.rescaled(i32::read(slots) as u8)?))
     }
 }
 
 impl<const PRECISION: u8, const SCALE: u8> Output for Fixed<PRECISION, SCALE> {
     const TYPE: DataType = DataType::Decimal { precision: PRECISION, scale: SCALE };
 
-    fn into_slot(self, _: &mut Slots, _: &mut Context) -> Result<Option<Slot>> {
-        Ok(Some(Slot { wide: self.0 }))
+    #[inline(always)]
+    fn store(self, slots: &mut Slots, _: &mut Context) -> Result<Outcome> {
+        Ok(give!(slots.wide = self.0))
     }
 }
 
@@ -329,8 +363,9 @@ impl<T: Output> Output for Result<T, Error> {
     const MAY_BE_NULL: bool = T::MAY_BE_NULL;
     const MAY_FAIL: bool = true;
 
-    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
-        self?.into_slot(slots, context)
+    #[inline(always)]
+    fn store(self, slots: &mut Slots, context: &mut Context) -> Result<Outcome> {
+        self?.store(slots, context)
     }
 }
 
@@ -339,8 +374,12 @@ impl<T: Output> Output for Option<T> {
     const MAY_BE_NULL: bool = true;
     const MAY_FAIL: bool = T::MAY_FAIL;
 
-    fn into_slot(self, slots: &mut Slots, context: &mut Context) -> Result<Option<Slot>> {
-        self.map_or(Ok(None), |value| value.into_slot(slots, context))
+    #[inline(always)]
+    fn store(self, slots: &mut Slots, context: &mut Context) -> Result<Outcome> {
+        match self {
+            Some(value) => value.store(slots, context),
+            None => Ok(Outcome::Null),
+        }
     }
 }
 
@@ -351,6 +390,7 @@ impl<T> Argument for Prepared<'_, T> {
     /// Specialized entries are not in the table, so nothing reads this.
     const TYPE: DataType = DataType::BigInt;
 
+    #[inline]
     fn read(slots: &mut Slots) -> Self {
         let pointer = next_slot!(slots.prepared);
         // SAFETY: it points into the `Arc<T>` that was specialized together with this entry.

@@ -45,7 +45,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     define("overlay", overlay),
     define("split_part", split_part),
     define("repeat", repeat),
-    define("reverse", |text: &str| collected(text.chars().rev())),
+    define("reverse", reverse),
     define("ascii", |text: &str| text.chars().next().map_or(0, |first| first as i32)),
     define("chr", chr),
     define("to_hex", |int: i32| format!("{int:x}")),
@@ -56,6 +56,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
 const MAX_LENGTH: usize = 256 << 20;
 
 /// Comes before a text of so many bytes is built.
+#[inline]
 pub(super) fn check_length(bytes: usize) -> Result<()> {
     if bytes > MAX_LENGTH {
         let message = format!("text would be longer than {} MB", MAX_LENGTH >> 20);
@@ -68,12 +69,12 @@ fn concatenate<'a>(first: &'a str, second: &'a str) -> [&'a str; 2] {
     [first, second]
 }
 
-/// Whether it is `||` of two texts.
+/// Whether it is `||` of two texts, or of two parts of a record.
 pub fn is_concatenation(expr: &Expr) -> bool {
     let ExprKind::Call(function) = expr.kind else { return false };
     matches!(
         definition(function),
-        Definition { name: "||", parameters: [DataType::Text, DataType::Text], .. }
+        Definition { name: "||" | "record", parameters: [DataType::Text, DataType::Text], .. }
     )
 }
 
@@ -117,10 +118,21 @@ fn collected(letters: impl Iterator<Item = char>) -> String {
     text
 }
 
+fn reverse(text: &str) -> String {
+    if !crate::bytes::is_ascii(text.as_bytes()) {
+        return collected(text.chars().rev());
+    }
+    let mut reversed = buffer();
+    // SAFETY: ASCII is UTF-8 in any order.
+    unsafe { reversed.as_mut_vec() }.extend(text.bytes().rev());
+    reversed
+}
+
 pub(super) fn bits(bytes: i32) -> Result<i32> {
     bytes.checked_mul(8).ok_or_else(|| super::math::out_of_range("integer"))
 }
 
+#[inline]
 pub(super) fn length(text: &str) -> i32 {
     (if crate::bytes::is_ascii(text.as_bytes()) { text.len() } else { text.chars().count() }) as i32
 }
@@ -140,6 +152,7 @@ fn initcap(text: &str) -> String {
 }
 
 /// Splits after so many characters, or as near to that as possible.
+#[inline]
 fn split(text: &str, chars: i64) -> (&str, &str) {
     text.split_at(char_offset(text, chars.max(0) as usize))
 }
@@ -166,6 +179,12 @@ fn left(text: &str, count: i32) -> &str {
 }
 
 fn right(text: &str, count: i32) -> &str {
+    // Only the end needs to be read.
+    if let Some(start) = usize::try_from(count).ok().and_then(|it| text.len().checked_sub(it))
+        && crate::bytes::is_ascii(&text.as_bytes()[start..])
+    {
+        return &text[start..];
+    }
     split(text, if count < 0 { -i64::from(count) } else { (length(text) - count).into() }).1
 }
 
@@ -174,11 +193,17 @@ fn btrim<'a>(text: &'a str, set: &str) -> &'a str {
 }
 
 fn ltrim<'a>(text: &'a str, set: &str) -> &'a str {
-    text.trim_start_matches(|letter| set.contains(letter))
+    match *set.as_bytes() {
+        [byte] => &text[text.bytes().take_while(|&it| it == byte).count()..],
+        _ => text.trim_start_matches(|letter| set.contains(letter)),
+    }
 }
 
 fn rtrim<'a>(text: &'a str, set: &str) -> &'a str {
-    text.trim_end_matches(|letter| set.contains(letter))
+    match *set.as_bytes() {
+        [byte] => &text[..text.len() - text.bytes().rev().take_while(|&it| it == byte).count()],
+        _ => text.trim_end_matches(|letter| set.contains(letter)),
+    }
 }
 
 /// Appends what `text` lacks of `width` characters, made of `fill`.
@@ -187,7 +212,8 @@ fn pad(mut out: String, text: &str, width: i32, fill: &str) -> Result<String> {
     let Some(times) = missing.checked_div(length(fill)) else { return Ok(out) };
     check_length(fill.len().saturating_mul(times as usize))?;
     match *fill.as_bytes() {
-        [byte] => out.extend(std::iter::repeat_n(char::from(byte), times as usize)),
+        // SAFETY: a text of one byte is ASCII.
+        [byte] => unsafe { out.as_mut_vec() }.extend(std::iter::repeat_n(byte, times as usize)),
         _ => out.extend([&fill.repeat(times as usize), left(fill, missing % length(fill))]),
     }
     Ok(out)
@@ -201,16 +227,8 @@ fn rpad(text: &str, width: i32, fill: &str) -> Result<String> {
     pad(buffer() + left(text, width.max(0)), text, width, fill)
 }
 
-/// Where `wanted` first is. For short ones, setting up a searcher would take longer than the search.
 fn find(text: &str, wanted: &str) -> Option<usize> {
-    let (text, wanted) = (text.as_bytes(), wanted.as_bytes());
-    if !(1..=16).contains(&wanted.len()) {
-        return memchr::memmem::find(text, wanted);
-    }
-    let is_there = |&at: &usize| {
-        text.get(at..at + wanted.len()).is_some_and(|it| crate::bytes::same(it, wanted))
-    };
-    memchr::memchr_iter(wanted[0], text).find(is_there)
+    crate::bytes::find(text.as_bytes(), wanted.as_bytes())
 }
 
 fn strpos(text: &str, wanted: &str) -> i32 {

@@ -1,9 +1,12 @@
 //! The running values that aggregates are made of: how each starts, and how two of them merge.
 
+use std::cmp::Ordering;
+use std::ops::{Add, BitAnd, BitOr};
+
 use shardlift_plan::{Error, Interval, Result, SqlState};
 
-use super::{Joined, Moments};
-use crate::call::{TextArena, TextView};
+use super::{Extreme, Joined, Moments, Sketch};
+use crate::call::TextArena;
 use crate::memory::Address;
 use crate::row::{Domain, Field, read, write};
 
@@ -16,9 +19,14 @@ pub enum Fold {
     Concat,
     /// Into [`Moments`].
     Moments,
+    /// These two take the bits of an `i64`.
+    And,
+    Or,
+    /// Into a [`Sketch`].
+    Sketch,
 }
 
-/// An integer sum has no base. A least or greatest text has no bytes until it has seen one.
+/// An integer sum has no base. A least or greatest text is an [`Extreme`].
 #[derive(Clone, Debug)]
 pub struct Accumulator {
     pub fold: Fold,
@@ -31,7 +39,8 @@ impl Accumulator {
         let packing = &self.field.packing;
         let least = self.fold == Fold::Least;
         let value = match (self.fold, &packing.domain) {
-            (Fold::Add | Fold::Concat | Fold::Moments, _) => return,
+            (Fold::Add | Fold::Concat | Fold::Moments | Fold::Or | Fold::Sketch, _) => return,
+            (Fold::And, _) => -1,
             (_, Domain::Int(bounds)) => {
                 (if least { bounds.max } else { bounds.min }) - i128::from(packing.base)
             }
@@ -57,41 +66,42 @@ impl Accumulator {
         texts: &mut TextArena,
     ) -> Result<()> {
         let (field, offset) = (&self.field, self.field.offset);
-        macro_rules! add {
-            ($ty:ty) => {
+        macro_rules! combine {
+            ($ty:ty, $combine:expr) => {
                 for (into, from) in pairs {
-                    write(into + offset, read::<$ty>(into + offset) + read::<$ty>(from + offset));
+                    let (old, new) = (read::<$ty>(into + offset), read::<$ty>(from + offset));
+                    write::<$ty>(into + offset, $combine(old, new));
                 }
             };
         }
         macro_rules! choose {
             ($ty:ty) => {
-                for (into, from) in pairs {
-                    let [old, new] = [read::<$ty>(into + offset), read(from + offset)];
-                    write(into + offset, if self.fold.prefers(new, old) { new } else { old });
-                }
+                combine!($ty, |old, new| if self.fold.prefers(new, old) { new } else { old })
             };
         }
         // SAFETY: the caller's promise. The code generator chose widths that hold any sum.
         unsafe {
             match (self.fold, &field.packing.domain, field.packing.width) {
-                (Fold::Add, Domain::Float, _) => add!(f64),
-                (Fold::Add, _, 1) => add!(u8),
-                (Fold::Add, _, 2) => add!(u16),
-                (Fold::Add, _, 4) => add!(u32),
-                (Fold::Add, _, 8) => add!(i64),
+                (Fold::Add, Domain::Float, _) => combine!(f64, Add::add),
+                (Fold::Add, _, 1) => combine!(u8, Add::add),
+                (Fold::Add, _, 2) => combine!(u16, Add::add),
+                (Fold::Add, _, 4) => combine!(u32, Add::add),
+                (Fold::Add, _, 8) => combine!(i64, Add::add),
                 (Fold::Add, ..) => {
                     for (into, from) in pairs {
                         let sum = field.int(into).checked_add(field.int(from));
                         write(into + offset, sum.ok_or_else(Self::overflow)?);
                     }
                 }
-                (Fold::Moments, ..) => {
+                (Fold::Moments, ..) => combine!(Moments, Moments::merged),
+                (Fold::And, ..) => combine!(i64, BitAnd::bitand),
+                (Fold::Or, ..) => combine!(i64, BitOr::bitor),
+                (Fold::Sketch, ..) => {
                     for (into, from) in pairs {
-                        write(
-                            into + offset,
-                            read::<Moments>(into + offset).merged(read(from + offset)),
-                        );
+                        let more = read::<Joined>(from + offset).text;
+                        if !more.bytes.is_null() {
+                            (*((into + offset) as *mut Sketch)).merge(more.as_str(), texts)?;
+                        }
                     }
                 }
                 (Fold::Concat, ..) => {
@@ -106,11 +116,11 @@ impl Accumulator {
                 }
                 (_, Domain::Text { .. }, _) => {
                     for (into, from) in pairs {
-                        let text = read::<TextView>(from + offset);
-                        if !text.bytes.is_null()
-                            && self.fold.prefers_text(text, read(into + offset))
+                        let new = read::<Extreme>(from + offset);
+                        if !new.text.bytes.is_null()
+                            && new.beats(read(into + offset), self.fold.wanted())
                         {
-                            write(into + offset, text);
+                            write(into + offset, new);
                         }
                     }
                 }
@@ -140,13 +150,10 @@ impl Fold {
         if self == Self::Least { new < old } else { new > old }
     }
 
-    /// # Safety
-    /// `new` must be live text, and `old` live or without bytes.
-    pub unsafe fn prefers_text(self, new: TextView, old: TextView) -> bool {
-        // SAFETY: the caller's promise.
-        let order =
-            || unsafe { crate::bytes::compare(new.as_str().as_bytes(), old.as_str().as_bytes()) };
-        old.bytes.is_null() || self.prefers(order(), std::cmp::Ordering::Equal)
+    /// How a value that it prefers compares with the other.
+    #[inline]
+    pub fn wanted(self) -> Ordering {
+        if self == Self::Least { Ordering::Less } else { Ordering::Greater }
     }
 }
 

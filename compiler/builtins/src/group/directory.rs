@@ -42,6 +42,17 @@ impl Place<'_> {
         (*self.slot != 0).then_some(*self.slot & ADDRESS)
     }
 
+    /// Its row, which `make` gives if it is empty.
+    #[inline(always)]
+    pub fn row_or(self, make: impl FnOnce() -> Result<Address>) -> Result<Address> {
+        if let Some(row) = self.row() {
+            return Ok(row);
+        }
+        let row = make()?;
+        self.fill(row);
+        Ok(row)
+    }
+
     #[inline(always)]
     pub fn fill(self, row: Address) {
         debug_assert!(row <= ADDRESS);

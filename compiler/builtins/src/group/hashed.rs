@@ -5,7 +5,7 @@
 //! at all. Each partition of the rows is merged by one worker at the end. If a sketch shows that
 //! groups keep coming back, the directory grows instead.
 
-use shardlift_plan::Result;
+use shardlift_plan::{Result, Settings};
 
 use super::directory::{Directory, FETCHED};
 use super::rows::Rows;
@@ -143,21 +143,59 @@ impl HashedGroups {
                 }
                 return Ok(());
             }
+            if has_texts {
+                return self.find_texts(spec, keys, groups, texts, is_large);
+            }
             for (i, group) in groups.iter_mut().enumerate() {
-                if is_large && has_texts {
-                    if i % FETCHED == 0 {
-                        directory.fetch_matches((i..len.min(i + FETCHED)).map(key), spec);
-                    }
-                } else if is_large && i + 2 * AHEAD < len {
+                if is_large && i + 2 * AHEAD < len {
                     directory.prefetch_slot(hash(i + 2 * AHEAD));
                     directory.prefetch_row(hash(i + AHEAD));
                 }
                 let place = directory.search::<EXACT>(hash(i), key(i), spec);
-                if let Some(row) = place.row() {
-                    *group = row;
-                } else {
-                    *group = rows.add::<EXACT>(hash(i), key(i), spec, texts)?;
-                    place.fill(*group);
+                *group = place.row_or(|| rows.add::<EXACT>(hash(i), key(i), spec, texts))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Searches for keys that have text. Those whose words tell them from all others go first, in
+    /// a loop that reads no text.
+    unsafe fn find_texts(
+        &mut self,
+        spec: &GroupSpec,
+        keys: Address,
+        groups: &mut [Address],
+        texts: &mut TextArena,
+        is_large: bool,
+    ) -> Result<()> {
+        let (directory, rows) = (&mut self.directory, &mut self.rows);
+        let key = |i: u16| keys + usize::from(i) * spec.key_bytes;
+        let [mut whole, mut hashed] = [[0; Settings::MAX_BATCH_ROWS]; 2];
+        let mut wholes = 0;
+        // SAFETY: the caller passes a key of `spec` for each group.
+        unsafe {
+            let hash = |i: u16| hash::mix(read(key(i)));
+            for (i, done) in (0..).zip(0..groups.len()) {
+                (whole[wholes], hashed[done - wholes]) = (i, i);
+                wholes += usize::from(spec.is_one_text & hash::is_whole_text(read(key(i))));
+            }
+            for (done, &i) in whole[..wholes].iter().enumerate() {
+                if is_large && done + 2 * AHEAD < wholes {
+                    directory.prefetch_slot(hash(whole[done + 2 * AHEAD]));
+                    directory.prefetch_row(hash(whole[done + AHEAD]));
+                }
+                let place = directory.search::<true>(hash(i), key(i), spec);
+                groups[usize::from(i)] =
+                    place.row_or(|| rows.add::<false>(hash(i), key(i), spec, texts))?;
+            }
+            for some in hashed[..groups.len() - wholes].chunks(FETCHED) {
+                if is_large {
+                    directory.fetch_matches(some.iter().map(|&i| key(i)), spec);
+                }
+                for &i in some {
+                    let place = directory.search::<false>(hash(i), key(i), spec);
+                    groups[usize::from(i)] =
+                        place.row_or(|| rows.add::<false>(hash(i), key(i), spec, texts))?;
                 }
             }
         }

@@ -8,6 +8,7 @@ mod direct;
 mod directory;
 mod hashed;
 mod rows;
+mod sketch;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,8 @@ mod tests;
 pub use accumulator::{Accumulator, Fold};
 pub use direct::DirectGroups;
 pub use hashed::HashedGroups;
-pub use state::{Joined, Moments};
+pub use sketch::Sketch;
+pub use state::{Extreme, Joined, Moments};
 
 use crate::call::TextArena;
 use crate::memory::Address;
@@ -33,6 +35,9 @@ pub struct GroupSpec {
     pub plain_key_bytes: usize,
     /// The key fields after those.
     pub other_keys: Vec<Field>,
+    /// Whether the key is one text, and its word is [that text's](crate::hash::of_text), or zero
+    /// for NULL.
+    pub is_one_text: bool,
     pub accumulators: Vec<Accumulator>,
     /// In a direct table, a field that is zero until the group has had a row. Without one, every
     /// group exists.

@@ -1,11 +1,13 @@
 //! The accumulators that Rust updates. Each is all zeros before its first row, and leaves an
-//! aggregate as text, from which scalar functions compute the results that users ask for.
+//! aggregate as text, from which scalar functions may compute the results that users ask for.
+
+use std::cmp::Ordering;
 
 use shardlift_plan::{Error, Result, SqlState};
 
-use crate::array;
 use crate::call::{TextArena, TextView};
 use crate::simd::prefetch;
+use crate::{array, bytes};
 
 /// The count and means of pairs of numbers, and the sums of products of their deviations.
 /// Updating deviations, as Welford does, loses no digits when the mean is large.
@@ -64,6 +66,40 @@ impl Moments {
     }
 }
 
+/// The least or the greatest text so far. Rows are not aligned.
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+pub struct Extreme {
+    /// Without bytes until the first text.
+    pub text: TextView,
+    /// Most texts lose by this, so the bytes need not be in a cache.
+    prefix: u64,
+}
+
+impl Extreme {
+    /// # Safety
+    /// The text must be alive.
+    #[inline(always)]
+    pub unsafe fn of(text: TextView) -> Self {
+        // SAFETY: the caller's promise.
+        Self { text, prefix: bytes::prefix(unsafe { text.as_str() }.as_bytes()) }
+    }
+
+    /// Whether it is to replace `old`, which it does by comparing with it in the `wanted` way.
+    ///
+    /// # Safety
+    /// Its text must be alive, and that of `old` too if it has one.
+    #[inline(always)]
+    pub unsafe fn beats(self, old: Self, wanted: Ordering) -> bool {
+        // SAFETY: the caller's promise.
+        let by_text = || unsafe {
+            bytes::compare(self.text.as_str().as_bytes(), old.text.as_str().as_bytes())
+        };
+        old.text.bytes.is_null() || { self.prefix }.cmp(&{ old.prefix }).then_with(by_text)
+            == wanted
+    }
+}
+
 /// Texts joined together. A copy stays valid while the original grows. Rows are not aligned.
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
@@ -119,7 +155,8 @@ impl Joined {
             let message = "the values of one group take more than 1 GB";
             return Err(Error::new(SqlState::LIMIT_EXCEEDED, message));
         }
-        let capacity = len.max(2 * self.capacity);
+        // Were it a power of two, the ends of groups that grow alike would crowd a few cache sets.
+        let capacity = len.max(2 * self.capacity + 24);
         let bytes = arena.room(capacity)?;
         // SAFETY: the caller's promise; the room is new, and large enough.
         unsafe { self.text.copy_to(bytes) };

@@ -9,15 +9,17 @@ mod ranged;
 
 use std::sync::Arc;
 
+use partition::Head;
 use shardlift_plan::Result;
 
 pub use dense::Dense;
 pub use lookup::{Lookup, LookupMode, Pairs};
 
 use crate::collector::{Collected, Collector};
+use crate::hash;
 use crate::key_set::{Bitmap, KeySet, key_bounds};
 use crate::memory::{Address, Arena, Array, Memory};
-use crate::row::{Field, write};
+use crate::row::{Comparable, Field, write};
 use crate::workers::Workers;
 
 /// What a table must be able to do.
@@ -129,6 +131,22 @@ impl JoinTable {
 
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// The row whose key is this text, or the missing one. `None` unless the key is one text, and
+    /// no two rows have the same word.
+    pub fn row_of_text(&self, text: &str) -> Option<Address> {
+        let (Form::Hashed(directory), [key], 1) =
+            (&self.form, &self.spec.hashed_keys[..], self.most_matches)
+        else {
+            return None;
+        };
+        // SAFETY: the directory is finished, and each head in it is a row that has the key.
+        unsafe {
+            let [_, head] = *directory.find(hash::of_text(text.as_bytes()));
+            let is_found = head != Head::NONE && key.get(head as Address) == Comparable::Text(text);
+            Some(if is_found { head as Address } else { self.missing.as_ptr() as Address })
+        }
     }
 
     /// Whether it holds on to the rows that it was built from.

@@ -1,14 +1,17 @@
-//! PostgreSQL's regular expressions, run by automata, so that a search takes linear time.
+//! PostgreSQL's regular expressions, in linear time.
 
+mod direct;
 mod similar;
 mod translate;
 
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
+use direct::Direct;
 use regex_automata::meta::{self, Cache};
 use regex_automata::util::primitives::NonMaxUsize;
 use regex_automata::{Anchored, Input, MatchKind};
+use regex_syntax::hir::{Hir, Look};
 use shardlift_plan::{Error, Result, SqlState};
 pub use similar::similar_to_regex;
 use translate::{Preference, Translation, translate};
@@ -60,11 +63,17 @@ fn invalid(reason: &str) -> Error {
     Error::new(SqlState::INVALID_REGULAR_EXPRESSION, message)
 }
 
+fn parsed(translation: &Translation) -> Result<Hir> {
+    regex_syntax::parse(&translation.pattern).map_err(|_| invalid("it is malformed"))
+}
+
 /// A compiled pattern, for one thread.
 pub struct Regex {
     translation: Translation,
     /// Finds the leftmost match, and of those the one that a backtracking search would.
     leftmost: Automaton,
+    /// Mostly finds the same sooner.
+    direct: Option<Direct>,
     /// Finds the other matches at the same place. Many patterns and uses never need it.
     exhaustive: OnceCell<Result<Automaton>>,
 }
@@ -75,15 +84,16 @@ struct Automaton {
 }
 
 impl Automaton {
-    fn new(pattern: &str, kind: MatchKind) -> Result<Self> {
+    fn new(pattern: &Hir, kind: MatchKind) -> Result<Self> {
         let config = meta::Config::new().match_kind(kind);
-        let regex = meta::Builder::new().configure(config).build(pattern).map_err(|error| {
-            invalid(if error.size_limit().is_some() {
-                "it is too complex"
-            } else {
-                "it is malformed"
-            })
-        })?;
+        let regex =
+            meta::Builder::new().configure(config).build_from_hir(pattern).map_err(|error| {
+                invalid(if error.size_limit().is_some() {
+                    "it is too complex"
+                } else {
+                    "it is malformed"
+                })
+            })?;
         Ok(Self { cache: RefCell::new(regex.create_cache()), regex })
     }
 
@@ -106,6 +116,7 @@ impl Groups<'_> {
     }
 
     /// `None` if the group took no part in the match.
+    #[inline]
     pub fn range(&self, group: usize) -> Option<Range<usize>> {
         Some((*self.0.get(2 * group)?)?.get()..self.0[2 * group + 1]?.get())
     }
@@ -116,14 +127,24 @@ impl Regex {
         if pattern.len() > LONGEST_PATTERN {
             return Err(invalid("it is longer than 32 kB"));
         }
-        let translation = translate(pattern, flags)?;
-        let leftmost = Automaton::new(&translation.pattern, MatchKind::LeftmostFirst)?;
-        Ok(Self { translation, leftmost, exhaustive: OnceCell::new() })
+        let mut translation = translate(pattern, flags)?;
+        let pattern = parsed(&translation)?;
+        // Matches that must end with the text do not differ in length.
+        translation
+            .preference
+            .take_if(|_| pattern.properties().look_set_suffix().contains(Look::End));
+        let leftmost = Automaton::new(&pattern, MatchKind::LeftmostFirst)?;
+        Ok(Self {
+            translation,
+            leftmost,
+            direct: Direct::new(&pattern),
+            exhaustive: OnceCell::new(),
+        })
     }
 
     /// An estimate of its memory, once searches have filled its caches.
     pub fn bytes(&self) -> usize {
-        2 * self.leftmost.regex.memory_usage() + (16 << 10)
+        2 * self.leftmost.regex.memory_usage() + (32 << 10)
     }
 
     /// The number of capturing groups.
@@ -146,12 +167,14 @@ impl Regex {
         if *from > text.len() {
             return Ok(None);
         }
-        let Some(mut found) = self.leftmost.search(&Input::new(text).range(*from..), groups) else {
-            return Ok(None);
+        let found = match self.direct.as_ref().map(|direct| direct.find(text, *from, groups.0)) {
+            Some(Ok(is_found)) => groups.range(0).filter(|_| is_found),
+            _ => self.leftmost.search(&Input::new(text).range(*from..), groups),
         };
+        let Some(mut found) = found else { return Ok(None) };
         let may_differ = |&it: &Preference| it == Preference::Shortest || found.end < text.len();
         if let Some(preference) = self.translation.preference.filter(may_differ) {
-            let compile = || Automaton::new(&self.translation.pattern, MatchKind::All);
+            let compile = || Automaton::new(&parsed(&self.translation)?, MatchKind::All);
             let exhaustive = self.exhaustive.get_or_init(compile).as_ref().map_err(Error::clone)?;
             let here = Input::new(text).range(found.start..).anchored(Anchored::Yes);
             let here = here.earliest(preference == Preference::Shortest);

@@ -157,6 +157,13 @@ impl Scanner {
         }
     }
 
+    /// Says that of the rows that pass, only their number will be used.
+    pub fn only_count(&mut self, predicates: &[Predicate]) {
+        let reads_list =
+            |it: &Predicate| matches!(it.test, Test::Member { .. } | Test::Text { .. });
+        self.selection.only_counts = !predicates.iter().any(reads_list);
+    }
+
     /// The positions of the predicates that it has not dropped.
     pub fn kept(&self) -> impl Iterator<Item = usize> {
         self.records.iter().map(|record| record.predicate)

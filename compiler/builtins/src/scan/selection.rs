@@ -33,6 +33,8 @@ pub struct Selection {
     /// Whether the rows are the first `len`, and not those in `rows`.
     is_all: bool,
     len: usize,
+    /// If so, the list has the right length but is not filled in.
+    pub only_counts: bool,
     /// Set while it lists all rows, though only these have passed.
     pending: Option<Bits>,
     rows: [u16; BLOCK_ROWS + 8],
@@ -41,7 +43,14 @@ pub struct Selection {
 
 impl Default for Selection {
     fn default() -> Self {
-        Self { is_all: true, len: 0, pending: None, rows: [0; _], positions: [0; _] }
+        Self {
+            is_all: true,
+            len: 0,
+            only_counts: false,
+            pending: None,
+            rows: [0; _],
+            positions: [0; _],
+        }
     }
 }
 
@@ -97,7 +106,9 @@ impl Selection {
                 if count == self.len {
                     return;
                 } else if self.is_all {
-                    list(bits, count, &mut self.rows);
+                    if !self.only_counts {
+                        list(bits, count, &mut self.rows);
+                    }
                 } else {
                     list(bits, count, &mut self.positions);
                     for (i, &position) in self.positions[..count].iter().enumerate() {

@@ -6,12 +6,10 @@ use super::malformed;
 
 /// Appends the digits that hold these bytes.
 pub fn push_hex(bytes: &[u8], out: &mut String) {
-    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)] & 0x7f);
-    out.reserve(2 * bytes.len());
-    for byte in bytes {
-        out.push(digit(byte >> 4));
-        out.push(digit(byte & 15));
-    }
+    let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
+    let digits = bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]);
+    // SAFETY: the digits are ASCII.
+    unsafe { out.as_mut_vec() }.extend(digits);
 }
 
 /// Reads `\x` and pairs of digits, or else text with `\\` and octal `\ooo` escapes.

@@ -170,10 +170,23 @@ pub(super) fn write_float(value: f64, ty: DataType, out: &mut String) -> fmt::Re
         _ if value.is_infinite() => {
             out.write_str(if value < 0.0 { "-Infinity" } else { "Infinity" })
         }
+        _ if let Some(text) = plain_float(value, ty, &mut zmij::Buffer::new()) => {
+            out.write_str(text)
+        }
         DataType::Real => write_finite(value as f32, 6, out),
-        _ if (1e-4..1e15).contains(&value.abs()) => write!(out, "{value}"),
         _ => write_finite(value, 15, out),
     }
+}
+
+/// The text of a float of everyday size, which has no exponent.
+#[inline]
+pub(super) fn plain_float(value: f64, ty: DataType, room: &mut zmij::Buffer) -> Option<&str> {
+    let text = match ty {
+        DataType::Real if (1e-4..1e6).contains(&value.abs()) => room.format_finite(value as f32),
+        DataType::Double if (1e-4..1e15).contains(&value.abs()) => room.format_finite(value),
+        _ => return None,
+    };
+    Some(text.strip_suffix(".0").unwrap_or(text))
 }
 
 fn write_finite(

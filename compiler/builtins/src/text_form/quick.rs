@@ -1,9 +1,8 @@
 //! The text forms of common values, straight from an array into bytes.
 
-use std::io::Write;
-
 use shardlift_plan::DataType;
 
+use super::number::plain_float;
 use crate::arrow::Values;
 use crate::datetime::{Civil, DAY, HOUR, MINUTE, SECOND};
 
@@ -37,10 +36,7 @@ pub fn push_quickly(values: Values, row: usize, ty: DataType, out: &mut Vec<u8>)
         (Values::I128(values), _) if let Ok(units) = i64::try_from(values[row]) => {
             push_exact(units, ty.scale(), out);
         }
-        // Others have an exponent.
-        (Values::F64(values), _) if (1e-4..1e15).contains(&values[row].abs()) => {
-            _ = write!(out, "{}", values[row]);
-        }
+        (Values::F64(values), _) => return push_float(values[row], out),
         _ => return false,
     }
     true
@@ -49,6 +45,11 @@ pub fn push_quickly(values: Values, row: usize, ty: DataType, out: &mut Vec<u8>)
 #[inline]
 fn push_exact(units: i64, scale: u8, out: &mut Vec<u8>) {
     out.extend_from_slice(super::exact_text(units, scale, &mut [0; _]).as_bytes());
+}
+
+fn push_float(value: f64, out: &mut Vec<u8>) -> bool {
+    let room = &mut zmij::Buffer::new();
+    plain_float(value, DataType::Double, room).map(|it| out.extend(it.as_bytes())).is_some()
 }
 
 fn two_digits(number: i64) -> [u8; 2] {

@@ -64,11 +64,26 @@ impl Partition<'_> {
             // SAFETY: the caller's promise. A NULL key has a NULL bound, which finds its peers.
             FrameBound::Value(field) => unsafe {
                 let (key, bound) = (&self.peer_keys[0], field.get(self.address(row)));
-                self.rows.partition_point(|other| {
+                let edge = partition_point_near(self.rows, self.edges[side].get(), |other| {
                     let order = key.order(key.field.get(other[1] as Address), bound);
                     order.is_lt() || side == 1 && order.is_eq()
-                })
+                });
+                self.edges[side].set(edge);
+                edge
             },
         }
     }
+}
+
+/// The first item that `is_before` does not hold for. The nearer it is to `guess`, the sooner.
+#[inline(always)]
+fn partition_point_near<T>(items: &[T], guess: usize, is_before: impl Fn(&T) -> bool) -> usize {
+    let (mut low, mut high, mut step) = (guess, guess, 1);
+    while high < items.len() && is_before(&items[high]) {
+        (low, high, step) = (high + 1, items.len().min(high + step), 2 * step);
+    }
+    if high == guess && low > 0 && !is_before(&items[low - 1]) {
+        low = 0;
+    }
+    low + items[low..high].partition_point(is_before)
 }

@@ -7,6 +7,7 @@ mod running;
 mod sliding;
 mod stacks;
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -97,6 +98,8 @@ struct Partition<'a> {
     peer_keys: &'a [OrderedField],
     stride: usize,
     stop: &'a Stop,
+    /// Where the last frame that was bounded by values started and ended.
+    edges: [Cell<usize>; 2],
 }
 
 /// A row's place in its partition.
@@ -175,6 +178,7 @@ impl WindowSpec {
                 peer_keys: &self.peer_keys,
                 stride: self.stride,
                 stop,
+                edges: Default::default(),
             };
             for call in &self.calls {
                 // SAFETY: the rows were written for these calls, and no other worker has them.

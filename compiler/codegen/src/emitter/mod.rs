@@ -1,24 +1,21 @@
-//! A typed layer over Cranelift: a kernel's loop, its control flow, its slots and its calls.
-//!
-//! Expressions do not branch. What a guard excludes is computed all the same, under a *mask* that
-//! keeps it from failing or calling anything, and its result is never used.
+//! A typed layer over Cranelift: a kernel's loop, its output and its slots.
 
 mod branches;
+mod calls;
 mod instructions;
 mod lanes;
+mod masks;
 
 use std::any::Any;
 use std::sync::Arc;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::types::{F64, I8, I64, I128};
+use cranelift_codegen::ir::types::{F64, I64, I128};
 use cranelift_codegen::ir::{
-    AbiParam, Block, Function, Inst, InstBuilder, MemFlagsData, Signature, StackSlot,
-    StackSlotData, StackSlotKind, UserFuncName, Value,
+    AbiParam, Block, Function, Inst, InstBuilder, MemFlagsData, Signature, StackSlot, UserFuncName,
+    Value,
 };
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use shardlift_builtins::call;
-use shardlift_builtins::helpers::Helper;
 use shardlift_builtins::memory::Address;
 use shardlift_plan::Error;
 
@@ -56,6 +53,8 @@ pub struct Emitter<'a> {
     is_in_step: bool,
     /// Whether it should also get a loop over [several rows at a time](lanes).
     wants_lanes: bool,
+    /// Whether the first row's code does the work of all.
+    takes_whole_batch: bool,
     masks: Vec<Flag>,
     /// The block for each way to fail: an error, or `None` for the one in the context.
     failures: Vec<(Option<Error>, Block)>,
@@ -107,6 +106,7 @@ pub fn kernel<R>(
         may_skip: false,
         is_in_step: false,
         wants_lanes: false,
+        takes_whole_batch: false,
         masks: Vec::new(),
         failures: Vec::new(),
         call_slots: None,
@@ -115,7 +115,7 @@ pub fn kernel<R>(
     let result = body(&mut e, Word(row));
     e.builder.ins().jump(next_row, &[]);
     e.enter(next_row);
-    let following = e.add_int(Word(row), 1);
+    let following = if e.takes_whole_batch { Word(end) } else { e.add_int(Word(row), 1) };
     let more = e.below(following, Word(end));
     e.builder.ins().brif(more.0, top, &[following.0.into()], done, &[]);
     e.builder.seal_block(top);
@@ -155,79 +155,6 @@ impl Emitter<'_> {
         self.after_loop.push(Box::new(action));
     }
 
-    /// Emits `work` whose result only counts if `mask` is true or absent.
-    pub fn masked<R>(&mut self, mask: Option<Flag>, work: impl FnOnce(&mut Self) -> R) -> R {
-        let depth = self.masks.len();
-        self.masks.extend(mask);
-        let result = work(self);
-        self.masks.truncate(depth);
-        result
-    }
-
-    /// Emits `work` whose result only counts if `null` is false or absent.
-    pub fn unless<R>(&mut self, null: Option<Flag>, work: impl FnOnce(&mut Self) -> R) -> R {
-        let mask = null.map(|null| self.not(null));
-        self.masked(mask, work)
-    }
-
-    pub fn unmasked<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
-        let masks = std::mem::take(&mut self.masks);
-        let result = work(self);
-        self.masks = masks;
-        result
-    }
-
-    /// Whether the mask allows; absent if there is none.
-    pub fn active(&mut self) -> Option<Flag> {
-        self.masks.clone().into_iter().reduce(|a, b| self.and(a, b))
-    }
-
-    /// Ends the kernel with `error` if `condition` holds and the mask allows.
-    pub fn fail_if(&mut self, condition: Flag, error: Error) {
-        let condition = self.active().map_or(condition, |active| self.and(active, condition));
-        self.leave_if(condition, Some(error));
-    }
-
-    /// As `fail_if`, for a condition that is rare under any mask. The loop need not compute that.
-    pub fn fail_if_rarely(&mut self, condition: Flag, error: Error) {
-        if self.masks.is_empty() {
-            return self.fail_if(condition, error);
-        }
-        let usual = self.not(condition);
-        self.rarely_unless(usual, |e| {
-            let always = e.flag(true);
-            e.fail_if(always, error);
-        });
-    }
-
-    /// Ends the kernel with the error that a call has left in the context, if it `failed`.
-    pub fn fail_as_called(&mut self, failed: Flag) {
-        self.leave_if(failed, None);
-    }
-
-    fn leave_if(&mut self, condition: Flag, error: Option<Error>) {
-        let known =
-            self.failures.iter().find(|(known, _)| *known == error).map(|(_, block)| *block);
-        let failure = known.unwrap_or_else(|| {
-            let block = self.builder.create_block();
-            self.builder.set_cold_block(block);
-            self.failures.push((error, block));
-            block
-        });
-        let rest = self.builder.create_block();
-        self.builder.ins().brif(condition.0, failure, &[], rest, &[]);
-        self.enter(rest);
-    }
-
-    /// In debug builds, fails unless `index` is at most `last`.
-    pub fn check_index(&mut self, index: Word, last: u64) {
-        if cfg!(debug_assertions) {
-            let last = self.int(last as i64);
-            let outside = self.below(last, index);
-            self.fail_if(outside, Error::internal("a kernel went out of bounds"));
-        }
-    }
-
     /// How many rows the kernel has put out so far.
     pub fn output_row(&mut self) -> Word {
         self.total(self.output)
@@ -243,6 +170,17 @@ impl Emitter<'_> {
     /// Whether no row has been skipped, and enough are expected to repay a loop over vectors.
     pub fn repays_lanes(&self) -> bool {
         !self.may_skip && self.expected_rows >= 1_000_000.0
+    }
+
+    /// Whether some rows may not get this far.
+    pub fn may_skip(&self) -> bool {
+        self.may_skip
+    }
+
+    /// Ends the loop after its first row, and gives the number of rows in the batch.
+    pub fn take_whole_batch(&mut self) -> Word {
+        self.takes_whole_batch = true;
+        self.sub(self.rows[2], self.rows[0])
     }
 
     /// The current row's place in its batch.
@@ -346,63 +284,5 @@ impl Emitter<'_> {
 
     pub fn context(&self) -> Word {
         Word(self.context)
-    }
-
-    fn call_address(&mut self, function: Address, args: &[Value], result: AbiParam) -> Value {
-        let mut signature = Signature::new(self.builder.func.signature.call_conv);
-        signature.params = vec![AbiParam::new(I64); args.len()];
-        signature.returns = vec![result];
-        let (signature, function) =
-            (self.builder.import_signature(signature), self.int(function as i64));
-        let call = self.builder.ins().call_indirect(signature, function.0, args);
-        self.builder.inst_results(call)[0]
-    }
-
-    /// Calls a helper if the mask allows. Otherwise gives zero.
-    pub fn call<const N: usize>(&mut self, helper: impl Helper<N>, args: [Word; N]) -> Word {
-        self.if_active(|e| {
-            Word(e.call_address(helper.address(), &args.map(|arg| arg.0), AbiParam::new(I64)))
-        })
-    }
-
-    /// Calls `entry` if the mask allows, with a slot made of the words of each argument. Returns
-    /// the address of the result, which lasts until the next call, and whether it is NULL.
-    pub fn call_entry(
-        &mut self,
-        entry: call::Entry,
-        args: &[Vec<Word>],
-        may_fail: bool,
-    ) -> (Word, Flag) {
-        const SLOT: usize = size_of::<call::Slot>();
-        let room = *self.call_slots.get_or_insert_with(|| {
-            self.builder.create_sized_stack_slot(StackSlotData::new(
-                StackSlotKind::ExplicitSlot,
-                0,
-                4,
-            ))
-        });
-        let size = &mut self.builder.func.sized_stack_slots[room].size;
-        *size = (*size).max((SLOT * args.len().max(1)) as u32);
-        let slots = Word(self.builder.ins().stack_addr(I64, room, 0));
-        let outcome = self.if_active(|e| {
-            for (position, words) in args.iter().enumerate() {
-                for (half, &word) in words.iter().enumerate() {
-                    e.store(
-                        slots,
-                        SLOT * position + 8 * half,
-                        word,
-                        if e.is_wide(word) { 16 } else { 8 },
-                    );
-                }
-            }
-            let outcome =
-                e.call_address(entry as Address, &[e.context, slots.0], AbiParam::new(I8));
-            Word(e.builder.ins().uextend(I64, outcome))
-        });
-        if may_fail {
-            let failed = self.equals_int(outcome, call::Outcome::Failed as i64);
-            self.fail_as_called(failed);
-        }
-        (slots, self.equals_int(outcome, call::Outcome::Null as i64))
     }
 }

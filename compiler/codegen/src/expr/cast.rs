@@ -6,6 +6,7 @@ use shardlift_plan::{Arithmetic, Bounds, Comparison, DataType, Value, power_of_t
 
 use super::arithmetic::{call_helper, constrain, exact, out_of_range};
 use super::float;
+use super::text::MANY_ROWS;
 use crate::emitter::{Emitter, Word};
 use crate::value::{Val, WIDE};
 
@@ -79,15 +80,31 @@ fn rescale(e: &mut Emitter, value: &Val, scale: u8, to: DataType) -> Val {
 /// The nearest double.
 fn to_double(e: &mut Emitter, value: &Val, scale: u8) -> Word {
     // A quotient is the nearest double if both of its operands are exact.
-    let is_exact = value.bounds().within(Bounds::new(-(1 << 53), 1 << 53)) && scale <= 22;
-    if scale == 0 && !e.is_wide(value.word) {
-        e.int_to_float(value.word)
-    } else if is_exact {
-        let (units, unit) = (e.int_to_float(value.word), e.float(power_of_ten(scale) as f64));
+    const EXACT: Bounds = Bounds::new(-(1 << 53), 1 << 53);
+    let quotient = |e: &mut Emitter| {
+        let units = e.resize(value.word, false);
+        let (units, unit) = (e.int_to_float(units), e.float(power_of_ten(scale) as f64));
         e.float_arithmetic(Arithmetic::Divide, units, unit)
-    } else {
+    };
+    let call = |e: &mut Emitter| {
         let (wide, scale) = (e.resize(value.word, true), e.int(scale.into()));
         let result = call_helper(e, helpers::decimal_to_float, wide, scale);
         e.load_float(result, 0, 8)
+    };
+    if scale == 0 && !e.is_wide(value.word) {
+        e.int_to_float(value.word)
+    } else if scale <= 22 && value.bounds().within(EXACT) {
+        quotient(e)
+    } else if scale <= 22 && e.expected_rows >= MANY_ROWS {
+        let is_large = e.outside(value.word, EXACT);
+        let is_exact = e.not(is_large);
+        let as_bits = |e: &mut Emitter, make: &dyn Fn(&mut Emitter) -> Word| {
+            let double = make(e);
+            [e.reinterpret(double)]
+        };
+        let [bits] = e.usually(&[is_exact], |e| as_bits(e, &quotient), |e| as_bits(e, &call));
+        e.reinterpret(bits)
+    } else {
+        call(e)
     }
 }

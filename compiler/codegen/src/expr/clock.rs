@@ -1,10 +1,12 @@
 //! Functions of dates and timestamps that are integer arithmetic, where bounds show that none can overflow.
 
 use shardlift_builtins::datetime::{DAY, Date, HOUR, MINUTE, SECOND};
+use shardlift_builtins::function::definition;
 use shardlift_builtins::row::Domain;
-use shardlift_plan::{Arithmetic, Bounds, Expr, Value};
+use shardlift_plan::{Arithmetic, Bounds, DataType, Expr, ExprKind, Interval, Value};
 
 use crate::emitter::{Emitter, Word};
+use crate::row::Row;
 use crate::value::Val;
 
 const VALID: Bounds = Bounds::new((Date::FIRST * DAY) as i128, i64::MAX as i128);
@@ -25,6 +27,55 @@ pub fn apply(e: &mut Emitter, name: &str, call: &Expr, args: &[Val]) -> Option<V
             let bounds = Bounds::new(at.bounds().min + step, at.bounds().max + step);
             let fits = span.months == 0 && bounds.within(VALID);
             fits.then(|| Val::new(e.add_int(at.word, step as i64), Domain::Int(bounds)))
+        }
+        _ => None,
+    }
+}
+
+impl Row {
+    /// A timestamp plus or minus an integer times a constant interval without months.
+    pub(super) fn shifted(&mut self, e: &mut Emitter, call: &Expr) -> Option<Val> {
+        use DataType::{Interval, Timestamp};
+        let (at, product, sign) = match (signature(call)?, &call.args[..]) {
+            (("+", [Timestamp, Interval]), [at, product])
+            | (("+", [Interval, Timestamp]), [product, at]) => (at, product, 1),
+            (("-", [Timestamp, Interval]), [at, product]) => (at, product, -1),
+            _ => return None,
+        };
+        let (span, times) = whole_multiple(product).filter(|_| super::is_remembered(call))?;
+        let (at, times) = (self.evaluate(e, at), self.evaluate(e, times));
+        let (from, counts) = (at.domain.narrow_bounds()?, times.domain.narrow_bounds()?);
+        // Within these limits, the fields of the product are exact as floats and do not overflow.
+        let most = counts.min.abs().max(counts.max.abs()).max(1);
+        let is_exact = most * i128::from(span.days).abs() < 1 << 31
+            && most * i128::from(span.micros).abs() < 1 << 53;
+        let step = Some(sign * span.length()).filter(|_| is_exact)?;
+        let [a, b] = [counts.min * step, counts.max * step];
+        let bounds = Some(Bounds::new(from.min + a.min(b), from.max + a.max(b)));
+        let bounds = bounds.filter(|it| it.within(VALID))?;
+        let (distance, null) = (e.mul_int(times.word, step as i64), e.either(at.null, times.null));
+        Some(Val::new(e.add(at.word, distance), Domain::Int(bounds)).with_null(null))
+    }
+}
+
+fn signature(call: &Expr) -> Option<(&'static str, &'static [DataType])> {
+    let ExprKind::Call(function) = call.kind else { return None };
+    Some((definition(function).name, definition(function).parameters))
+}
+
+/// The constant interval without months, and the integer, of which this is the product.
+fn whole_multiple(product: &Expr) -> Option<(Interval, &Expr)> {
+    let (span, factor) = match (signature(product)?, &product.args[..]) {
+        (("*", [DataType::Interval, _]), [span, factor]) | (("*", _), [factor, span]) => {
+            (span, factor)
+        }
+        _ => return None,
+    };
+    match (span.as_literal()?, &factor.kind, &factor.args[..]) {
+        (Value::Interval(span @ Interval { months: 0, .. }), ExprKind::Cast, [times])
+            if times.ty.is_integer() && factor.ty == DataType::Double =>
+        {
+            Some((*span, times))
         }
         _ => None,
     }

@@ -6,7 +6,7 @@ use shardlift_builtins::helpers::{self, ValueSet};
 use shardlift_builtins::memory::Address;
 use shardlift_builtins::row::Domain;
 use shardlift_builtins::scan::TextTest;
-use shardlift_plan::{Comparison, DataType, Expr, Value};
+use shardlift_plan::{Bounds, Comparison, DataType, Expr, Value};
 
 use super::float;
 use super::logic::Truth;
@@ -111,6 +111,9 @@ pub fn in_list(e: &mut Emitter, operand: &Val, values: &[Value], ty: DataType) -
                 e.or(found, same)
             });
         }
+        if let Some(found) = ty.bounds().and_then(|_| in_bitmap(e, &operand, values)) {
+            return found;
+        }
         let set = Arc::new(ValueSet::new(values));
         let set = e.address_in(Arc::as_ptr(&set) as Address, set);
         let (helper, (a, b)) = match operand.is_text() {
@@ -121,4 +124,27 @@ pub fn in_list(e: &mut Emitter, operand: &Val, values: &[Value], ty: DataType) -
         e.is_nonzero(found)
     });
     Truth::new(e, found, operand.null)
+}
+
+/// Whether an integer is among the values, unless those lie too far apart.
+fn in_bitmap(e: &mut Emitter, operand: &Val, values: &[Value]) -> Option<Flag> {
+    const MOST_BITS: f64 = (1 << 20) as f64;
+    let possible = operand.domain.narrow_bounds()?;
+    let values = values.iter().filter_map(Value::as_int).filter(|&it| possible.contains(it));
+    let bounds = values.clone().map(Bounds::point).reduce(Bounds::union)?;
+    if bounds.span() as f64 > (64.0 * e.expected_rows).min(MOST_BITS) {
+        return None;
+    }
+    // The bit after the last stands for all other integers.
+    let outside = bounds.span() as usize + 1;
+    let mut words = vec![0_u64; outside / 64 + 1];
+    values.map(|it| (it - bounds.min) as usize).for_each(|bit| words[bit / 64] |= 1 << (bit % 64));
+    let (offset, outside) =
+        (e.add_int(operand.word, (bounds.min as i64).wrapping_neg()), e.int(outside as i64));
+    let position = e.least_unsigned(offset, outside);
+    let index = e.shift_right(position, 6);
+    let word = e.look_up(words, index);
+    let shifted = e.shift_right_by(word, position);
+    let bit = e.mask(shifted, 1);
+    Some(e.is_nonzero(bit))
 }

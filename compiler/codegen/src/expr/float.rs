@@ -93,7 +93,7 @@ fn fail_on_overflow(e: &mut Emitter, result: Word, operands: &[Word], ty: DataTy
     e.fail_if(overflowed, out_of_range(ty));
 }
 
-fn is_finite(e: &mut Emitter, float: Word) -> Flag {
+pub fn is_finite(e: &mut Emitter, float: Word) -> Flag {
     let (magnitude, infinity) = (e.magnitude(float), e.float(f64::INFINITY));
     e.compare(Comparison::Less, magnitude, infinity)
 }

@@ -2,8 +2,9 @@
 
 use shardlift_builtins::function::{Definition, definition, negative_root};
 use shardlift_builtins::row::{Domain, NARROW};
-use shardlift_plan::{Bounds, Comparison, DataType, Expr, Function};
+use shardlift_plan::{Arithmetic, Bounds, Comparison, DataType, Expr, Function, power_of_ten};
 
+use super::float::is_finite;
 use super::{cast, clock};
 use crate::emitter::{Emitter, Word};
 use crate::value::Val;
@@ -19,6 +20,11 @@ pub fn apply(e: &mut Emitter, function: Function, call: &Expr, args: &[Val]) -> 
         ("ceil" | "ceiling", [DataType::Double]) => float(e.round_up(first.word)),
         ("trunc", [DataType::Double]) => float(e.round_to_zero(first.word)),
         ("round", [DataType::Double]) => round(e, first.word),
+        ("round", [DataType::Double, _])
+            if let Some(digits @ 0..=22) = call.args[1].as_literal()?.as_int() =>
+        {
+            round_to_digits(e, first.word, digits as u8)
+        }
         ("sqrt", [DataType::Double]) => square_root(e, first.word),
         // Its type has the digits to keep, unless they became a literal only after binding.
         ("round", [DataType::Decimal { .. }, ..]) if call.args[2..].iter().all(is_scale) => {
@@ -49,6 +55,16 @@ fn round(e: &mut Emitter, number: Word) -> Val {
     let step = e.with_sign_of(nearly_half, number);
     let pushed = e.add(number, step);
     float(e.round_to_zero(pushed))
+}
+
+/// A number too large to scale has no digits to lose.
+fn round_to_digits(e: &mut Emitter, number: Word, digits: u8) -> Val {
+    let factor = e.float(power_of_ten(digits) as f64);
+    let scaled = e.float_arithmetic(Arithmetic::Multiply, number, factor);
+    let whole = round(e, scaled).word;
+    let (rounded, is_fine) =
+        (e.float_arithmetic(Arithmetic::Divide, whole, factor), is_finite(e, whole));
+    float(e.select(is_fine, rounded, number))
 }
 
 fn square_root(e: &mut Emitter, number: Word) -> Val {

@@ -27,18 +27,15 @@ const ENTRY: usize = 16;
 impl Row {
     /// The one value that a call's result follows from.
     fn sole_operand(&mut self, e: &mut Emitter, call: &Expr) -> Option<Val> {
-        let (mut column, mut nodes) = (None, 0);
-        let has_others = call.any(&mut |expr| {
-            nodes += 1;
-            nodes > super::LARGEST_REMEMBERED
-                || matches!(expr.kind, ExprKind::Column(id) if *column.get_or_insert(id) != id)
-        });
-        let column = self.get(e, column.filter(|_| !has_others && !call.is_volatile())?);
-        if matches!(call.kind, ExprKind::Call(function) if definition(function).is_by_day) {
+        if !super::is_remembered(call) {
+            return None;
+        } else if matches!(call.kind, ExprKind::Call(function) if definition(function).is_by_day) {
             let at = self.evaluate(e, &call.args[0]);
             return Some(clock::periods(e, &at, DAY)?.with_null(at.null));
         }
-        Some(column)
+        let mut column = None;
+        let has_others = call.any(&mut |expr| matches!(expr.kind, ExprKind::Column(id) if *column.get_or_insert(id) != id));
+        Some(self.get(e, column.filter(|_| !has_others)?))
     }
 
     /// `None` if it does not pay. Otherwise `compute` is emitted for the rows with a new value.

@@ -27,6 +27,16 @@ const REMEMBERED: usize = 32;
 /// Larger expressions are not remembered, which keeps deep ones from costing quadratic time.
 const LARGEST_REMEMBERED: usize = 24;
 
+/// If so, evaluating it again costs nothing and gives the same value.
+fn is_remembered(expr: &Expr) -> bool {
+    let mut nodes = 0;
+    let is_large = expr.any(&mut |_| {
+        nodes += 1;
+        nodes > LARGEST_REMEMBERED
+    });
+    !is_large && !expr.is_volatile()
+}
+
 impl Row {
     pub fn evaluate(&mut self, e: &mut Emitter, expr: &Expr) -> Val {
         match &expr.kind {
@@ -39,12 +49,7 @@ impl Row {
             return value.clone();
         }
         let value = self.compute(e, expr);
-        let mut nodes = 0;
-        let is_large = expr.any(&mut |_| {
-            nodes += 1;
-            nodes > LARGEST_REMEMBERED
-        });
-        if !is_large && !expr.is_volatile() {
+        if is_remembered(expr) {
             self.remembered.push((expr.clone(), value.clone()));
         }
         value
@@ -67,6 +72,7 @@ impl Row {
                     .or_else(|| self.test_affixes(e, expr))
                     .map(|truth| truth.value(e))
                     .or_else(|| self.tabulated(e, expr))
+                    .or_else(|| self.shifted(e, expr))
                     .or_else(|| self.excerpt(e, expr))
                     .or_else(|| self.concatenated(e, expr));
                 let apply = |row: &mut Self, e: &mut Emitter| {

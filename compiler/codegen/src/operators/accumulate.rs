@@ -1,16 +1,17 @@
-//! Aggregate functions as accumulators in a group's row: how a row updates them, and how the
-//! result is read. How they start and merge is in the builtins.
+//! Aggregate functions as accumulators in a group's row: which each needs, and how its result is
+//! read. How they start and merge is in the builtins.
 
 use std::sync::Arc;
 
 use shardlift_builtins::function::sole_number;
-use shardlift_builtins::group::{Accumulator, Fold, GroupSpec, Joined, Moments};
+use shardlift_builtins::group::{Accumulator, Extreme, Fold, GroupSpec, Joined, Moments};
 use shardlift_builtins::helpers;
 use shardlift_builtins::row::{Domain, Field, NARROW, Packing, RowLayout};
 use shardlift_plan::{
-    Aggregate, AggregateFunction, Bounds, Column, ColumnId, Comparison, DataType, Expr, Settings,
+    Aggregate, AggregateFunction, Bounds, Column, ColumnId, DataType, Expr, Settings,
 };
 
+use super::fold::{Input, improves, update};
 use crate::emitter::{Emitter, Flag, Word};
 use crate::expr::constrain;
 use crate::program::Slot;
@@ -29,9 +30,6 @@ pub struct Accumulators {
     /// How each call's result is read.
     pub results: Vec<(ColumnId, Loader)>,
 }
-
-/// A call's argument, NULL if the row is to be skipped, and for [`Fold::Moments`] a second.
-struct Input(Val, Option<Word>);
 
 impl Accumulators {
     /// Evaluates the calls' arguments, and lays the accumulators out from byte `start` on.
@@ -128,15 +126,17 @@ impl Accumulators {
         };
         let null = args.iter().fold(None, |null, arg| e.either(null, arg.null));
         let input = args.first().map(|arg| arg.clone().with_null(null));
+        let joined = || Packing::plain(Domain::Text { lasting: true }, size_of::<Joined>());
+        let bits = || Packing::plain(Domain::Int(NARROW), 8);
         let (field, is_ordered_float) = match (function, input) {
-            (AggregateFunction::Concat, Some(input)) => (
-                self.add(
-                    Fold::Concat,
-                    Packing::plain(Domain::Text { lasting: true }, size_of::<Joined>()),
-                    input,
-                ),
-                false,
-            ),
+            (AggregateFunction::Concat, Some(input)) => {
+                (self.add(Fold::Concat, joined(), input), false)
+            }
+            (AggregateFunction::Sketch, Some(input)) => {
+                (self.add(Fold::Sketch, joined(), input), false)
+            }
+            (AggregateFunction::BitAnd, Some(input)) => (self.add(Fold::And, bits(), input), false),
+            (AggregateFunction::BitOr, Some(input)) => (self.add(Fold::Or, bits(), input), false),
             (AggregateFunction::Moments, Some(input)) => {
                 let field =
                     self.layout.add(Packing::plain(Domain::Float, size_of::<Moments>()), false);
@@ -160,7 +160,11 @@ impl Accumulators {
                     None if result.ty.is_float() => input.comparable(e),
                     None => input.decoded(e),
                 };
-                (self.add(fold, Packing::tight(input.domain.clone()), input), result.ty.is_float())
+                let packing = match input.is_text() {
+                    true => Packing::plain(input.domain.clone(), size_of::<Extreme>()),
+                    false => Packing::tight(input.domain.clone()),
+                };
+                (self.add(fold, packing, input), result.ty.is_float())
             }
             _ => return crate::row::field_loader(self.count(e, null)),
         };
@@ -245,6 +249,13 @@ impl Accumulators {
         }
     }
 
+    /// Counts all of a batch's rows at once. The calls must all be `count(*)`.
+    pub fn count_batch(&self, e: &mut Emitter, group: Word) {
+        let bounds = Bounds::new(0, Settings::MAX_BATCH_ROWS as i128);
+        let rows = Input(Val::new(e.take_whole_batch(), Domain::Int(bounds)), None);
+        self.inputs.iter().for_each(|(accumulator, _)| update(e, group, accumulator, &rows));
+    }
+
     /// Completes `spec`.
     pub fn describe(&self, spec: &mut GroupSpec) {
         spec.initial = vec![0; self.stride()];
@@ -260,85 +271,4 @@ fn scaled(bounds: Bounds, rows: u64) -> Bounds {
     let ends =
         bounds.min.min(0).checked_mul(rows.into()).zip(bounds.max.max(0).checked_mul(rows.into()));
     ends.map_or(WIDE, |(min, max)| Bounds::new(min, max))
-}
-
-fn update(
-    e: &mut Emitter,
-    group: Word,
-    accumulator @ Accumulator { fold, field }: &Accumulator,
-    Input(input, second): &Input,
-) {
-    let (offset, width) = (field.offset, field.packing.width);
-    match (fold, &field.packing.domain) {
-        (Fold::Add, Domain::Int(bounds)) if *bounds != WIDE => {
-            let amount = e.zero_if(input.null, input.word);
-            e.add_in_place(group, offset, amount, width);
-        }
-        (Fold::Add, domain) => {
-            let (before, amount) =
-                (Val::load_field(e, group, field).word, e.zero_if(input.null, input.word));
-            let amount = e.resize(amount, width == 16);
-            let after = e.add(before, amount);
-            if let Domain::Int(_) = domain {
-                // It overflowed if its sign differs from those of both operands.
-                let (from_before, from_amount, zero) =
-                    (e.bit_xor(after, before), e.bit_xor(after, amount), e.int(0));
-                let from_both = e.bit_and(from_before, from_amount);
-                let overflow = e.compare(Comparison::Less, from_both, zero);
-                e.fail_if(overflow, Accumulator::overflow());
-            }
-            e.store(group, offset, after, width);
-        }
-        (Fold::Concat, _) => {
-            let (text, place) =
-                (input.is_text().then(|| input.view(e)), e.add_int(group, offset as i64));
-            let failed = e.unless(input.null, |e| match text {
-                Some((bytes, len)) => {
-                    e.call(helpers::APPEND_TEXT, [e.context(), place, bytes, len])
-                }
-                None => e.call(helpers::APPEND_ELEMENT, [e.context(), place, input.word]),
-            });
-            let failed = e.is_nonzero(failed);
-            e.fail_as_called(failed);
-        }
-        (Fold::Moments, _) => {
-            let (helper, (a, b)) = match second {
-                Some(second) => {
-                    (helpers::ADD_TO_MOMENTS, (e.reinterpret(input.word), e.reinterpret(*second)))
-                }
-                None => (helpers::MERGE_MOMENTS, input.view(e)),
-            };
-            let place = e.add_int(group, offset as i64);
-            e.unless(input.null, |e| e.call(helper, [place, a, b]));
-        }
-        (_, Domain::Text { lasting }) => {
-            let helper =
-                if *fold == Fold::Least { helpers::LEAST_TEXT } else { helpers::GREATEST_TEXT };
-            let ((bytes, len), place) = (input.view(e), e.add_int(group, offset as i64));
-            let context = if *lasting { e.int(0) } else { e.context() };
-            let failed = e.unless(input.null, |e| e.call(helper, [context, place, bytes, len]));
-            let failed = e.is_nonzero(failed);
-            e.fail_as_called(failed);
-        }
-        (Fold::Greatest, Domain::Int(bounds))
-            if input.null.is_none() && input.bounds() == Bounds::point(bounds.max) =>
-        {
-            input.store_field(e, group, field);
-        }
-        _ => {
-            let (is_better, before) = improves(e, group, accumulator, input);
-            let after = e.select(is_better, input.word, before.word);
-            Val::new(after, before.domain).store_field(e, group, field);
-        }
-    }
-}
-
-/// Whether a value replaces the least or greatest so far, and that one.
-fn improves(e: &mut Emitter, group: Word, accumulator: &Accumulator, input: &Val) -> (Flag, Val) {
-    let before = Val::load_field(e, group, &accumulator.field);
-    let (new, old) = (input.comparable(e).word, before.comparable(e).word);
-    let is_least = accumulator.fold == Fold::Least;
-    let is_better =
-        e.compare(if is_least { Comparison::Less } else { Comparison::Greater }, new, old);
-    (e.and_not(is_better, input.null), before)
 }

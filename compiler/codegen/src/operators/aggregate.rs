@@ -19,13 +19,14 @@ use crate::value::Val;
 /// The most that one driver's array of groups may take.
 const LARGEST_DIRECT_BYTES: f64 = (64 << 20) as f64;
 
-/// `groups` is a guess of their number.
+/// `groups` is a guess of their number. With `is_alone`, no step comes before it.
 pub fn sink<'a>(
     g: &Generator<'a>,
     e: &mut Emitter,
     mut row: Row,
     aggregate: &'a Aggregate,
     groups: f64,
+    is_alone: bool,
 ) -> Flow<'a> {
     let keys: Vec<Val> = aggregate.keys.iter().map(|(_, key)| row.evaluate(e, key)).collect();
     let (mut stored, mut spec, mut writer) =
@@ -52,7 +53,11 @@ pub fn sink<'a>(
             if keys.is_empty() || bytes <= CACHED_BYTES as f64 || !g.volume.repays_a_cut() {
                 let accumulators =
                     Accumulators::new(e, &mut row, aggregate, g.volume.most, 0, true);
-                if keys.is_empty() {
+                let only_counts = aggregate.calls.iter().all(|(_, call)| call.args.is_empty());
+                if keys.is_empty() && only_counts && is_alone && !e.may_skip() {
+                    let group = e.slot(rows);
+                    accumulators.count_batch(e, group);
+                } else if keys.is_empty() {
                     accumulators.update_only_group(e, rows);
                 } else {
                     let first = e.slot(rows);
@@ -65,7 +70,10 @@ pub fn sink<'a>(
         writer.add(Val::new(word, Domain::Int(NARROW)));
         spec.plain_key_bytes = 8;
     } else {
-        let word = key::hash(e, &keys[..aggregate.leading_keys.unwrap_or(keys.len())], true);
+        let leading = &keys[..aggregate.leading_keys.unwrap_or(keys.len())];
+        let word = key::hash(e, leading, true);
+        spec.is_one_text =
+            keys.len() == 1 && matches!(leading, [Val { domain: Domain::Text { .. }, .. }]);
         writer.add(Val::new(word, Domain::Int(NARROW)));
         let is_plain =
             |(_, key): &(_, Val)| matches!(key.domain, Domain::Int(_) | Domain::Coded(_));

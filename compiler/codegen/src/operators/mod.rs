@@ -4,6 +4,7 @@ mod accumulate;
 mod aggregate;
 mod build;
 mod coded_key;
+mod fold;
 mod predicates;
 mod probe;
 mod range;
@@ -207,7 +208,9 @@ pub(crate) fn sink<'a>(
         Sink::Build { join, columns, probed, probes } => {
             build::sink(g, e, row, join, &ids(columns).collect(), probed, *probes)
         }
-        Sink::Aggregate(aggregate, groups) => aggregate::sink(g, e, row, aggregate, *groups),
+        Sink::Aggregate(aggregate, groups) => {
+            aggregate::sink(g, e, row, aggregate, *groups, pipeline.steps.is_empty())
+        }
         Sink::Sort { keys, limit, columns, window } => {
             sort::sink(g, e, row, keys, *limit, &ids(columns).collect(), window.as_ref())
         }

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use shardlift_builtins::join::{Dense, Form, JoinSpec, JoinTable, LookupMode};
 use shardlift_builtins::key_set::Bitmap;
 use shardlift_builtins::memory::Address;
-use shardlift_builtins::row::{Domain, NARROW};
+use shardlift_builtins::row::{Domain, Field, NARROW};
 use shardlift_builtins::simd::CACHED_BYTES;
 use shardlift_plan::{Comparison, Error, Join, JoinKey, JoinKind, SqlState};
 
 use super::Stored;
 use super::build::KeyForm;
-use super::coded_key::code_in;
+use super::coded_key::{code_in, row_by_code};
 use crate::emitter::{Emitter, Flag, Word};
 use crate::expr::equal;
 use crate::generate::{Flow, Generator, UNBOUNDED_ROWS};
@@ -32,6 +32,8 @@ struct Probe<'a> {
     form: &'a KeyForm,
     /// The address of the row that stands for no match.
     missing: Slot,
+    /// The fields of a candidate that must still be compared with the key.
+    unchecked_keys: &'a [Field],
 }
 
 /// `rows` is a guess of how many come out.
@@ -50,7 +52,14 @@ pub fn probe<'a>(
     let missing = e
         .frame
         .add(SlotContent::Constant(table.map_or(0, |table| table.missing.as_ptr() as Address)));
-    let probe = Probe { join, spec, stored: &program.stored, form, missing };
+    let mut probe = Probe {
+        join,
+        spec,
+        stored: &program.stored,
+        form,
+        missing,
+        unchecked_keys: &spec.hashed_keys,
+    };
     let most_matches = table.map_or(UNBOUNDED_ROWS, |table| table.most_matches as u64);
     let was_worth_a_cut = g.volume.repays_a_cut();
     if join.kind.outputs_right() {
@@ -67,15 +76,23 @@ pub fn probe<'a>(
         let words = key.of_left_row(e, &mut row);
         return probe.look_up(g, e, row, build, &words, None, most_matches);
     }
-    let (word, valid) = probe.word(e, &mut row);
-    let (found, candidate) = match table.map(|table| &table.form) {
-        Some(Form::Present(bitmap)) => (test_bit(e, bitmap, word).0, e.slot(missing)),
-        Some(Form::Unique(dense, rows)) => {
-            let (found, rank) = find_rank(e, dense, word);
-            let first = e.address(rows.as_ptr() as Address);
-            (found, e.item(first, rank, spec.stride))
-        }
-        _ => return probe.look_up(g, e, row, build, &[word], valid, most_matches),
+    let (found, candidate, valid) = if let Some((candidate, null)) =
+        table.and_then(|table| row_by_code(e, &mut row, join, table))
+    {
+        probe.unchecked_keys = &[];
+        (probe.is_real(e, candidate), candidate, null.map(|null| e.not(null)))
+    } else {
+        let (word, valid) = probe.word(e, &mut row);
+        let (found, candidate) = match table.map(|table| &table.form) {
+            Some(Form::Present(bitmap)) => (test_bit(e, bitmap, word).0, e.slot(missing)),
+            Some(Form::Unique(dense, rows)) => {
+                let (found, rank) = find_rank(e, dense, word);
+                let first = e.address(rows.as_ptr() as Address);
+                (found, e.item(first, rank, spec.stride))
+            }
+            _ => return probe.look_up(g, e, row, build, &[word], valid, most_matches),
+        };
+        (found, candidate, valid)
     };
     let found = e.both(Some(found), valid);
     let is_large = table.is_some_and(|table| table.len() * spec.stride > CACHED_BYTES);
@@ -135,6 +152,11 @@ impl<'a> Probe<'a> {
     fn keeps_unmatched(self) -> bool {
         use JoinKind::*;
         matches!(self.join.kind, Left | Full | Single | Anti | Mark(_))
+    }
+
+    fn is_real(self, e: &mut Emitter, candidate: Word) -> Flag {
+        let missing = e.slot(self.missing);
+        e.compare(Comparison::NotEqual, candidate, missing)
     }
 
     /// The left row's word, and whether it can have a match at all.
@@ -212,18 +234,14 @@ impl<'a> Probe<'a> {
             let (probe_row, candidate) =
                 (get_word(e, probe_rows, index, 2), get_word(e, table_rows, index, 8));
             let row = carried.row(e, probe_row);
-            let is_real = |e: &mut Emitter| {
-                let missing = e.slot(self.missing);
-                e.compare(Comparison::NotEqual, candidate, missing)
-            };
             Flow::On(match mode {
                 LookupMode::Matches | LookupMode::Unmarked => self.decide(e, row, candidate, None),
                 LookupMode::MatchesOrMissing => {
-                    let is_real = is_real(e);
+                    let is_real = self.is_real(e, candidate);
                     self.decide(e, row, candidate, Some(is_real))
                 }
                 LookupMode::MatchesThenMissing => {
-                    let is_real = is_real(e);
+                    let is_real = self.is_real(e, candidate);
                     self.decide_in_sequence(e, row, candidate, is_real, seen)
                 }
             })
@@ -242,7 +260,7 @@ impl<'a> Probe<'a> {
     ) -> Option<Flag> {
         row.attach(candidate, &self.stored.in_row);
         let mut matches = is_real;
-        for (key, field) in self.join.keys.iter().zip(&self.spec.hashed_keys) {
+        for (key, field) in self.join.keys.iter().zip(self.unchecked_keys) {
             let left = row.evaluate(e, &key.left).comparable(e);
             let right = Val::load_field(e, candidate, field);
             let same = e.masked(matches, |e| equal(e, &left, &right, key.null_safe));

@@ -1,16 +1,17 @@
 //! The start of a pipeline that reads a table or files.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use shardlift_builtins::column::{Coding, Dictionary, Summary, TableData};
 use shardlift_builtins::row::{Domain, Packing};
 use shardlift_builtins::scan::{Predicate, Sift, Test, TextTest, passing_share};
-use shardlift_plan::{Bounds, ColumnId, DataType, Promised, Scan, TableId};
+use shardlift_plan::{AggregateFunction, Bounds, ColumnId, DataType, Promised, Scan, TableId};
 
 use super::predicates::{Facts, stage};
 use crate::emitter::Emitter;
 use crate::generate::{Generator, Inputs, Resume, UNBOUNDED_ROWS, Volume};
-use crate::pipeline::{Pipeline, PipelineId};
+use crate::pipeline::{Pipeline, PipelineId, Sink};
 use crate::program::{Feed, Frame, ScanColumn, Vector};
 use crate::row::{Row, get_word, vector_loader};
 use crate::split::add_columns;
@@ -67,7 +68,42 @@ pub fn source<'a>(
         let passing = if residual.is_empty() { g.volume.expected } else { passing };
         super::filter(g, e, row, &residual, passing)
     };
-    (Feed::Table { columns, predicates, selection, top }, Box::new(start))
+    let only_segments = deciding_segments(data, scan, pipeline).filter(|_| predicates.is_empty());
+    (Feed::Table { columns, predicates, selection, top, only_segments }, Box::new(start))
+}
+
+/// If a pipeline only finds the least and greatest values of whole columns, the segments that
+/// are enough for that.
+fn deciding_segments(
+    data: &TableData,
+    scan: &Scan,
+    pipeline: &Pipeline,
+) -> Option<BTreeSet<usize>> {
+    let Sink::Aggregate(aggregate, _) = &pipeline.sink else { return None };
+    if !(scan.filter.is_empty() && pipeline.steps.is_empty() && aggregate.keys.is_empty()) {
+        return None;
+    }
+    let mut deciding = BTreeSet::new();
+    for (_, call) in &aggregate.calls {
+        let rank: fn(Bounds) -> i128 = match call.function {
+            AggregateFunction::Min => |bounds| -bounds.min,
+            AggregateFunction::Max => |bounds| bounds.max,
+            _ => return None,
+        };
+        let wanted = call.args[0].as_column()?.id;
+        let &(_, position) = scan.columns.iter().find(|(column, _)| column.id == wanted)?;
+        let mut best = None;
+        for (number, segment) in data.segments.iter().enumerate() {
+            match *segment.summary(position) {
+                Summary { bounds: Some(bounds), has_nulls: false, .. } => {
+                    best = best.max(Some((rank(bounds), number)));
+                }
+                _ => _ = deciding.insert(number),
+            }
+        }
+        deciding.extend(best.map(|(_, number)| number));
+    }
+    Some(deciding)
 }
 
 fn join_filters(

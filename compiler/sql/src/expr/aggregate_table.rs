@@ -1,8 +1,7 @@
 //! The aggregate functions, each as an expression over the few that plans have.
 
 use shardlift_builtins::function::{
-    call, call_as, decimal_type, definition, element_at, order_letter, overloads, singleton,
-    singleton_unless_null,
+    call_as, decimal_type, element_at, order_letter, singleton, singleton_unless_null,
 };
 use shardlift_plan::{
     AggregateFunction::{self, *},
@@ -53,8 +52,8 @@ pub(super) const AGGREGATES: &[Aggregate] = &[
     plain("bool_and", 1, |it| it.of_booleans(Min)),
     plain("every", 1, |it| it.of_booleans(Min)),
     plain("bool_or", 1, |it| it.of_booleans(Max)),
-    plain("bit_and", 1, |it| of_bits(it, Min, Max)),
-    plain("bit_or", 1, |it| of_bits(it, Max, Min)),
+    plain("bit_and", 1, |it| it.simple(BitAnd, |ty| ty.is_integer().then_some(ty))),
+    plain("bit_or", 1, |it| it.simple(BitOr, |ty| ty.is_integer().then_some(ty))),
     plain("var_pop", 1, statistic),
     plain("var_samp", 1, statistic),
     plain("variance", 1, statistic),
@@ -208,35 +207,6 @@ fn sum_intervals(it: &mut Use) -> Result<Expr> {
     Ok(call_as("interval_of_parts", sums.collect::<Result<_>>()?, DataType::Interval))
 }
 
-/// Finds each bit by itself: it is in all values if it is in the least of them, once the other
-/// bits are masked. The sign makes a value less, so it needs the other extreme.
-fn of_bits(
-    mut it: Use,
-    of_bit: AggregateFunction,
-    of_sign: AggregateFunction,
-) -> Result<Option<Expr>> {
-    let (ty, sign) = match it.args[0].ty() {
-        DataType::SmallInt => (DataType::Integer, 15),
-        DataType::Integer => (DataType::Integer, 31),
-        DataType::BigInt => (DataType::BigInt, 63),
-        _ => return Ok(None),
-    };
-    let value = convert(it.args[0].clone(), ty)?;
-    let bitwise = |symbol, a, b| {
-        let function = overloads(symbol).iter().find(|&&it| definition(it).parameters[0] == ty);
-        call(*function.expect("integers of both widths have bitwise operators"), vec![a, b])
-    };
-    let mut extreme = |function, mask: i128| {
-        let masked = bitwise("&", value.clone(), Expr::literal(Value::Int(mask), ty));
-        it.call(function, vec![masked], ty)
-    };
-    let mut bits = extreme(of_sign, -1 << sign)?;
-    for bit in 0..sign {
-        bits = bitwise("|", bits, extreme(of_bit, 1 << bit)?);
-    }
-    convert(bits.into(), it.args[0].ty()).map(Some)
-}
-
 fn statistic(mut it: Use) -> Result<Option<Expr>> {
     let Some(args) = it.doubles()? else { return Ok(None) };
     if it.distinct && args.len() > 1 {
@@ -265,11 +235,22 @@ fn array_agg(it: Use) -> Result<Option<Expr>> {
     Ok(Some(call_as("finish_array_agg", it.gather_records(vec![value], None)?, ty)))
 }
 
-fn string_agg(it: Use) -> Result<Option<Expr>> {
+fn string_agg(mut it: Use) -> Result<Option<Expr>> {
     if !it.args.iter().all(|arg| arg.ty().is_text()) {
         return Ok(None);
     }
     let [value, separator] = [0, 1].map(|i| it.args[i].expr.clone());
+    if let Some(constant) = separator.as_literal().and_then(Value::as_text) {
+        if it.order.is_empty() && !it.distinct {
+            // Each value comes after the separator, and the first of those is cut off.
+            let piece = call_as("record", vec![text(constant), value], DataType::Text);
+            let args = vec![it.call(Concat, vec![piece], DataType::Text)?, text(constant)];
+            return Ok(Some(call_as("without_prefix", args, DataType::Text)));
+        }
+        let mut args = it.gather_records(vec![value.clone()], Some(value))?;
+        args.push(text(constant));
+        return Ok(Some(call_as("finish_string_agg_by", args, DataType::Text)));
+    }
     let records = it.gather_records(vec![separator, value.clone()], Some(value))?;
     Ok(Some(call_as("finish_string_agg", records, DataType::Text)))
 }
@@ -316,7 +297,13 @@ fn mode(mut it: Use) -> Result<Option<Expr>> {
 }
 
 fn approximate_count(mut it: Use) -> Result<Option<Expr>> {
-    let entry = call_as("sketch_entry", vec![singleton(it.args.remove(0).expr)], DataType::Integer);
-    it.distinct = true;
-    Ok(Some(or_zero(call_as("finish_sketch", vec![it.gather(entry)?], DataType::BigInt))))
+    let entry = match it.args.remove(0).expr {
+        text if text.ty.is_text() => call_as("sketch_entry", vec![text], DataType::Integer),
+        value => {
+            let array = singleton_unless_null(value, DataType::Text);
+            call_as("sketch_entry_of_element", vec![array], DataType::Integer)
+        }
+    };
+    let sketch = (it.add)(Sketch, vec![entry], false, DataType::Text)?;
+    Ok(Some(or_zero(call_as("finish_sketch", vec![sketch], DataType::BigInt))))
 }

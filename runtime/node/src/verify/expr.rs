@@ -76,7 +76,8 @@ impl Verifier {
             (Lag | Lead, &[value, Int, default]) if value == default => value,
             (NthValue | LastValue, &[value, Int]) => value,
             (Aggregate(Sum), &[value @ (Int | Float)]) | (Aggregate(Min | Max), &[value]) => value,
-            (Aggregate(Concat), [Text]) => Text,
+            (Aggregate(BitAnd | BitOr), [Int]) => Int,
+            (Aggregate(Concat), [Text]) | (Aggregate(Sketch), [Text | Int]) => Text,
             (Aggregate(Moments), [Text] | [Float] | [Float, Float]) => Text,
             _ => return Err(MISTYPED),
         };

@@ -172,12 +172,13 @@ impl TextEncoder {
         match dialect.quote {
             Some(quote) if is_quoted || !is_plain || is_fragile() => {
                 out.push(quote);
-                for &byte in bytes {
-                    if byte == quote || Some(byte) == dialect.escape {
-                        out.push(dialect.escape.unwrap_or(quote));
-                    }
-                    out.push(byte);
+                let (escape, mut copied) = (dialect.escape.unwrap_or(quote), 0);
+                for at in memchr::memchr2_iter(quote, escape, if is_plain { &[] } else { bytes }) {
+                    out.extend_from_slice(&bytes[copied..at]);
+                    out.push(escape);
+                    copied = at;
                 }
+                out.extend_from_slice(&bytes[copied..]);
                 out.push(quote);
             }
             _ if is_plain => out.extend_from_slice(bytes),
@@ -266,11 +267,10 @@ fn spell(array: &ArrayRef, row: usize, ty: DataType, text: &mut String) {
     }
 }
 
-/// A quick way to the text forms of integers, decimals and dates. Says whether it was taken.
+/// A quick way to the text forms of numbers and dates. Says whether it was taken.
 #[inline]
 fn push_number(values: Values, row: usize, ty: DataType, out: &mut Vec<u8>) -> bool {
-    (ty.is_integer() || ty.is_decimal() || ty == DataType::Date)
-        && text_form::push_quickly(values, row, ty, out)
+    (ty.is_numeric() || ty == DataType::Date) && text_form::push_quickly(values, row, ty, out)
 }
 
 fn push_json(value: &Value, ty: DataType, out: &mut Vec<u8>) {
