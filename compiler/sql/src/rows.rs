@@ -31,6 +31,11 @@ impl Rows {
         Self { plan: Plan::new(operator, Vec::new()), depth: 1 }
     }
 
+    /// One row of no columns, which is what a SELECT without FROM reads.
+    pub fn one() -> Self {
+        Self::values(Vec::new(), vec![Vec::new()])
+    }
+
     pub fn then(self, operator: Operator) -> Result<Self> {
         Self::new(operator, vec![self])
     }

@@ -25,6 +25,13 @@ pub struct Scope {
     /// Earlier fields are out of sight: ON sees only its own join, and a subquery in FROM sees its
     /// siblings only if it is LATERAL.
     pub first_visible: usize,
+    pub keyed: Vec<Keyed>,
+}
+
+/// A table in FROM that has a primary key.
+pub struct Keyed {
+    pub key: Vec<Column>,
+    pub columns: Vec<Column>,
 }
 
 impl Field {

@@ -51,7 +51,9 @@ pub fn lexemes(text: &str) -> impl Iterator<Item = (Lexeme, Range<usize>)> {
             [b'e' | b'E', b'\'', ..] => {
                 (Lexeme::String, quoted_length(&rest[1..], true).map(|it| it + 1))
             }
-            [b'-', b'-', ..] => (Lexeme::Comment, rest.iter().position(|&byte| byte == b'\n')),
+            [b'-', b'-', ..] => {
+                (Lexeme::Comment, rest.iter().position(|byte| b"\r\n".contains(byte)))
+            }
             [b'/', b'*', ..] => (Lexeme::Comment, comment_length(rest)),
             [b'$', ..] => match dollar_quoted_length(&text[at..]) {
                 Some(1) => (Lexeme::Symbol, Some(1)),

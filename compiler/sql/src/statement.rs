@@ -110,15 +110,15 @@ pub enum ExplainFormat {
 impl Statement {
     pub fn changes_database(&self) -> bool {
         use Statement::*;
-        if let Self::Explain(explain) = self {
-            return explain.runs && explain.statement.changes_database();
+        match self {
+            Self::Explain(explain) => explain.runs && explain.statement.changes_database(),
+            Write(_) | Import(_) | Analyze(_) | Truncate(_) | LoadTpch { .. } | Restore(_) => true,
+            CreateTable(_) | CreateView { .. } | CreateSchema { .. } | AlterTable(_) => true,
+            Drop { .. } | DropSchemas { .. } | User(_) | ResourceGroup(_) | Cluster(_) => true,
+            Empty | Query(_) | Export { .. } | Backup(_) | Skipped { .. } | Cancel(_) => false,
+            Control(_) | Cursor(_) | Prepare(..) | Deallocate(_) => false,
+            Set { .. } | Reset(_) | Show(_) => false,
         }
-        matches!(
-            self,
-            Write(_) | Import(_) | Analyze(_) | Truncate(_) | LoadTpch { .. } | AlterTable(_)
-        ) || matches!(self, Restore(_) | CreateTable(_) | CreateView { .. } | CreateSchema { .. })
-            || matches!(self, Drop { .. } | DropSchemas { .. } | User(_) | ResourceGroup(_))
-            || matches!(self, Cluster(_))
     }
 }
 

@@ -208,7 +208,7 @@ fn first_token(text: &str) -> Option<usize> {
                 2
             }
             (_, 1..) => 1,
-            ([b'-', b'-', ..], _) => text[at..].find('\n')?,
+            ([b'-', b'-', ..], _) => text[at..].find(['\r', '\n'])?,
             ([0xEF, 0xBB, 0xBF, ..], _) => 3,
             ([byte, ..], _) if byte.is_ascii_whitespace() => 1,
             _ => return Some(at),

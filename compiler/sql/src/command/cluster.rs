@@ -3,7 +3,6 @@
 use shardlift_plan::{Result, SqlState};
 use sqlparser::tokenizer::Token;
 
-use super::group::text;
 use crate::error::error;
 use crate::syntax::Syntax;
 
@@ -23,20 +22,20 @@ pub enum ClusterCommand {
 
 pub(super) fn command(syntax: &mut Syntax) -> Result<ClusterCommand> {
     let command = if syntax.eat("add node") {
-        let name = text(syntax)?;
+        let name = syntax.plain_text()?;
         syntax.expect("at")?;
-        ClusterCommand::AddNode { name, address: text(syntax)? }
+        ClusterCommand::AddNode { name, address: syntax.plain_text()? }
     } else if syntax.eat("retire node") {
-        ClusterCommand::RetireNode(text(syntax)?)
+        ClusterCommand::RetireNode(syntax.plain_text()?)
     } else if syntax.eat("rebalance") {
         ClusterCommand::Rebalance
     } else if syntax.eat("set copies") {
         _ = syntax.eat("to") || syntax.eat_token(Token::Eq);
         let wrong =
             error(SqlState::INVALID_PARAMETER, syntax.at(), "copies must be a whole number");
-        ClusterCommand::SetCopies(text(syntax)?.parse().map_err(|_| wrong)?)
+        ClusterCommand::SetCopies(syntax.plain_text()?.parse().map_err(|_| wrong)?)
     } else if syntax.eat("attach standby") {
-        ClusterCommand::AttachStandby(syntax.eat("at").then(|| text(syntax)).transpose()?)
+        ClusterCommand::AttachStandby(syntax.eat("at").then(|| syntax.plain_text()).transpose()?)
     } else {
         syntax.expect("detach standby")?;
         ClusterCommand::DetachStandby

@@ -9,7 +9,7 @@ use super::write::table_of;
 use super::{finished, positions, starts_query};
 use crate::Statement;
 use crate::binder::{Binder, Shared};
-use crate::error::{error, unsupported};
+use crate::error::unsupported;
 use crate::query::Bound;
 use crate::split::{Lexeme, counted_parsing_bytes, lexemes};
 use crate::syntax::{self, Syntax};
@@ -70,7 +70,7 @@ fn read_client_copy(syntax: &mut Syntax) -> Result<Option<(bool, String, Vec<Fil
     }
     let query = if is_query {
         let (start, (_, query)) = (syntax.at(), syntax.with_text(Syntax::query)?);
-        close(syntax).map(|()| " ".repeat(start) + query)?
+        syntax.expect_token(Token::RParen).map(|()| " ".repeat(start) + query)?
     } else {
         let (_, table) = syntax.with_text(Syntax::object_name)?;
         let columns = match *syntax.peek(0) == Token::LParen {
@@ -89,9 +89,8 @@ fn read_client_copy(syntax: &mut Syntax) -> Result<Option<(bool, String, Vec<Fil
 pub(super) fn copy(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
     if syntax.eat_token(Token::LParen) {
         let query = syntax.query()?;
-        if !(syntax.eat_token(Token::RParen) && syntax.eat("to")) {
-            return Err(syntax.unexpected());
-        }
+        syntax.expect_token(Token::RParen)?;
+        syntax.expect("to")?;
         let (path, options) = file(syntax)?;
         let bound = Binder::new(&mut shared).query(&query)?;
         return Ok(Statement::Export { query: finished(bound, shared), path, options });
@@ -159,7 +158,7 @@ fn file(syntax: &mut Syntax) -> Result<(String, Vec<FileOption>)> {
         return Err(refusal
             .with_hint("Name a file, or use psql with a server. Piped data is in '/dev/stdin'."));
     }
-    Ok((string(syntax)?, options(syntax)?))
+    Ok((syntax.string()?, options(syntax)?))
 }
 
 /// Neither a name nor the data decides the format. What was binary is text by now.
@@ -173,12 +172,9 @@ fn client_options(syntax: &mut Syntax) -> Result<Vec<FileOption>> {
 }
 
 fn options(syntax: &mut Syntax) -> Result<Vec<FileOption>> {
-    let mut options = Vec::new();
     syntax.eat("with");
-    if syntax.eat_token(Token::LParen) {
-        options = syntax.list(option)?;
-        close(syntax)?;
-    } else {
+    let mut options = syntax.optional_list(option)?;
+    if options.is_empty() {
         while let Some(option) = bare_option(syntax)? {
             options.push(option);
         }
@@ -190,11 +186,7 @@ fn option(syntax: &mut Syntax) -> Result<FileOption> {
     let name = value(syntax)?.to_lowercase();
     let values = match syntax.peek(0) {
         Token::Comma | Token::RParen => Vec::new(),
-        Token::LParen => {
-            syntax.next();
-            let values = syntax.list(value)?;
-            close(syntax).map(|()| values)?
-        }
+        Token::LParen => syntax.optional_list(value)?,
         _ => vec![value(syntax)?],
     };
     Ok(FileOption { name, values })
@@ -214,7 +206,7 @@ fn bare_option(syntax: &mut Syntax) -> Result<Option<FileOption>> {
         return Ok(Some(FileOption::new(name, "true")));
     }
     syntax.eat("as");
-    Ok(Some(FileOption::new(name, &string(syntax)?)))
+    Ok(Some(FileOption::new(name, &syntax.string()?)))
 }
 
 fn value(syntax: &mut Syntax) -> Result<String> {
@@ -222,24 +214,8 @@ fn value(syntax: &mut Syntax) -> Result<String> {
         Token::Word(word) => word.value.clone(),
         Token::Number(digits, _) => digits.clone(),
         Token::Mul => "*".to_owned(),
-        _ => return string(syntax),
+        _ => return syntax.string(),
     };
     syntax.next();
     Ok(text)
-}
-
-pub(super) fn string(syntax: &mut Syntax) -> Result<String> {
-    let at = syntax.at();
-    match syntax.next() {
-        Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) => Ok(text),
-        _ => Err(error(
-            SqlState::SYNTAX_ERROR,
-            at,
-            "syntax error: expected a string in single quotes",
-        )),
-    }
-}
-
-fn close(syntax: &mut Syntax) -> Result<()> {
-    if syntax.eat_token(Token::RParen) { Ok(()) } else { Err(syntax.unexpected()) }
 }

@@ -1,6 +1,7 @@
 //! DROP and TRUNCATE.
 
-use shardlift_plan::{Result, SqlState};
+use shardlift_plan::{RelationName, Result, SqlState};
+use sqlparser::ast::ObjectName;
 
 use crate::binder::Shared;
 use crate::error::error;
@@ -50,10 +51,7 @@ pub(super) fn truncate(syntax: &mut Syntax, mut shared: Shared) -> Result<Statem
 }
 
 /// Each name must be a table's.
-pub(super) fn tables(
-    written: &[sqlparser::ast::ObjectName],
-    shared: &mut Shared,
-) -> Result<Vec<shardlift_plan::RelationName>> {
+pub(super) fn tables(written: &[ObjectName], shared: &mut Shared) -> Result<Vec<RelationName>> {
     let names = written.iter().map(|name| match shared.names.find(name)? {
         Relation::Table(table) => Ok(table.name()),
         Relation::View(view) => {

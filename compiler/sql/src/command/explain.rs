@@ -12,11 +12,7 @@ use crate::{CreateTable, Explain, ExplainFormat, Statement};
 pub(super) fn explain(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
     let (mut runs, mut format) = (false, ExplainFormat::Text);
     if *syntax.peek(0) == Token::LParen && !starts_query(syntax, 1) {
-        syntax.next();
-        syntax.list(|syntax| option(syntax, &mut runs, &mut format))?;
-        if !syntax.eat_token(Token::RParen) {
-            return Err(syntax.unexpected());
-        }
+        syntax.optional_list(|syntax| option(syntax, &mut runs, &mut format))?;
     } else {
         runs = ["analyze", "analyse", "performance"].iter().any(|word| syntax.eat(word));
         // Everything is always shown.

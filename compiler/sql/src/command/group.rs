@@ -79,31 +79,20 @@ fn clause(
 fn user(syntax: &mut Syntax) -> Result<String> {
     syntax.expect("user")?;
     syntax.expect_token(Token::Eq)?;
-    text(syntax)
+    syntax.plain_text()
 }
 
 fn property(syntax: &mut Syntax) -> Result<GroupEdit> {
-    let (at, name) = (syntax.at(), text(syntax)?);
+    let (at, name) = (syntax.at(), syntax.plain_text()?);
     let Some((_, range, unit, edit)) = PROPERTIES.into_iter().find(|it| it.0 == name) else {
         let known = PROPERTIES.map(|it| it.0);
         return Err(unknown_name(SqlState::INVALID_PARAMETER, "property", &name, known).at(at));
     };
     syntax.expect_token(Token::Eq)?;
-    let (at, value) = (syntax.at(), text(syntax)?);
+    let (at, value) = (syntax.at(), syntax.plain_text()?);
     let number = value.strip_suffix(unit).and_then(|digits| digits.parse().ok());
     number.filter(|number| range.contains(number)).map(edit).ok_or_else(|| {
         error(SqlState::INVALID_PARAMETER, at, format!("invalid value for {name}: \"{value}\""))
             .with_hint(format!("Use '{}{unit}' to '{}{unit}'.", range.start(), range.end()))
     })
-}
-
-/// A word or a number, with or without quotes.
-pub(super) fn text(syntax: &mut Syntax) -> Result<String> {
-    let text = match syntax.peek(0) {
-        Token::Word(word) => word.value.clone(),
-        Token::SingleQuotedString(text) | Token::Number(text, _) => text.clone(),
-        _ => return Err(syntax.unexpected()),
-    };
-    syntax.next();
-    Ok(text)
 }

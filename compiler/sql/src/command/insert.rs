@@ -12,11 +12,15 @@ use crate::binder::{Binder, Shared};
 use crate::error::error;
 use crate::query::{Bound, bare_body};
 use crate::rows::Rows;
-use crate::syntax::Syntax;
+use crate::syntax::{Syntax, is_default};
 use crate::typing::assign;
 use crate::{Statement, Write, WriteKind};
 
-pub(super) fn insert(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
+pub(super) fn insert(
+    syntax: &mut Syntax,
+    mut shared: Shared,
+    with: Option<&ast::With>,
+) -> Result<Statement> {
     syntax.expect("into")?;
     let name = syntax.object_name()?;
     let has_list = *syntax.peek(0) == Token::LParen && !starts_query(syntax, 1);
@@ -52,13 +56,14 @@ pub(super) fn insert(syntax: &mut Syntax, mut shared: Shared) -> Result<Statemen
         fill_defaults(values, &definition, &positions)?;
     }
     let mut binder = Binder::new(&mut shared);
+    binder.define_ctes(with)?;
     let bound = match query.as_deref().map(|query| (query, bare_body(query))) {
         Some((_, Some(SetExpr::Values(values)))) => {
             check_width(values.rows.first().map_or(0, |row| row.content.len()))?;
             binder.values(values, Some(&targets))?
         }
         Some((query, _)) => binder.query(query)?,
-        None => Bound { rows: Rows::values(Vec::new(), vec![Vec::new()]), outputs: Vec::new() },
+        None => Bound { rows: Rows::one(), outputs: Vec::new() },
     };
     check_width(bound.outputs.len())?;
     insertion(shared, definition.clone(), &positions, bound, at).map(Statement::Write)
@@ -96,7 +101,7 @@ fn fill_defaults(
 ) -> Result<()> {
     for (index, &position) in positions.iter().enumerate() {
         let cells = values.rows.iter_mut().filter_map(|row| row.content.get_mut(index));
-        let mut cells = cells.filter(|cell| rules::is_default(cell)).peekable();
+        let mut cells = cells.filter(|cell| is_default(cell)).peekable();
         if of.defaults[position].is_some() && cells.peek().is_some() {
             let default = rules::written_default(of, position)?;
             cells.for_each(|cell| *cell = default.clone());

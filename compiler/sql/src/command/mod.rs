@@ -29,12 +29,14 @@ pub use cursor::CursorCommand;
 pub use group::{GroupCommand, GroupEdit};
 pub use prepare::{Prepared, PreparedStatements, parameter_number};
 use shardlift_plan::{Error, Result, SqlState};
-use sqlparser::ast::Ident;
+use sqlparser::ast::helpers::attached_token::AttachedToken;
+use sqlparser::ast::{Ident, With};
+use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 pub use user::{UserCommand, UserOptions, discreet, password_at, without_password};
 
 use crate::binder::{Binder, Shared};
-use crate::error::{error, unknown_name, unsupported};
+use crate::error::{error, unknown_name};
 use crate::query::Bound;
 use crate::syntax::{Syntax, offset};
 use crate::{Control, Query, Statement};
@@ -47,27 +49,49 @@ pub fn bind(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
     if syntax.eat("explain") { explain::explain(syntax, shared) } else { statement(syntax, shared) }
 }
 
-fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
-    if starts_query(syntax, 0) {
-        let mut query = syntax.query()?;
-        syntax.finish()?;
-        let kind = if cancel::take_call(&mut query) { Statement::Cancel } else { Statement::Query };
-        let bound = Binder::new(&mut shared).query(&query)?;
-        return Ok(kind(finished(bound, shared)));
+fn statement(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
+    let with = with_clause(syntax)?;
+    match () {
+        _ if syntax.eat("insert") => insert::insert(syntax, shared, with.as_ref()),
+        _ if syntax.eat("update") => write::update(syntax, shared, with.as_ref()),
+        _ if syntax.eat("delete") => write::delete(syntax, shared, with.as_ref()),
+        _ if with.is_some() || starts_query(syntax, 0) => query(syntax, shared, with),
+        _ => command(syntax, shared),
     }
+}
+
+fn with_clause(syntax: &mut Syntax) -> Result<Option<With>> {
+    if !syntax.eat("with") {
+        return Ok(None);
+    }
+    let recursive = syntax.eat("recursive");
+    let cte_tables = syntax.list(|syntax| syntax.parse(Parser::parse_cte))?;
+    if syntax.peek_word(0) == Some("with") {
+        return Err(syntax.unexpected());
+    }
+    Ok(Some(With { with_token: AttachedToken::empty(), recursive, cte_tables }))
+}
+
+fn query(syntax: &mut Syntax, mut shared: Shared, with: Option<With>) -> Result<Statement> {
+    let mut query = syntax.query()?;
+    syntax.finish()?;
+    query.with = with;
+    let kind = if cancel::take_call(&mut query) { Statement::Cancel } else { Statement::Query };
+    let bound = Binder::new(&mut shared).query(&query)?;
+    Ok(kind(finished(bound, shared)))
+}
+
+/// The statements that cannot follow a WITH clause.
+fn command(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
     if let Some(command) = group::command(syntax)? {
         return Ok(Statement::ResourceGroup(command));
-    }
-    if let Some(control) = control::control(syntax)? {
+    } else if let Some(control) = control::control(syntax)? {
         return Ok(Statement::Control(control));
     } else if let Some(statement) = user::user(syntax)? {
         return Ok(statement);
     }
     match () {
-        _ if syntax.eat("insert") => insert::insert(syntax, shared),
         _ if syntax.eat("copy") => copy::copy(syntax, shared),
-        _ if syntax.eat("update") => write::update(syntax, shared),
-        _ if syntax.eat("delete") => write::delete(syntax, shared),
         _ if syntax.eat("truncate") => drop::truncate(syntax, shared),
         _ if syntax.eat("analyze") || syntax.eat("analyse") => explain::analyze(syntax, shared),
         _ if syntax.eat("alter cluster") => cluster::command(syntax).map(Statement::Cluster),
@@ -91,10 +115,6 @@ fn statement(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
         _ if syntax.eat("call") => call(syntax, shared),
         _ if syntax.eat("backup") => place(syntax, "to").map(Statement::Backup),
         _ if syntax.eat("restore") => place(syntax, "from").map(Statement::Restore),
-        // sqlparser does not know it.
-        _ if syntax.peek_word(0) == Some("table") => {
-            Err(unsupported(syntax.at(), "a statement that starts with TABLE"))
-        }
         _ => Err(syntax.unexpected()),
     }
 }
@@ -135,7 +155,7 @@ fn duplicate_column(name: &str) -> Error {
 fn place(syntax: &mut Syntax, preposition: &str) -> Result<String> {
     syntax.eat("database");
     syntax.expect(preposition)?;
-    let (at, path) = (syntax.at(), copy::string(syntax)?);
+    let (at, path) = (syntax.at(), syntax.string()?);
     if path.is_empty() {
         return Err(error(SqlState::INVALID_PARAMETER, at, "a backup's folder needs a name"));
     }

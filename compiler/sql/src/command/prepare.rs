@@ -87,18 +87,6 @@ pub fn parameter_number(name: &str) -> Option<usize> {
     name.strip_prefix('$')?.parse().ok().filter(|number| (1..=MAX_PARAMETERS).contains(number))
 }
 
-/// `(a, b, ...)`, or nothing.
-fn optional_list<T>(
-    syntax: &mut Syntax,
-    item: impl FnMut(&mut Syntax) -> Result<T>,
-) -> Result<Vec<T>> {
-    if !syntax.eat_token(Token::LParen) {
-        return Ok(Vec::new());
-    }
-    let items = syntax.list(item)?;
-    if syntax.eat_token(Token::RParen) { Ok(items) } else { Err(syntax.unexpected()) }
-}
-
 fn find(shared: &Shared, name: &ast::Ident) -> Result<Arc<Prepared>> {
     let all = shared.catalog.prepared_statements();
     all.and_then(|all| all.get(&name.value)).cloned().ok_or_else(|| {
@@ -110,7 +98,7 @@ fn find(shared: &Shared, name: &ast::Ident) -> Result<Arc<Prepared>> {
 
 pub(super) fn prepare(syntax: &mut Syntax, shared: Shared) -> Result<Statement> {
     let name = syntax.name()?;
-    let types = optional_list(syntax, |syntax| syntax.parse(Parser::parse_data_type))?;
+    let types = syntax.optional_list(|syntax| syntax.parse(Parser::parse_data_type))?;
     syntax.expect("as")?;
     if !starts_query(syntax, 0)
         && !matches!(syntax.peek_word(0), Some("insert" | "update" | "delete"))
@@ -148,7 +136,7 @@ pub(super) fn prepare(syntax: &mut Syntax, shared: Shared) -> Result<Statement> 
 
 pub(super) fn execute(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
     let name = syntax.name()?;
-    let written = optional_list(syntax, |syntax| syntax.parse(Parser::parse_expr))?;
+    let written = syntax.optional_list(|syntax| syntax.parse(Parser::parse_expr))?;
     syntax.finish()?;
     let prepared = find(&shared, &name)?;
     if prepared.text.is_empty() {

@@ -20,10 +20,6 @@ fn parse(sql: &str) -> Result<ast::Expr> {
     syntax::read(sql, |syntax| syntax.parse(Parser::parse_expr))
 }
 
-pub(super) fn is_default(expr: &ast::Expr) -> bool {
-    matches!(expr, ast::Expr::Identifier(it) if it.quote_style.is_none() && it.value == "default")
-}
-
 /// What stands for the word DEFAULT in the column at `position`.
 pub(super) fn written_default(definition: &TableDefinition, position: usize) -> Result<ast::Expr> {
     parse(definition.defaults[position].as_deref().unwrap_or("null"))

@@ -16,7 +16,7 @@ use crate::error::{error, unsupported};
 use crate::expr::{Step, at};
 use crate::rows::Rows;
 use crate::scope::Field;
-use crate::syntax::{Syntax, name_position, offset, relation_name};
+use crate::syntax::{Syntax, is_default, name_position, offset, relation_name};
 use crate::typing::assign;
 use crate::{Relation, Statement, Write, WriteKind};
 
@@ -97,19 +97,29 @@ impl Selection {
     }
 }
 
-pub(super) fn delete(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
+pub(super) fn delete(
+    syntax: &mut Syntax,
+    mut shared: Shared,
+    with: Option<&ast::With>,
+) -> Result<Statement> {
     syntax.expect("from")?;
     let mut selection = Selection::start(syntax)?;
     selection.finish(syntax, "using")?;
     let table = table_of(&mut shared, &selection.name, "DELETE from")?;
-    let bound = Binder::new(&mut shared).in_level(|this| {
+    let mut binder = Binder::new(&mut shared);
+    binder.define_ctes(with)?;
+    let bound = binder.in_level(|this| {
         let (rows, _, id) = selection.bind(this, &table)?;
         this.projected(rows, vec![("row id".into(), id.into())])
     })?;
     Ok(Statement::Write(Write { kind: WriteKind::Delete, table, query: finished(bound, shared) }))
 }
 
-pub(super) fn update(syntax: &mut Syntax, mut shared: Shared) -> Result<Statement> {
+pub(super) fn update(
+    syntax: &mut Syntax,
+    mut shared: Shared,
+    with: Option<&ast::With>,
+) -> Result<Statement> {
     let mut selection = Selection::start(syntax)?;
     syntax.expect("set")?;
     let (names, mut values): (Vec<_>, Vec<_>) =
@@ -118,11 +128,13 @@ pub(super) fn update(syntax: &mut Syntax, mut shared: Shared) -> Result<Statemen
     let table = table_of(&mut shared, &selection.name, "UPDATE of")?;
     let definitions = &table.table.columns;
     let targets = positions(&names, definitions.iter().map(|column| &*column.name))?;
-    for (value, &position) in values.iter_mut().zip(&targets).filter(|it| rules::is_default(it.0)) {
+    for (value, &position) in values.iter_mut().zip(&targets).filter(|it| is_default(it.0)) {
         *value = rules::written_default(&table, position)?;
     }
 
-    let (rows, exprs, id) = Binder::new(&mut shared).in_level(|this| {
+    let mut binder = Binder::new(&mut shared);
+    binder.define_ctes(with)?;
+    let (rows, exprs, id) = binder.in_level(|this| {
         let (mut rows, columns, id) = selection.bind(this, &table)?;
         if !selection.others.is_empty() {
             rows = first_match(rows, id, this.shared)?;

@@ -4,12 +4,14 @@ use shardlift_plan::{
     AggregateCall, AggregateFunction, Arithmetic, DataType, Error, Expr, Result, SqlState,
     WindowFunction,
 };
+use sqlparser::ast;
 
-use super::aggregate_table::{AGGREGATES, Aggregate, Use, only_when, sum_type};
-use super::function::Call;
-use super::window::{Key, Over};
+use super::aggregate_table::{AGGREGATES, Aggregate, Use, record, sum_type};
+use super::call::Call;
+use super::over::{Key, Over};
+use super::row;
 use crate::binder::Binder;
-use crate::typing::{Operand, arithmetic, convert};
+use crate::typing::{Operand, arithmetic, convert, only_when};
 
 /// What a call's parentheses and clauses hold.
 struct Operands {
@@ -69,13 +71,27 @@ impl<'t> Binder<'t, '_, '_> {
         let args = call
             .args
             .iter()
-            .map(|arg| self.operand(arg).and_then(|arg| self.settled(arg)))
+            .map(|arg| self.argument(call, arg).and_then(|arg| self.settled(arg)))
             .collect::<Result<_>>()?;
         let keys = call.order.iter().chain(call.within_group).map(|key| {
             let key = self.sort_key(key)?;
             Ok(Key { expr: self.settled(key.expr.into())?.expr, ..key })
         });
         Ok(Operands { order: keys.collect::<Result<_>>()?, args, filter })
+    }
+
+    /// A row can be counted, because that only asks which rows are equal.
+    fn argument(&mut self, call: &Call<'t>, arg: &'t ast::Expr) -> Result<Operand> {
+        let Some(fields) = row::fields(arg).filter(|_| call.name == "count") else {
+            return self.operand(arg);
+        };
+        row::check_length(fields.len())?;
+        let fields = self.operands(fields)?;
+        // Equal intervals can be held differently.
+        if fields.iter().any(|it| it.ty().element().unwrap_or(it.ty()) == DataType::Interval) {
+            return Err(Error::unsupported("counting rows that hold intervals"));
+        }
+        Ok(record(fields.into_iter().map(|field| field.expr)).into())
     }
 
     /// The same value in a form that gives the same result each time it is evaluated.

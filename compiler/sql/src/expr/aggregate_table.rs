@@ -5,12 +5,13 @@ use shardlift_builtins::function::{
 };
 use shardlift_plan::{
     AggregateFunction::{self, *},
-    Arithmetic, DataType, Error, Expr, ExprKind, MAX_PRECISION, Result, Value,
+    Arithmetic, DataType, Error, Expr, MAX_PRECISION, Result, Value,
 };
 
-use super::window::Key;
+use super::over::Key;
 use crate::typing::{
-    self, Operand, arithmetic, convert, convert_alike, integer, is_null, not, null, text,
+    self, Operand, arithmetic, convert, convert_alike, integer, is_null, not, only_when, or_zero,
+    text,
 };
 
 /// A call's operands, and the means to aggregate expressions over them.
@@ -127,40 +128,24 @@ impl Use<'_> {
         }
         let orders: String =
             self.order.iter().map(|key| order_letter(key.descending, key.nulls_first)).collect();
-        let items = self.order.drain(..).map(|key| key.expr).chain(values).map(singleton);
-        let record =
-            items.reduce(|first, rest| call_as("record", vec![first, rest], DataType::Text));
-        let record = required
-            .into_iter()
-            .fold(as_text(record.expect("a record has a value")), |it, value| {
-                unless_null(value, it)
-            });
+        let record = record(self.order.drain(..).map(|key| key.expr).chain(values));
+        let record = required.into_iter().fold(record, |it, value| unless_null(value, it));
         Ok(vec![self.call(Concat, vec![record], DataType::Text)?, text(&orders)])
     }
 }
 
-/// An array as the text that holds it.
-fn as_text(array: Expr) -> Expr {
-    if array.ty == DataType::Text {
-        array
-    } else {
-        call_as("held_text", vec![array], DataType::Text)
+/// One text that holds all of at least one value, and is never NULL.
+pub(super) fn record(values: impl IntoIterator<Item = Expr>) -> Expr {
+    let joined = |first, rest| call_as("record", vec![first, rest], DataType::Text);
+    match values.into_iter().map(singleton).reduce(joined).expect("a record has a value") {
+        text if text.ty == DataType::Text => text,
+        array => call_as("held_text", vec![array], DataType::Text),
     }
 }
 
 /// `result`, or NULL if `value` is.
 fn unless_null(value: Expr, result: Expr) -> Expr {
     only_when(not(is_null(value)), result)
-}
-
-pub(super) fn only_when(condition: Expr, result: Expr) -> Expr {
-    let ty = result.ty;
-    Expr::new(ExprKind::Case, vec![condition, result, null(ty)], ty)
-}
-
-fn or_zero(count: Expr) -> Expr {
-    let zero = Expr::literal(Value::Int(0), DataType::BigInt);
-    Expr::new(ExprKind::Coalesce, vec![count, zero], DataType::BigInt)
 }
 
 pub(super) fn sum_type(ty: DataType) -> Option<DataType> {
@@ -258,7 +243,10 @@ fn string_agg(mut it: Use) -> Result<Option<Expr>> {
 fn percentile(mut it: Use, interpolates: bool) -> Result<Option<Expr>> {
     let (fraction, Key { expr: mut value, descending, .. }) =
         (it.args.remove(0), it.order.remove(0));
-    if interpolates && !value.ty.is_numeric() {
+    if interpolates && value.ty == DataType::Interval {
+        let hint = "Take it of extract(epoch FROM ...), or use percentile_disc.";
+        return Err(Error::unsupported("percentile_cont of intervals").with_hint(hint));
+    } else if interpolates && !value.ty.is_numeric() {
         return Ok(None);
     } else if interpolates {
         value = convert(value.into(), DataType::Double)?;

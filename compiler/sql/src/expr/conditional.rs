@@ -1,17 +1,30 @@
 //! CASE, COALESCE, NULLIF, GREATEST and LEAST.
 
+use shardlift_builtins::function::{decimal_type, whole_digits};
 use shardlift_plan::{Comparison, DataType, Expr, ExprKind, Result, Value};
 use sqlparser::ast::{self, CaseWhen};
 
 use super::{Guard, at};
 use crate::binder::Binder;
-use crate::typing::{Operand, common_type, compare, convert_alike, is, is_null, not, null};
+use crate::typing::{
+    Operand, common_type, compare, convert, convert_alike, is, is_null, not, null,
+};
 
 /// The operands in a type that holds them all, and that type.
 fn unified(construct: &str, operands: Vec<Operand>) -> Result<(Vec<Expr>, DataType)> {
     let ty = common_type(construct, operands.iter())?;
     let exprs = operands.into_iter().map(|operand| convert_alike(operand, ty));
     Ok((exprs.collect::<Result<_>>()?, ty))
+}
+
+/// The type in which PostgreSQL compares a value with an `other`. NULLIF gives its value in that,
+/// so a division by `nullif(n, 0.0)` is none of integers.
+fn compared_as(ty: DataType, other: DataType) -> DataType {
+    match ty {
+        _ if ty.is_integer() && other.is_decimal() => decimal_type(whole_digits(ty), 0),
+        _ if ty.is_numeric() && !ty.is_float() && other.is_float() => DataType::Double,
+        _ => ty,
+    }
 }
 
 impl<'t> Binder<'t, '_, '_> {
@@ -69,8 +82,9 @@ impl<'t> Binder<'t, '_, '_> {
     pub(super) fn nullif(&mut self, value: &'t ast::Expr, other: &'t ast::Expr) -> Result<Expr> {
         let (value, other) = (self.repeatable_operand(value)?, self.operand(other)?);
         let value = Operand::from(value.typed_like(other.ty())?);
-        let (ty, equal) = (value.ty(), compare(Comparison::Equal, self.repeat(&value)?, other)?);
-        Ok(Expr::new(ExprKind::Case, vec![equal, null(ty), value.expr], ty))
+        let ty = compared_as(value.ty(), other.ty());
+        let equal = compare(Comparison::Equal, self.repeat(&value)?, other)?;
+        Ok(Expr::new(ExprKind::Case, vec![equal, null(ty), convert(value, ty)?], ty))
     }
 
     /// The argument that `wins` against all others. NULLs take no part.

@@ -2,12 +2,12 @@
 
 use shardlift_builtins::function::decimal_type;
 use shardlift_plan::{
-    Arithmetic, DataType, Error, Exclusion, Expr, Frame, FrameBound, MAX_PRECISION, Result,
-    SqlState, Value,
+    Arithmetic, DataType, Error, Exclusion, Expr, ExprKind, Frame, FrameBound, MAX_PRECISION,
+    Result, SqlState, Value,
 };
 use sqlparser::ast::{self, WindowFrameBound, WindowFrameUnits};
 
-use super::window::{Key, fault};
+use super::over::{Key, fault};
 use crate::binder::Binder;
 use crate::typing::{Operand, arithmetic, common_type, convert, convert_alike};
 
@@ -36,6 +36,7 @@ impl<'t> Binder<'t, '_, '_> {
         } else {
             FrameBound::Groups
         };
+        let is_of_times = matches!(&*order, [key] if key.expr.ty == DataType::Time);
         let mut bound = |bound: &'t WindowFrameBound| {
             let (Preceding(Some(offset)) | Following(Some(offset))) = bound else {
                 return Ok(if *bound == CurrentRow { counted(0) } else { FrameBound::Unbounded });
@@ -48,6 +49,7 @@ impl<'t> Binder<'t, '_, '_> {
                 return Ok(FrameBound::Unbounded);
             }
             if frame.units == WindowFrameUnits::Range {
+                let offset = if is_of_times { within_a_day(offset)? } else { offset };
                 return range_bound(order, offset, precedes).map(FrameBound::Value);
             }
             match self.constant(&convert(offset, DataType::BigInt)?, "a frame offset")?.as_int() {
@@ -84,6 +86,15 @@ fn negative_offset() -> Error {
     Error::new(SqlState::INVALID_FRAME_OFFSET, "a frame's offset must not be negative")
 }
 
+/// An offset from a TIME, whose days and months PostgreSQL ignores.
+fn within_a_day(offset: Operand) -> Result<Operand> {
+    let mut offset = offset.typed_like(DataType::Interval)?;
+    if let ExprKind::Literal(Value::Interval(interval)) = &mut offset.kind {
+        (interval.months, interval.days) = (0, 0);
+    }
+    Ok(offset.into())
+}
+
 /// The value at `offset` from the one key of `order`. Converts the key so that the two are alike.
 fn range_bound(order: &mut [Key], offset: Operand, precedes: bool) -> Result<Expr> {
     let [key] = order else {
@@ -105,8 +116,12 @@ fn range_bound(order: &mut [Key], offset: Operand, precedes: bool) -> Result<Exp
     if is_negative {
         return Err(negative_offset());
     }
-    // A bound may lie outside the key's type.
-    let wide = if ty.is_integer() { decimal_type(MAX_PRECISION / 2, 0) } else { ty };
+    // A bound may lie outside the key's type, and must not wrap around at midnight.
+    let wide = match ty {
+        _ if ty.is_integer() => decimal_type(MAX_PRECISION / 2, 0),
+        DataType::Time => DataType::Interval,
+        _ => ty,
+    };
     let operation = if precedes == key.descending { Arithmetic::Add } else { Arithmetic::Subtract };
     let bound =
         arithmetic(operation, convert(key.expr.clone().into(), wide)?.into(), offset.into())?;

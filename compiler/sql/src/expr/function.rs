@@ -1,152 +1,49 @@
-//! Function calls: what is written, and which kind of function its name stands for.
+//! Which kind of function a call's name stands for, and the scalar functions that the binder composes.
 
 use shardlift_builtins::function::{definition, definitions, overloads};
 use shardlift_plan::{Arithmetic, Comparison, DataType, Error, Expr, Result, SqlState};
-use sqlparser::ast::{
-    self, CeilFloorKind, DateTimeField, DuplicateTreatment, FunctionArg, FunctionArgExpr,
-    FunctionArguments, TrimWhereField,
-};
+use sqlparser::ast::{self, CeilFloorKind, DateTimeField, FunctionArguments, TrimWhereField};
 
 use super::aggregate_table::AGGREGATES;
+use super::call::Call;
 use super::text::padded;
 use super::time::by_field;
 use super::unsupported_expr;
 use crate::binder::Binder;
-use crate::error::{refuse, unknown_name};
-use crate::pg_catalog::is_catalog_function;
-use crate::syntax::name_position;
+use crate::error::unknown_name;
+use crate::pg_catalog::{is_catalog_function, type_named};
 use crate::typing::{
-    arithmetic, call, call_host, cast, convert_alike, integer, is_null, not_if, text,
+    Operand, arithmetic, call, call_host, cast, convert_alike, integer, is_null, not_if, text,
 };
 
 /// As in PostgreSQL.
 const MAX_ARGUMENTS: usize = 100;
 
 /// The functions that are no single entry of the builtins' table.
-const COMPOSED: &str = "coalesce concat concat_ws date_part date_trunc format greatest least \
-    mod now nullif num_nonnulls num_nulls pg_typeof statement_timestamp transaction_timestamp";
+const COMPOSED: &str = "coalesce concat concat_ws current_timestamp date_part date_trunc format \
+    greatest least localtime localtimestamp mod now nullif num_nonnulls num_nulls pg_typeof \
+    statement_timestamp transaction_timestamp";
 
 /// Well-known functions that we lack, which deserve a better answer than "does not exist".
-const LACKING: &str = "bit_xor bit_count cotd min_scale normalize pg_sleep scale set_byte set_config \
-    setseed timeofday to_ascii trim_scale txid_current unistr";
-
-/// A call as it is written.
-pub(super) struct Call<'t> {
-    pub name: &'t str,
-    pub args: Vec<&'t ast::Expr>,
-    /// The positions of the arguments that are named, and their names.
-    pub labels: Vec<(usize, &'t str)>,
-    /// Whether the argument is `*`.
-    pub star: bool,
-    pub distinct: bool,
-    pub filter: Option<&'t ast::Expr>,
-    /// Among the arguments.
-    pub order: &'t [ast::OrderByExpr],
-    pub within_group: &'t [ast::OrderByExpr],
-}
-
-impl<'t> Call<'t> {
-    fn read(function: &'t ast::Function) -> Result<Self> {
-        let ast::Function {
-            name,
-            uses_odbc_syntax,
-            parameters,
-            args,
-            within_group,
-            filter,
-            null_treatment,
-            over: _,
-        } = function;
-        let FunctionArguments::List(ast::FunctionArgumentList {
-            duplicate_treatment,
-            args,
-            clauses,
-        }) = args
-        else {
-            return Err(Error::unsupported(name.to_string().to_uppercase()));
-        };
-        let (order, has_other_clause) = match &clauses[..] {
-            [ast::FunctionArgumentClause::OrderBy(order)] => (&order[..], false),
-            others => (&[][..], !others.is_empty()),
-        };
-        let clauses = [
-            (null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS"),
-            (has_other_clause, "a clause other than ORDER BY among a function's arguments"),
-            (*uses_odbc_syntax, "ODBC syntax"),
-            (!matches!(parameters, FunctionArguments::None), "a second list of arguments"),
-        ];
-        refuse(name_position(name), clauses)?;
-        let name = match *name.0.iter().filter_map(|part| part.as_ident()).collect::<Vec<_>>() {
-            [name] => &name.value,
-            [schema, name] if schema.value == "pg_catalog" => &name.value,
-            _ => return Err(Error::unsupported("a function in a schema")),
-        };
-        let distinct = *duplicate_treatment == Some(DuplicateTreatment::Distinct);
-        let star = matches!(args.as_slice(), [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]);
-        if star && distinct {
-            return Err(Error::new(SqlState::SYNTAX_ERROR, "DISTINCT needs an expression, not *"));
-        }
-        let mut labels = Vec::new();
-        let args = args.iter().skip(star.into()).enumerate().map(|(index, arg)| match arg {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
-            FunctionArg::ExprNamed {
-                name: ast::Expr::Identifier(label),
-                arg: FunctionArgExpr::Expr(expr),
-                ..
-            }
-            | FunctionArg::Named { name: label, arg: FunctionArgExpr::Expr(expr), .. }
-                if name == "make_interval" =>
-            {
-                labels.push((index, &*label.value));
-                Ok(expr)
-            }
-            _ => Err(Error::unsupported("a named or whole-row argument")),
-        });
-        Ok(Self {
-            name,
-            args: args.collect::<Result<_>>()?,
-            labels,
-            star,
-            distinct,
-            filter: filter.as_deref(),
-            order,
-            within_group,
-        })
-    }
-
-    pub fn is_like_an_aggregate(&self) -> bool {
-        self.star
-            || self.distinct
-            || self.filter.is_some()
-            || self.order.len() + self.within_group.len() > 0
-    }
-}
+const LACKING: &str = "array_to_json bit_count bit_xor cotd json_agg jsonb_agg min_scale normalize \
+    pg_sleep row_to_json scale set_byte set_config setseed timeofday to_ascii to_json to_jsonb \
+    trim_scale txid_current unistr";
 
 impl<'t> Binder<'t, '_, '_> {
     pub(super) fn function(&mut self, function: &'t ast::Function) -> Result<Expr> {
-        if let FunctionArguments::Subquery(query) = &function.args {
-            return self.array_of_query(query);
-        }
-        if function.args == FunctionArguments::None
-            && let Some(now) = self.clock(&function.name.to_string())?
-        {
-            return Ok(now);
-        }
-        if function.args == FunctionArguments::None && is_keyword(&function.name.to_string()) {
-            let name = function.name.to_string();
-            // PostgreSQL would silently prefer the function, and other databases the column.
-            if self.resolve(None, &ast::Ident::new(&name)).is_ok() {
-                let message = format!("\"{name}\" is both a column and a function of the session");
-                return Err(Error::new(SqlState::AMBIGUOUS_COLUMN, message)
-                    .with_hint("Put the column's name in double quotes."));
-            }
-            return self.catalog_function(&name, Vec::new());
+        match &function.args {
+            FunctionArguments::Subquery(query) => return self.array_of_query(query),
+            FunctionArguments::None => return self.keyword_function(&function.name.to_string()),
+            FunctionArguments::List(_) => {}
         }
         let written = Call::read(function)?;
         let name = written.name;
         if let Some(over) = &function.over {
             return self.window_function(&written, over);
         } else if super::window::FUNCTIONS.iter().any(|function| function.0 == name) {
+            if !written.within_group.is_empty() {
+                return Err(Error::unsupported(format_args!("{name} with WITHIN GROUP")));
+            }
             let message = format!("window function {name} requires an OVER clause");
             return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));
         } else if let Some(aggregate) = AGGREGATES.iter().find(|aggregate| aggregate.name == name) {
@@ -166,10 +63,31 @@ impl<'t> Binder<'t, '_, '_> {
                 format!("{name} is not an aggregate, and takes no *, DISTINCT, ORDER BY or FILTER");
             return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));
         }
+        match host {
+            Some(host) => call_host(host, self.operands(written.args)?),
+            None => self.scalar_function(&written),
+        }
+    }
+
+    /// A function that SQL calls without parentheses.
+    fn keyword_function(&mut self, name: &str) -> Result<Expr> {
+        if let Some(now) = self.clock(name)? {
+            return Ok(now);
+        } else if !is_keyword(name) {
+            return Err(Error::unsupported(name.to_uppercase()));
+        }
+        // PostgreSQL would silently prefer the function, and other databases the column.
+        if self.resolve(None, &ast::Ident::new(name)).is_ok() {
+            let message = format!("\"{name}\" is both a column and a function of the session");
+            return Err(Error::new(SqlState::AMBIGUOUS_COLUMN, message)
+                .with_hint("Put the column's name in double quotes."));
+        }
+        self.catalog_function(name, Vec::new())
+    }
+
+    fn scalar_function(&mut self, written: &Call<'t>) -> Result<Expr> {
+        let name = written.name;
         match (name, written.args.as_slice()) {
-            (_, args) if let Some(host) = host => {
-                call_host(host, self.operands(args.iter().copied())?)
-            }
             ("coalesce", args @ [_, ..]) => self.coalesce(args),
             ("greatest", args @ [_, ..]) => {
                 self.extreme("GREATEST", Comparison::GreaterOrEqual, args)
@@ -200,24 +118,26 @@ impl<'t> Binder<'t, '_, '_> {
             ("date_trunc", [field, time]) => self.date_trunc(field, time, None),
             ("date_trunc", [field, time, zone]) => self.date_trunc(field, time, Some(zone)),
             ("date_part", [field, time]) => self.date_part(field, time),
-            ("num_nulls" | "num_nonnulls", args @ [_, ..]) => self
-                .operands(args.iter().copied())?
-                .into_iter()
-                .try_fold(integer(0), |count, arg| {
-                    let counts = not_if(name == "num_nonnulls", is_null(arg.expr));
-                    arithmetic(
-                        Arithmetic::Add,
-                        count.into(),
-                        cast(counts.into(), DataType::Integer)?.into(),
-                    )
-                }),
+            ("num_nulls" | "num_nonnulls", args @ [_, ..]) => {
+                count_nulls(self.operands(args.iter().copied())?, name == "num_nonnulls")
+            }
+            ("int2" | "int4" | "int8" | "float4" | "float8", [value])
+                if let Some(ty) = type_named(name) =>
+            {
+                cast(self.operand(value)?, ty)
+            }
+            ("current_timestamp" | "localtimestamp" | "localtime", [digits])
+                if let Some(now) = self.clock(name)? =>
+            {
+                self.rounded_clock(now, digits)
+            }
             ("pg_typeof", [value]) => {
                 let name = self.operand(value)?.type_name();
                 let bare: String = name.split(['(', ')']).step_by(2).collect();
                 Ok(text(&bare))
             }
             ("age", [time]) => self.age(time),
-            ("make_interval", _) => self.make_interval(&written),
+            ("make_interval", _) => self.make_interval(written),
             (_, []) if let Some(now) = self.clock(name)? => Ok(now),
             (_, args) => call(name, self.operands(args.iter().copied())?),
         }
@@ -258,19 +178,18 @@ impl<'t> Binder<'t, '_, '_> {
     }
 }
 
+/// How many of the operands are NULL, or if `negated` are not.
+fn count_nulls(operands: Vec<Operand>, negated: bool) -> Result<Expr> {
+    operands.into_iter().try_fold(integer(0), |count, operand| {
+        let one = cast(not_if(negated, is_null(operand.expr)).into(), DataType::Integer)?;
+        arithmetic(Arithmetic::Add, count.into(), one.into())
+    })
+}
+
 /// Whether it is a function of the session that SQL calls without parentheses.
 pub(super) fn is_keyword(name: &str) -> bool {
     let all = "current_catalog current_role current_schema current_user session_user user";
     all.split(' ').any(|keyword| keyword == name)
-}
-
-/// The operand of `ALL (...)` after LIKE, which sqlparser takes for a call.
-pub(super) fn all_of(expr: &ast::Expr) -> Option<&ast::Expr> {
-    let ast::Expr::Function(function) = expr else { return None };
-    let call = Call::read(function)
-        .ok()
-        .filter(|call| call.name == "all" && !call.is_like_an_aggregate())?;
-    call.args.first().copied().filter(|_| call.args.len() == 1)
 }
 
 fn unknown_function(name: &str) -> Error {

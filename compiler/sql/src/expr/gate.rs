@@ -12,9 +12,9 @@ use shardlift_plan::{
     Value,
 };
 
-use super::aggregate_table::only_when;
 use super::subquery::has_one_row_at_most;
 use crate::rows::Rows;
+use crate::typing::{bigint, only_when};
 
 /// Whether it can fail for some values. A constant that overflows does so in PostgreSQL too.
 fn is_risky(expr: &Expr) -> bool {
@@ -141,8 +141,7 @@ impl Gate<'_> {
                 count
             }
         };
-        let none = Expr::literal(Value::Int(0), DataType::BigInt);
-        Expr::compare(Comparison::Greater, count.into(), none)
+        Expr::compare(Comparison::Greater, count.into(), bigint(0))
     }
 }
 
@@ -169,8 +168,7 @@ fn counted(gate: Column, count: Column) -> Plan {
     let function = AggregateFunction::Count;
     let call = AggregateCall { function, args: Vec::new(), distinct: false, filter: None };
     let (keys, calls, phase) = (Vec::new(), vec![(count, call)], AggregatePhase::Complete);
-    let open =
-        Rows::values(Vec::new(), vec![Vec::new()]).plan.then(Operator::Filter(vec![gate.into()]));
+    let open = Rows::one().plan.then(Operator::Filter(vec![gate.into()]));
     open.then(Operator::Aggregate(Aggregate { keys, calls, phase, leading_keys: None }))
 }
 

@@ -133,7 +133,7 @@ fn cast(operand: Operand, to: &ast::DataType) -> Result<Expr> {
     }
 }
 
-fn rounded(time: Expr, digits: u64) -> Expr {
+pub(super) fn rounded(time: Expr, digits: u64) -> Expr {
     let ty = time.ty;
     call_as("round_seconds", vec![time, typing::integer(digits.into())], ty)
 }

@@ -6,12 +6,14 @@
 mod aggregate;
 mod aggregate_table;
 mod array;
+mod call;
 mod conditional;
 mod frame;
 mod function;
 mod gate;
 mod literal;
 mod operator;
+mod over;
 mod predicate;
 mod row;
 mod series;
@@ -22,7 +24,7 @@ mod time;
 mod window;
 
 pub use series::Series;
-use shardlift_plan::{Error, Expr, Result};
+use shardlift_plan::{Error, Expr, Result, SqlState};
 use sqlparser::ast;
 pub use step::{Guard, Step};
 
@@ -89,31 +91,19 @@ impl<'t> Binder<'t, '_, '_> {
             }
             Like { negated, any, expr: text, pattern, escape_char }
             | ILike { negated, any, expr: text, pattern, escape_char } => {
-                let (any_case, all) = (matches!(expr, ILike { .. }), function::all_of(pattern));
-                match escape_char.as_deref() {
-                    escape if !any && all.is_none() => {
+                let any_case = matches!(expr, ILike { .. });
+                match (escape_char.as_deref(), call::all_of(pattern)) {
+                    (escape, None) if !any => {
                         Ok(not_if(*negated, self.like(text, pattern, escape, any_case)?))
                     }
-                    None => {
+                    (None, all) => {
                         let operator = operator::like_operator(any_case, *negated);
                         self.quantified(text, &operator, all.unwrap_or(pattern), !any)
                     }
-                    Some(_) => Err(Error::unsupported("LIKE ANY or ALL with ESCAPE")),
+                    (Some(_), _) => Err(Error::unsupported("LIKE ANY or ALL with ESCAPE")),
                 }
             }
-            Collate { expr, collation } => {
-                match (
-                    self.operand(expr)?.expr,
-                    collation.to_string().trim_start_matches("pg_catalog."),
-                ) {
-                    (text, "\"C\"" | "\"POSIX\"" | "\"default\"" | "default" | "ucs_basic")
-                        if text.ty.is_text() =>
-                    {
-                        Ok(text)
-                    }
-                    _ => Err(Error::unsupported("COLLATE with anything but text and \"C\"")),
-                }
-            }
+            Collate { expr, collation } => self.collate(expr, collation),
             SimilarTo { negated, expr, pattern, escape_char } => {
                 Ok(not_if(*negated, self.similar(expr, pattern, escape_char.as_deref())?))
             }
@@ -134,6 +124,7 @@ impl<'t> Binder<'t, '_, '_> {
             Function(function) if let Some(call) = series::Call::of(function) => {
                 self.series_value(call)
             }
+            Function(_) if row::fields(expr).is_some() => Err(unsupported_expr(expr)),
             Function(function) => self.function(function),
             _ => self.function_with_keywords(expr),
         }
@@ -141,11 +132,20 @@ impl<'t> Binder<'t, '_, '_> {
 
     fn column_or_alias(&mut self, name: &ast::Ident) -> Result<Expr> {
         self.resolve(None, name).map(Expr::from).or_else(|error| {
-            let alias = self.level().aliases.iter().find(|(alias, _)| **alias == name.value);
+            let level = self.level();
+            let alias = level.aliases.iter().find(|(alias, _)| **alias == name.value);
             match alias {
                 Some((_, expr)) => Ok(expr.clone()),
                 None if name.quote_style.is_none() && function::is_keyword(&name.value) => {
                     self.catalog_function(&name.value, Vec::new())
+                }
+                None if error.code() == SqlState::UNDEFINED_COLUMN
+                    && level.scope.has_table(name) =>
+                {
+                    Err(Error::unsupported(format_args!(
+                        "the whole row of \"{}\" as a value",
+                        name.value
+                    )))
                 }
                 None => Err(error),
             }
@@ -167,7 +167,7 @@ impl<'t> Binder<'t, '_, '_> {
 fn unsupported_expr(expr: &ast::Expr) -> Error {
     use ast::Expr::*;
     Error::unsupported(match expr {
-        Tuple(_) => "a row expression",
+        _ if row::fields(expr).is_some() => "a row as a value",
 
         JsonAccess { .. } | IsJson { .. } => "JSON",
         _ => "this kind of expression",

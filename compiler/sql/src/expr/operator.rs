@@ -50,11 +50,15 @@ impl<'t> Binder<'t, '_, '_> {
         {
             return number(digits, negative);
         }
-        match expr {
+        match without_signs(expr) {
             // A sign binds tighter than `^` in PostgreSQL, but not in sqlparser.
-            ast::Expr::BinaryOp { left, op: BinaryOperator::PGExp, right } => {
-                let base = self.nested(|this| this.negated(left))?;
-                call_operator("^", vec![base.into(), self.operand(right)?])
+            (ast::Expr::BinaryOp { left, op: BinaryOperator::PGExp, right }, cancels) => {
+                check_precedence(left, &BinaryOperator::PGExp, right)?;
+                let base = match cancels {
+                    true => self.operand(left)?,
+                    false => self.nested(|this| this.negated(left))?.into(),
+                };
+                call_operator("^", vec![base, self.operand(right)?])
             }
             _ => negate(self.operand(expr)?),
         }
@@ -67,6 +71,7 @@ impl<'t> Binder<'t, '_, '_> {
         right: &'t ast::Expr,
     ) -> Result<Expr> {
         use BinaryOperator::*;
+        check_precedence(left, operator, right)?;
         match operator {
             And | Or => self.chain(left, operator, right),
             StringConcat => {
@@ -106,6 +111,49 @@ impl<'t> Binder<'t, '_, '_> {
         };
         let terms = terms.into_iter().rev().map(|term| self.condition(term, name));
         Ok(Expr::predicate(kind, terms.collect::<Result<_>>()?))
+    }
+}
+
+/// What follows any signs, and whether they negate it.
+fn without_signs(mut expr: &ast::Expr) -> (&ast::Expr, bool) {
+    let mut negative = false;
+    while let ast::Expr::UnaryOp {
+        op: sign @ (UnaryOperator::Minus | UnaryOperator::Plus),
+        expr: rest,
+    } = expr
+    {
+        (expr, negative) = (rest, negative != (*sign == UnaryOperator::Minus));
+    }
+    (expr, negative)
+}
+
+/// Refuses what sqlparser has grouped otherwise than PostgreSQL would: `@a - b`, which there is
+/// `@(a - b)`, and `a ^ -b ^ c`, which is `(a ^ -b) ^ c`.
+fn check_precedence(left: &ast::Expr, operator: &BinaryOperator, right: &ast::Expr) -> Result<()> {
+    let is_regrouped = match (operator, right) {
+        (BinaryOperator::Plus | BinaryOperator::Minus, _) => ends_under_a_prefix(left),
+        (BinaryOperator::PGExp, ast::Expr::UnaryOp { expr, .. }) => {
+            matches!(without_signs(expr).0, ast::Expr::BinaryOp { op: BinaryOperator::PGExp, .. })
+        }
+        _ => false,
+    };
+    if is_regrouped {
+        let what = format_args!("{operator} after the operand of a prefix operator");
+        return Err(Error::unsupported(what).with_hint("Add parentheses."));
+    }
+    Ok(())
+}
+
+fn ends_under_a_prefix(mut expr: &ast::Expr) -> bool {
+    use UnaryOperator::{BitwiseNot, PGAbs, PGCubeRoot, PGSquareRoot};
+    loop {
+        expr = match expr {
+            ast::Expr::UnaryOp { op: BitwiseNot | PGAbs | PGCubeRoot | PGSquareRoot, .. } => {
+                return true;
+            }
+            ast::Expr::UnaryOp { expr: last, .. } | ast::Expr::BinaryOp { right: last, .. } => last,
+            _ => return false,
+        };
     }
 }
 

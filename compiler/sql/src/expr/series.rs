@@ -18,7 +18,10 @@ use crate::binder::Binder;
 use crate::query::Bound;
 use crate::rows::Rows;
 use crate::syntax::{function_name, plain_call};
-use crate::typing::{Operand, arithmetic, call, cast, common_type, convert, integer, null, zone};
+use crate::typing::{
+    Operand, arithmetic, bigint, call, cast, common_type, convert, integer, only_when, or_zero,
+    zone,
+};
 
 pub(super) struct Call<'t> {
     name: &'t str,
@@ -64,10 +67,6 @@ fn is_in_zone(args: &[Operand]) -> Result<bool> {
         _ => Err(Error::unsupported("this step of a series in a time zone other than UTC")
             .with_hint("Use a literal of days or months, or one of shorter units.")),
     }
-}
-
-fn bigint(value: i128) -> Expr {
-    Expr::literal(Value::Int(value), DataType::BigInt)
 }
 
 impl<'t> Call<'t> {
@@ -258,7 +257,7 @@ impl<'t> Binder<'t, '_, '_> {
         )?;
         let mut count = lengths[0];
         for &length in &lengths[1..] {
-            let so_far = Expr::new(ExprKind::Coalesce, vec![count.into(), bigint(0)], count.ty);
+            let so_far = or_zero(count.into());
             let is_longer = Expr::compare(Comparison::Greater, length.into(), so_far.clone());
             count = self.new_column("length", count.ty);
             rows = rows.extend(vec![(
@@ -276,8 +275,7 @@ impl<'t> Binder<'t, '_, '_> {
                     let mut expr = stepped(start, step, index, value.ty)?;
                     if length != count {
                         let lasts = Expr::compare(Comparison::Less, index.into(), length.into());
-                        expr =
-                            Expr::new(ExprKind::Case, vec![lasts, expr, null(value.ty)], value.ty);
+                        expr = only_when(lasts, expr);
                     }
                     computed.push((value, expr));
                 }
@@ -309,8 +307,7 @@ impl<'t> Binder<'t, '_, '_> {
                 .into_iter()
                 .map(|args| Ok((name.into(), this.series_value(Call { name, args })?)));
             let mut values = values.collect::<Result<Vec<_>>>()?;
-            let row =
-                Step::apply_all(this.take_steps(), Rows::values(Vec::new(), vec![Vec::new()]))?;
+            let row = Step::apply_all(this.take_steps(), Rows::one())?;
             let (rows, index) = this.repeated(row)?;
             if with_ordinality {
                 let ordinality =

@@ -1,12 +1,13 @@
 //! Subqueries in expressions. Each becomes a join whose right input may mention outer columns.
 
-use shardlift_builtins::function::{call_as, order_letter, singleton};
+use shardlift_builtins::function::{call_as, order_letter};
 use shardlift_plan::{
-    Aggregate, AggregateCall, AggregateFunction, AggregatePhase, Comparison, DataType, Error, Expr,
-    ExprKind, JoinKind, Operator, Plan, Result, SqlState,
+    AggregateCall, AggregateFunction, Comparison, DataType, Error, Expr, ExprKind, JoinKind,
+    Operator, Plan, Result, SqlState,
 };
 use sqlparser::ast::{self, BinaryOperator};
 
+use super::aggregate_table::record;
 use super::operator::{comparison, qualified};
 use super::step::guarded;
 use super::{Step, gate, row};
@@ -45,9 +46,7 @@ impl<'t> Binder<'t, '_, '_> {
         let (keys, ty) = (expose_order(&mut rows.plan), value.ty.array());
         let orders =
             String::from_iter(keys.iter().map(|it| order_letter(it.descending, it.nulls_first)));
-        let items = keys.iter().map(|key| key.column).chain([value]).map(|it| singleton(it.into()));
-        let record =
-            items.fold(text(""), |it, item| call_as("record", vec![it, item], DataType::Text));
+        let record = record(keys.iter().map(|key| key.column).chain([value]).map(Expr::from));
         let records = self.new_column("array", DataType::Text);
         let gather = AggregateCall {
             function: AggregateFunction::Concat,
@@ -55,17 +54,8 @@ impl<'t> Binder<'t, '_, '_> {
             distinct: false,
             filter: None,
         };
-        let aggregate = Aggregate {
-            keys: Vec::new(),
-            calls: vec![(records, gather)],
-            phase: AggregatePhase::Complete,
-            leading_keys: None,
-        };
-        self.join_subquery(
-            JoinKind::Single,
-            rows.then(Operator::Aggregate(aggregate))?,
-            Vec::new(),
-        )?;
+        let gathered = rows.aggregate(Vec::new(), vec![(records, gather)])?;
+        self.join_subquery(JoinKind::Single, gathered, Vec::new())?;
         let records = Expr::new(ExprKind::Coalesce, vec![records.into(), text("")], DataType::Text);
         Ok(call_as("finish_array_agg", vec![records, text(&orders)], ty))
     }

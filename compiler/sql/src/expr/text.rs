@@ -6,6 +6,7 @@ use sqlparser::ast;
 use super::array::array_of;
 use super::at;
 use crate::binder::Binder;
+use crate::syntax::function_name;
 use crate::typing::{Operand, call, call_operator, convert, convert_alike, folded, integer, text};
 
 impl<'t> Binder<'t, '_, '_> {
@@ -46,6 +47,15 @@ impl<'t> Binder<'t, '_, '_> {
             return Err(Error::unsupported("substring with a SIMILAR TO pattern"));
         }
         call("substring", [subject, start].into_iter().chain(count).collect())
+    }
+
+    /// All text has the one collation, which goes by several names.
+    pub(super) fn collate(&mut self, expr: &'t ast::Expr, name: &ast::ObjectName) -> Result<Expr> {
+        let text = self.operand(expr)?.expr;
+        match function_name(name) {
+            Some("C" | "POSIX" | "default" | "ucs_basic") if text.ty.is_text() => Ok(text),
+            _ => Err(Error::unsupported("COLLATE with anything but text and \"C\"")),
+        }
     }
 
     /// `concat(...)` joins the text forms of its arguments, and skips NULLs.

@@ -4,7 +4,8 @@ use shardlift_builtins::function::{self, definition, overloads};
 use shardlift_plan::{DataType, Error, Expr, Result, SqlState, Value};
 use sqlparser::ast;
 
-use super::function::Call;
+use super::call::Call;
+use super::literal::rounded;
 use crate::binder::Binder;
 use crate::typing::{
     Operand, call, call_operator, common_type, convert, convert_alike, integer, text, zone,
@@ -44,6 +45,16 @@ impl<'t> Binder<'t, '_, '_> {
         };
         let now = self.shared.now.get_or_insert_with(function::now).0.0;
         convert(Expr::literal(Value::Int(now.into()), DataType::TimestampTz).into(), ty).map(Some)
+    }
+
+    /// `current_timestamp(digits)` and its like.
+    pub(super) fn rounded_clock(&mut self, now: Expr, digits: &'t ast::Expr) -> Result<Expr> {
+        let digits = self.operand(digits)?.expr;
+        match digits.as_literal().and_then(Value::as_int).filter(|_| digits.ty.is_integer()) {
+            Some(digits @ 0..6) => Ok(rounded(now, digits as u64)),
+            Some(6..) => Ok(now),
+            _ => Err(Error::new(SqlState::SYNTAX_ERROR, "a precision must be a whole number")),
+        }
     }
 
     /// `age(time)`, which counts up to today's midnight.

@@ -1,16 +1,17 @@
-//! Calls with OVER: the window functions, and the windows that they name.
+//! Calls with OVER: the window functions, and the steps that compute them.
 
+use rustc_hash::FxHashMap;
 use shardlift_plan::{
-    Column, DataType, Error, Exclusion, Expr, Frame, Operator, Result, SortKey, SqlState, Window,
+    Column, ColumnIds, DataType, Error, Expr, Operator, Result, SortKey, SqlState, Window,
     WindowCall, WindowFunction,
 };
-use sqlparser::ast::{self, NamedWindowDefinition, NamedWindowExpr, WindowType};
+use sqlparser::ast::WindowType;
 
 use super::Step;
-use super::function::Call;
+use super::call::Call;
+use super::over::{Key, Over, fault};
 use crate::binder::Binder;
 use crate::rows::Rows;
-use crate::syntax::split_window_name;
 use crate::typing::{Operand, common_type, convert_alike, integer, null};
 
 /// The functions that exist only with OVER, and how many arguments each takes.
@@ -28,23 +29,6 @@ pub(super) const FUNCTIONS: &[(&str, WindowFunction, std::ops::RangeInclusive<us
     ("last_value", WindowFunction::LastValue, 1..=1),
 ];
 
-/// An expression to sort by.
-#[derive(Clone, PartialEq)]
-pub(super) struct Key {
-    pub expr: Expr,
-    pub descending: bool,
-    pub nulls_first: bool,
-}
-
-/// A bound OVER clause.
-pub(super) struct Over {
-    partition: Vec<Expr>,
-    order: Vec<Key>,
-    frame: Frame<Expr>,
-    /// The first step that calls over this window may join: none that its operands need follows.
-    first_step: usize,
-}
-
 /// Calls that share a partitioning and an order.
 pub struct WindowStep {
     /// The keys, and then the calls' operands, which grouping may still replace. The window names
@@ -55,10 +39,43 @@ pub struct WindowStep {
 }
 
 impl WindowStep {
+    fn new(over: &Over, ids: &mut ColumnIds) -> Self {
+        let keys = over.partition.iter().chain(over.order.iter().map(|key| &key.expr));
+        let operands: Vec<Expr> = keys.cloned().collect();
+        let columns: Vec<Column> = operands.iter().map(|key| ids.add("key", key.ty)).collect();
+        let (partition, order) = columns.split_at(over.partition.len());
+        let key = |(&column, &Key { descending, nulls_first, .. }): (&Column, &Key)| SortKey {
+            column,
+            descending,
+            nulls_first,
+        };
+        let window = Window {
+            partition: partition.to_vec(),
+            order: order.iter().zip(&over.order).map(key).collect(),
+            peer_keys: over.order.len(),
+            calls: Vec::new(),
+        };
+        Self { operands, columns, window }
+    }
+
+    /// What the window calls an operand.
+    fn stand_in(&mut self, operand: &Expr, ids: &mut ColumnIds) -> Expr {
+        if operand.as_literal().is_some() {
+            return operand.clone();
+        }
+        let known = self.operands.iter().position(|it| it == operand && !it.is_volatile());
+        let position = known.unwrap_or_else(|| {
+            self.operands.push(operand.clone());
+            self.columns.push(ids.add("operand", operand.ty));
+            self.columns.len() - 1
+        });
+        self.columns[position].into()
+    }
+
     pub fn apply(self, mut rows: Rows) -> Result<Rows> {
         let Self { operands, columns, mut window } = self;
         let (inputs, mut computed) = (rows.plan.columns(), Vec::new());
-        let mut sources = rustc_hash::FxHashMap::default();
+        let mut sources = FxHashMap::default();
         for (column, operand) in columns.into_iter().zip(operands) {
             let input = operand.as_column().filter(|input| inputs.contains(input));
             sources.insert(column.id, input.unwrap_or(column));
@@ -90,54 +107,6 @@ impl WindowStep {
         partition == over.partition
             && order.eq(over.order.iter().map(|key| (&key.expr, key.descending, key.nulls_first)))
     }
-}
-
-pub(super) fn fault(message: impl Into<String>) -> Error {
-    Error::new(SqlState::WINDOWING_ERROR, message)
-}
-
-/// The clauses of a window, with those of the windows that it names.
-#[derive(Default)]
-struct Written<'t> {
-    partition: &'t [ast::Expr],
-    order: &'t [ast::OrderByExpr],
-    frame: Option<(&'t ast::WindowFrame, Exclusion)>,
-}
-
-/// A named window may only refer to those before it.
-fn named<'t>(name: &str, known: &'t [NamedWindowDefinition]) -> Result<Written<'t>> {
-    let position = known.iter().position(|definition| definition.0.value == name);
-    let missing =
-        || Error::new(SqlState::UNDEFINED_OBJECT, format!("window \"{name}\" does not exist"));
-    let position = position.ok_or_else(missing)?;
-    if position > shardlift_plan::MAX_DEPTH {
-        return Err(crate::error::too_deep());
-    } else if known[position + 1..].iter().any(|definition| definition.0.value == name) {
-        return Err(fault(format!("window \"{name}\" is already defined")));
-    }
-    match &known[position].1 {
-        NamedWindowExpr::NamedWindow(other) => named(&other.value, &known[..position]),
-        NamedWindowExpr::WindowSpec(spec) => written(spec, &known[..position]),
-    }
-}
-
-fn written<'t>(
-    spec: &'t ast::WindowSpec,
-    known: &'t [NamedWindowDefinition],
-) -> Result<Written<'t>> {
-    let (base, exclusion) = split_window_name(spec.window_name.as_ref());
-    let frame = spec.window_frame.as_ref().map(|frame| (frame, exclusion));
-    let own = Written { partition: &spec.partition_by, order: &spec.order_by, frame };
-    let Some(name) = base else { return Ok(own) };
-    let base = named(name, known)?;
-    if !own.partition.is_empty() || !own.order.is_empty() && !base.order.is_empty() {
-        return Err(fault(format!(
-            "cannot override the PARTITION BY or ORDER BY of window \"{name}\""
-        )));
-    } else if base.frame.is_some() {
-        return Err(fault(format!("cannot copy window \"{name}\" because it has a frame clause")));
-    }
-    Ok(Written { order: if own.order.is_empty() { base.order } else { own.order }, frame, ..base })
 }
 
 impl<'t> Binder<'t, '_, '_> {
@@ -206,20 +175,6 @@ impl<'t> Binder<'t, '_, '_> {
         Ok(self.add_window_call(&over, call.name, function, args, ty))
     }
 
-    /// Binds operands, and notes any steps that they need before the window.
-    pub(super) fn window_operands<T>(
-        &mut self,
-        over: &mut Over,
-        bind: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        let before = self.level().steps.len();
-        let bound = bind(self)?;
-        if self.level().steps.len() > before {
-            over.first_step = self.level().steps.len();
-        }
-        Ok(bound)
-    }
-
     pub(super) fn add_window_call(
         &mut self,
         over: &Over,
@@ -234,92 +189,23 @@ impl<'t> Binder<'t, '_, '_> {
         let shared = (over.first_step..steps.len())
             .find(|&i| matches!(&steps[i], Step::Window(step) if step.has_keys_of(over)));
         let position = shared.unwrap_or_else(|| {
-            let operands: Vec<Expr> = over
-                .partition
-                .iter()
-                .chain(over.order.iter().map(|key| &key.expr))
-                .cloned()
-                .collect();
-            let columns: Vec<Column> = operands.iter().map(|key| ids.add("key", key.ty)).collect();
-            let (partition, order) = columns.split_at(over.partition.len());
-            let key = |(&column, key): (&Column, &Key)| SortKey {
-                column,
-                descending: key.descending,
-                nulls_first: key.nulls_first,
-            };
-            let order = order.iter().zip(&over.order).map(key).collect();
-            let window = Window {
-                partition: partition.to_vec(),
-                order,
-                peer_keys: over.order.len(),
-                calls: Vec::new(),
-            };
-            steps.push(Step::Window(WindowStep { operands, columns, window }));
+            steps.push(Step::Window(WindowStep::new(over, ids)));
             steps.len() - 1
         });
         let Step::Window(step) = &mut steps[position] else {
             unreachable!("it was found or made above")
         };
-        let mut stand_in = |operand: &Expr| {
-            if operand.as_literal().is_some() {
-                return operand.clone();
-            }
-            let known =
-                step.operands.iter().position(|known| known == operand && !known.is_volatile());
-            let position = known.unwrap_or_else(|| {
-                step.operands.push(operand.clone());
-                step.columns.push(ids.add("operand", operand.ty));
-                step.columns.len() - 1
-            });
-            step.columns[position].into()
-        };
         let call = WindowCall {
             function,
-            args: args.iter().map(&mut stand_in).collect(),
-            frame: over.frame.map(stand_in),
+            args: args.iter().map(|arg| step.stand_in(arg, ids)).collect(),
+            frame: over.frame.map(|bound| step.stand_in(bound, ids)),
         };
-        if let Some((column, _)) =
-            step.window.calls.iter().find(|(column, known)| *known == call && column.ty == ty)
-        {
+        let calls = &mut step.window.calls;
+        if let Some((column, _)) = calls.iter().find(|(it, known)| *known == call && it.ty == ty) {
             return (*column).into();
         }
         let column = ids.add(name, ty);
-        step.window.calls.push((column, call));
+        calls.push((column, call));
         column.into()
-    }
-
-    pub(super) fn sort_key(&mut self, key: &'t ast::OrderByExpr) -> Result<Key> {
-        if key.with_fill.is_some() || matches!(key.options.sort, Some(ast::OrderBySort::Using(_))) {
-            return Err(Error::unsupported("ORDER BY with USING or FILL"));
-        }
-        let descending = matches!(key.options.sort, Some(ast::OrderBySort::Desc));
-        Ok(Key {
-            expr: self.operand(&key.expr)?.expr,
-            descending,
-            nulls_first: key.options.nulls_first.unwrap_or(descending),
-        })
-    }
-
-    fn over(&mut self, over: &'t WindowType) -> Result<Over> {
-        let written = match over {
-            WindowType::NamedWindow(name) => named(&name.value, self.named_windows)?,
-            WindowType::WindowSpec(spec) => written(spec, self.named_windows)?,
-        };
-        let mut over = Over {
-            partition: Vec::new(),
-            order: Vec::new(),
-            frame: Frame::default(),
-            first_step: 0,
-        };
-        (over.partition, over.order, over.frame) = self.window_operands(&mut over, |this| {
-            let partition =
-                this.operands(written.partition)?.into_iter().map(|key| key.expr).collect();
-            let mut order =
-                written.order.iter().map(|key| this.sort_key(key)).collect::<Result<Vec<_>>>()?;
-            let frame =
-                written.frame.map(|(frame, exclusion)| this.frame(frame, exclusion, &mut order));
-            Ok((partition, order, frame.transpose()?.unwrap_or_default()))
-        })?;
-        Ok(over)
     }
 }

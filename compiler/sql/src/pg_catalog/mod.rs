@@ -14,6 +14,7 @@ mod rows;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+pub use definitions::type_named;
 pub use functions::is_catalog_function;
 pub use guise::{Alias, oid_under};
 use rustc_hash::FxHashMap;
@@ -82,7 +83,7 @@ impl Binder<'_, '_, '_> {
             return Ok(None);
         }
         let value = self.in_level(|this| this.catalog_function(name, Vec::new()))?;
-        let row = Rows::values(Vec::new(), vec![Vec::new()]);
+        let row = Rows::one();
         self.projected(row, vec![(name.into(), value)]).map(Some)
     }
 

@@ -20,7 +20,7 @@ use crate::syntax::{
 impl<'t> Binder<'t, '_, '_> {
     pub fn from(&mut self, items: &'t [ast::TableWithJoins]) -> Result<Rows> {
         let Some((first, rest)) = items.split_first() else {
-            return Ok(Rows::values(Vec::new(), vec![Vec::new()]));
+            return Ok(Rows::one());
         };
         let first = self.joined(first)?;
         rest.iter().try_fold(first, |rows, item| {

@@ -12,7 +12,7 @@ use super::join::ids;
 use crate::binder::Binder;
 use crate::expr::Step;
 use crate::rows::Rows;
-use crate::typing::{is_null, not, null};
+use crate::typing::{is_null, not, only_when};
 
 fn is_present(number: Column) -> Expr {
     not(is_null(number.into()))
@@ -37,7 +37,7 @@ impl Binder<'_, '_, '_> {
         let (right, right_number) = right.numbered(Vec::new(), Vec::new(), &mut self.shared.ids)?;
         let numbers = [left_number, right_number];
 
-        let pair = Rows::values(Vec::new(), vec![Vec::new()]);
+        let pair = Rows::one();
         let test = Step::apply_all(steps, pair.filter(Expr::all(numbers.map(is_present).into()))?)?;
         let computed = ids(&test);
         let is_late = |term: &mut Expr| {
@@ -70,8 +70,7 @@ impl Binder<'_, '_, '_> {
             field.column = *padded.entry(old.id).or_insert_with(|| {
                 let own = equals(side, usize::from(!left_ids.contains(&old.id)));
                 let shown = Expr::predicate(ExprKind::Or, vec![matches.into(), own]);
-                let value =
-                    Expr::new(ExprKind::Case, vec![shown, old.into(), null(old.ty)], old.ty);
+                let value = only_when(shown, old.into());
                 let column = self.shared.ids.add(field.name.clone(), old.ty);
                 outputs.push((column, value));
                 column

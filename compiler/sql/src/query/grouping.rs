@@ -3,15 +3,17 @@
 //! What comes after grouping is first bound over the ungrouped rows. Then each part of it that
 //! equals a key is replaced by the key's column, and no ungrouped column may remain.
 
+use std::mem::take;
+
 use rustc_hash::FxHashSet;
 use shardlift_plan::{Column, ColumnId, Error, Expr, Result, SqlState};
 use sqlparser::ast::{self, GroupByExpr};
 
 use super::Projection;
 use super::grouping_sets::{self, Set};
+use super::items::{Item, Written};
 use super::order::referenced_items;
-use super::select::{Item, Written};
-use crate::binder::Binder;
+use crate::binder::{Binder, Level};
 use crate::expr::Step;
 use crate::rows::Rows;
 use crate::scope;
@@ -41,6 +43,34 @@ impl<'t> Grouping<'t> {
             self.spellings.push((written, position));
         }
         super::check_width(self.spellings.len()).map(|()| position)
+    }
+
+    /// A column needs no grouping where every set has its table's primary key. It becomes a key of
+    /// its own, which divides no group.
+    fn add_determined(&mut self, level: &Level) -> Result<()> {
+        for table in &level.scope.keyed {
+            let is_in_all = |at| self.sets.iter().all(|set| set.contains(&at));
+            if !table.key.iter().all(|&column| self.position(column).is_some_and(is_in_all)) {
+                continue;
+            }
+            let mentioned: FxHashSet<_> = level.mentions.iter().map(|(id, _)| *id).collect();
+            for &column in table.columns.iter().filter(|it| mentioned.contains(&it.id)) {
+                if self.position(column).is_none() {
+                    let position = self.add(Written::Column(column), column.into())?;
+                    self.sets.iter_mut().for_each(|set| _ = set.insert(position));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The position of the key that is written so.
+    fn spelled(&self, written: Written<'t>) -> Option<usize> {
+        self.spellings.iter().find(|(own, _)| *own == written).map(|(_, position)| *position)
+    }
+
+    fn position(&self, column: Column) -> Option<usize> {
+        self.keys.iter().position(|key| key.as_column() == Some(column))
     }
 }
 
@@ -144,8 +174,8 @@ impl<'t> Binder<'t, '_, '_> {
         written: Written<'t>,
         grouping: &Grouping<'t>,
     ) -> Result<Operand> {
-        match grouping.spellings.iter().find(|(key, _)| *key == written) {
-            Some((_, key)) => Ok(grouping.keys[*key].clone().into()),
+        match grouping.spelled(written) {
+            Some(key) => Ok(grouping.keys[key].clone().into()),
             None => self.written_operand(written),
         }
     }
@@ -154,49 +184,30 @@ impl<'t> Binder<'t, '_, '_> {
     pub(super) fn group(
         &mut self,
         rows: Rows,
-        grouping: Grouping<'t>,
+        mut grouping: Grouping<'t>,
         items: &[Item<'t>],
         exprs: &mut [Expr],
     ) -> Result<Rows> {
-        let Grouping { keys: written_keys, spellings, sets, mut having } = grouping;
-        let (mut steps, level) = (self.take_steps(), self.level());
-        let groupings = std::mem::take(&mut level.groupings);
-        if sets.is_empty()
-            && having.is_none()
-            && level.aggregates.is_empty()
-            && groupings.is_empty()
+        let (mut steps, mut having, level) =
+            (self.take_steps(), grouping.having.take(), self.level());
+        let (calls, groupings) = (take(&mut level.aggregates), take(&mut level.groupings));
+        if grouping.sets.is_empty() && having.is_none() && calls.is_empty() && groupings.is_empty()
         {
             return Step::apply_all(steps, rows);
         }
-        let calls = std::mem::take(&mut level.aggregates);
-        let rows = Step::apply_all(std::mem::take(&mut level.aggregate_steps), rows)?;
-        // With several sets a key is NULL in some rows, so it cannot keep the id of its input.
-        let has_sets = sets.len() > 1;
-        let mut projection = Projection::over(&rows);
-        let inputs =
-            if has_sets { std::mem::take(&mut projection.unused) } else { FxHashSet::default() };
-        for (position, key) in written_keys.into_iter().enumerate() {
-            let written = spellings.iter().find(|(_, key)| *key == position).map(|it| it.0);
-            let item = items.iter().find(|item| Some(item.value) == written);
-            projection.add(&item.map_or_else(|| "key".into(), |it| it.name.clone()), key, self);
-        }
-        let Projection { columns: keys, unused } = projection;
-        for (item, expr) in items
-            .iter()
-            .zip(&mut *exprs)
-            .filter(|(_, expr)| has_sets && expr.as_literal().is_some())
-        {
+        grouping.add_determined(level)?;
+        let rows = Step::apply_all(take(&mut level.aggregate_steps), rows)?;
+        let (mut check, has_sets) =
+            (self.key_columns(&rows, &grouping, items), grouping.sets.len() > 1);
+        for (item, expr) in items.iter().zip(&mut *exprs) {
             // A constant is NULL in the sets that lack it only if it is that very key.
-            if let Some((_, key)) = spellings.iter().find(|(written, _)| *written == item.value) {
-                *expr = keys[*key].0.into();
+            if has_sets
+                && expr.as_literal().is_some()
+                && let Some(key) = grouping.spelled(item.value)
+            {
+                *expr = check.keys[key].0.into();
             }
         }
-
-        let mut check = Check {
-            keys: &keys,
-            ungrouped: if has_sets { inputs } else { unused },
-            offender: None,
-        };
         exprs.iter_mut().for_each(|expr| check.expr(expr));
         steps.iter_mut().for_each(|step| check.step(step));
         if let Some((condition, steps)) = &mut having {
@@ -206,7 +217,7 @@ impl<'t> Binder<'t, '_, '_> {
         if let Some(column) = check.offender {
             return Err(self.ungrouped(column));
         }
-
+        let (keys, sets) = (check.keys, grouping.sets);
         let positions = groupings.iter().map(|(_, args)| key_positions(args, &keys));
         let positions = positions.collect::<Result<Vec<_>>>()?;
         let (rows, number) = match has_sets {
@@ -225,6 +236,21 @@ impl<'t> Binder<'t, '_, '_> {
         Step::apply_all(steps, rows)
     }
 
+    /// Gives each key the column that holds it after grouping.
+    fn key_columns(&mut self, rows: &Rows, grouping: &Grouping<'t>, items: &[Item<'t>]) -> Check {
+        let mut projection = Projection::over(rows);
+        // With several sets a key is NULL in some rows, so it cannot keep the id of its input.
+        let renewed = (grouping.sets.len() > 1).then(|| take(&mut projection.unused));
+        for (position, key) in grouping.keys.iter().enumerate() {
+            let written = grouping.spellings.iter().find(|it| it.1 == position).map(|it| it.0);
+            let item = items.iter().find(|item| Some(item.value) == written);
+            let name = item.map_or_else(|| "key".into(), |it| it.name.clone());
+            projection.add(&name, key.clone(), self);
+        }
+        let Projection { columns: keys, unused } = projection;
+        Check { keys, ungrouped: renewed.unwrap_or(unused), offender: None }
+    }
+
     fn ungrouped(&mut self, id: ColumnId) -> Error {
         let level = self.level();
         let field = level.scope.fields.iter().find(|field| field.column.id == id);
@@ -241,13 +267,13 @@ impl<'t> Binder<'t, '_, '_> {
 }
 
 /// Replaces keys by their columns, and notes the first ungrouped column that is left.
-struct Check<'a> {
-    keys: &'a [(Column, Expr)],
+struct Check {
+    keys: Vec<(Column, Expr)>,
     ungrouped: FxHashSet<ColumnId>,
     offender: Option<ColumnId>,
 }
 
-impl Check<'_> {
+impl Check {
     fn expr(&mut self, expr: &mut Expr) {
         self.replace_keys(expr);
         expr.for_each_column(&mut |column| self.column(column));

@@ -14,7 +14,7 @@ use sqlparser::ast;
 use crate::binder::Binder;
 use crate::rows::Rows;
 use crate::syntax::{plain_call, unnested};
-use crate::typing::{integer, null};
+use crate::typing::{integer, only_when, or_zero};
 
 /// As in PostgreSQL.
 const MAX_SETS: usize = 4096;
@@ -162,7 +162,7 @@ impl<'t> Binder<'t, '_, '_> {
                     .iter_mut()
                     .zip(sets)
                     .for_each(|(row, set)| row.push(Value::Int(set.contains(&position).into())));
-                value = typed(ExprKind::Case, vec![is_in_set.into(), value, null(column.ty)]);
+                value = only_when(is_in_set.into(), value);
             }
             grouped.push((*column, value));
         }
@@ -202,11 +202,7 @@ impl<'t> Binder<'t, '_, '_> {
             calls.iter_mut().filter(|(_, call)| call.function == AggregateFunction::Count)
         {
             let padded = self.another(*column);
-            let count = typed(
-                ExprKind::Coalesce,
-                vec![padded.into(), Expr::literal(Value::Int(0), padded.ty)],
-            );
-            computed.push((std::mem::replace(column, padded), count));
+            computed.push((std::mem::replace(column, padded), or_zero(padded.into())));
         }
         let totals = Rows::values(columns, totals.collect());
         Ok((

@@ -5,7 +5,9 @@ mod from;
 mod full_join;
 mod grouping;
 mod grouping_sets;
+mod items;
 mod join;
+mod limit;
 mod order;
 mod recursion;
 mod select;
@@ -112,7 +114,7 @@ impl<'t> Binder<'t, '_, '_> {
         }
         self.nested(|this| {
             let outer_ctes = this.ctes.len();
-            with.iter().try_for_each(|with| this.define_ctes(with))?;
+            this.define_ctes(with.as_ref())?;
             let Bound { rows, outputs } = this.ordered(body, order::keys(order_by.as_ref())?)?;
             let rows =
                 this.limit(rows, limit_clause.as_ref(), fetch.as_ref(), order_by.is_some())?;
@@ -131,7 +133,7 @@ impl<'t> Binder<'t, '_, '_> {
             },
             SetExpr::SetOperation { .. } => self.nested(|this| this.set_operations(body))?,
             SetExpr::Values(values) => self.values(values, None)?,
-            SetExpr::Table(_) => return Err(Error::unsupported("TABLE as a query")),
+            SetExpr::Table(_) => return Err(Error::unsupported("TABLE in this place")),
             _ => return Err(Error::unsupported("a change of data inside a query")),
         };
         if order.is_empty() {
@@ -159,13 +161,8 @@ pub fn bare_body(query: &ast::Query) -> Option<&SetExpr> {
 }
 
 fn has_only_with(query: &ast::Query) -> bool {
-    matches!(query, ast::Query { with: _, body: _, order_by: None,
-            limit_clause: None,
-            fetch: None,
-            locks,
-            for_clause: None,
-            settings: None,
-            format_clause: None,
-            pipe_operators,
-        } if locks.is_empty() && pipe_operators.is_empty())
+    matches!(query, ast::Query {
+        with: _, body: _, order_by: None, limit_clause: None, fetch: None, locks,
+        for_clause: None, settings: None, format_clause: None, pipe_operators,
+    } if locks.is_empty() && pipe_operators.is_empty())
 }

@@ -50,7 +50,7 @@ impl<'t> Binder<'t, '_, '_> {
                     all @ (SetQuantifier::All | SetQuantifier::Distinct | SetQuantifier::None),
                 right,
             } if super::has_only_with(query) => {
-                query.with.iter().try_for_each(|with| self.define_ctes(with))?;
+                self.define_ctes(query.with.as_ref())?;
                 let mut first = self.ordered(left, &[])?;
                 rename(&mut first.outputs, alias)?;
                 self.recursion(outer, (alias, query), first, right, *all == SetQuantifier::All)?

@@ -12,7 +12,7 @@ use crate::binder::Binder;
 use crate::error::error;
 use crate::expr::{Step, at};
 use crate::rows::Rows;
-use crate::syntax::offset;
+use crate::syntax::{is_default, offset};
 use crate::typing::{Operand, assign, common_type, convert, integer};
 
 /// A cell that is no literal, and the number of its row.
@@ -86,10 +86,6 @@ impl<'t> Binder<'t, '_, '_> {
             operands.into_iter().zip(written).map(|(it, cell)| convert(it, ty).map_err(at(cell)));
         Ok((converted.collect::<Result<_>>()?, ty))
     }
-}
-
-fn is_default(cell: &ast::Expr) -> bool {
-    matches!(cell, ast::Expr::Identifier(name) if name.quote_style.is_none() && name.value == "default")
 }
 
 /// Appends a column to `data`, with NULL in place of the cells that it gives back.

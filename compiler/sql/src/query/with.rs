@@ -1,19 +1,15 @@
-//! Named queries: those of WITH, and views. Each use is bound as a copy, and the optimizer
-//! decides which copies of a WITH query become one again.
+//! WITH queries. Each use is bound as a copy, and the optimizer decides which copies become one
+//! again.
 
-use std::sync::Arc;
-
-use shardlift_plan::{
-    self as plan, CteId, DataType, Error, Operator, Result, SqlState, ViewDefinition,
-};
+use rustc_hash::FxHashSet;
+use shardlift_plan::{self as plan, CteId, DataType, Operator, Result, SqlState};
 use sqlparser::ast::{self, CteAsMaterialized, Ident, TableAlias};
 
 use super::recursion::Pending;
 use super::{Bound, Output};
 use crate::binder::Binder;
 use crate::error::{error, refuse, unsupported};
-use crate::pg_catalog::is_system_schema;
-use crate::syntax::{self, offset, simple_name};
+use crate::syntax::{offset, simple_name};
 
 /// Every name in FROM is looked for among them.
 const MAX_CTES: usize = 4096;
@@ -51,10 +47,11 @@ impl<'t> Cte<'t> {
 }
 
 impl<'t> Binder<'t, '_, '_> {
-    pub(super) fn define_ctes(&mut self, with: &'t ast::With) -> Result<()> {
-        let ast::With { with_token: _, recursive, cte_tables } = with;
-        let recursive = *recursive;
-        let mut names = rustc_hash::FxHashSet::default();
+    pub fn define_ctes(&mut self, with: Option<&'t ast::With>) -> Result<()> {
+        let Some(&ast::With { with_token: _, recursive, ref cte_tables }) = with else {
+            return Ok(());
+        };
+        let mut names = FxHashSet::default();
         // Under RECURSIVE each name is in scope from the start, and so hides a table.
         for ast::Cte { alias, query, .. } in cte_tables.iter().filter(|_| recursive) {
             self.ctes.push(Cte::pending(alias, query, Pending::Later));
@@ -99,7 +96,7 @@ impl<'t> Binder<'t, '_, '_> {
     /// Whether `bound` mentions a column of a query around it.
     fn is_correlated(&self, bound: &Bound) -> bool {
         let outer = self.levels.iter().flat_map(|level| level.scope.visible());
-        let outer: rustc_hash::FxHashSet<_> = outer.map(|field| field.column.id).collect();
+        let outer: FxHashSet<_> = outer.map(|field| field.column.id).collect();
         let mut found = false;
         bound.rows.for_each_expr(|expr| {
             expr.for_each_column(&mut |column| found |= outer.contains(&column.id));
@@ -157,30 +154,6 @@ impl<'t> Binder<'t, '_, '_> {
         let bound = self.cte_copy(alias, query, recursive)?;
         self.ctes.extend(later_ctes);
         self.levels.extend(inner_levels);
-        Ok(bound)
-    }
-
-    pub fn use_view(&mut self, view: &Arc<ViewDefinition>) -> Result<Bound> {
-        let name = &view.name;
-        self.spend(view.sql.len() / 16)?;
-        self.shared.names.enter(view)?;
-        let bound =
-            syntax::read(&view.sql, |syntax| Binder::new(self.shared).query(&*syntax.query()?));
-        self.shared.names.leave();
-        let mut bound = bound.map_err(|error| match error.detail() {
-            Some(_) => error.without_position(),
-            None => error
-                .without_position()
-                .with_detail(format!("In the definition of view \"{name}\".")),
-        })?;
-        if !is_system_schema(&name.schema) && bound.outputs.len() != view.columns.len() {
-            let message =
-                format!("view \"{name}\" no longer has the columns that it was created with");
-            return Err(Error::new(SqlState::INVALID_DEFINITION, message));
-        }
-        for (output, name) in bound.outputs.iter_mut().zip(&view.columns) {
-            output.name = name.as_str().into();
-        }
         Ok(bound)
     }
 }

@@ -14,8 +14,19 @@ pub enum DistributionClause {
     Random,
 }
 
+/// Takes out the first such clause that stands outside all parentheses.
+pub(super) fn extract(tokens: &mut Vec<TokenWithSpan>) -> Option<Vec<TokenWithSpan>> {
+    let mut depth = 0;
+    let clause = (0..tokens.len()).find_map(|start| {
+        depth +=
+            i32::from(tokens[start] == Token::LParen) - i32::from(tokens[start] == Token::RParen);
+        length(&tokens[start..]).filter(|_| depth == 0).map(|length| start..start + length)
+    })?;
+    Some(tokens.drain(clause).collect())
+}
+
 /// How many tokens the clause has, if they start with one.
-pub(super) fn length(tokens: &[TokenWithSpan]) -> Option<usize> {
+fn length(tokens: &[TokenWithSpan]) -> Option<usize> {
     let word_at = |index: usize| tokens.get(index).and_then(word);
     let length = match (word_at(0)?, word_at(1)?, word_at(2)) {
         ("distributed", "replicated" | "randomly", _) => 2,

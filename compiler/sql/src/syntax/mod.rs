@@ -1,26 +1,21 @@
 //! Reading a statement's text: tokens, the parser, and its errors.
 
-mod conveniences;
 mod distribution;
-mod exclusion;
-mod grouping;
-mod keywords;
-mod parentheses;
+mod nesting;
+mod respell;
 mod tokens;
 mod tree;
 
-pub use conveniences::excluding;
 pub use distribution::DistributionClause;
-pub use exclusion::split_window_name;
-pub use grouping::distinct_keys;
+pub use respell::{distinct_keys, excluding, split_window_name};
 use shardlift_plan::{Error, MAX_DEPTH, Result, SqlState};
 use sqlparser::ast::{self, Ident};
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::{IsOptional, Parser, ParserError};
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 pub use tree::{
-    column_name, function_name, name_position, plain_arguments, plain_call, position,
-    relation_name, simple_name, unnested,
+    column_name, direction, function_name, is_default, name_position, plain_arguments, plain_call,
+    position, relation_name, simple_name, unnested,
 };
 
 use crate::error::{error, too_deep, unsupported};
@@ -32,10 +27,9 @@ const LOW_TREE: usize = 200;
 
 /// Calls `read` at the first token of `text`, on a stack that suffices for its syntax tree.
 pub fn read<T>(text: &str, read: impl FnOnce(&mut Syntax) -> Result<T>) -> Result<T> {
-    let tokens =
-        parentheses::respell(conveniences::respell(grouping::respell(tokens::tokenize(text)?)));
-    tokens::check_nesting(&tokens)?;
-    let height = tokens::height(&tokens)?;
+    let tokens = respell::all(tokens::tokenize(text)?)?;
+    nesting::check_uncounted(&tokens)?;
+    let height = nesting::height(&tokens)?;
     let run = || read(&mut Syntax::new(text, tokens));
     // Only the pages that get touched cost memory.
     if height <= LOW_TREE { run() } else { stacker::grow((128 << 20) + 512 * height, run) }
@@ -146,6 +140,34 @@ impl<'a> Syntax<'a> {
         Ok(items)
     }
 
+    /// `(a, b, ...)`, or nothing.
+    pub fn optional_list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        if !self.eat_token(Token::LParen) {
+            return Ok(Vec::new());
+        }
+        let items = self.list(item)?;
+        self.expect_token(Token::RParen).map(|()| items)
+    }
+
+    /// A word or a number, with or without single quotes.
+    pub fn plain_text(&mut self) -> Result<String> {
+        let text = match self.peek(0) {
+            Token::Word(word) => word.value.clone(),
+            Token::SingleQuotedString(text) | Token::Number(text, _) => text.clone(),
+            _ => return Err(self.unexpected()),
+        };
+        self.next();
+        Ok(text)
+    }
+
+    pub fn string(&mut self) -> Result<String> {
+        let (at, message) = (self.at(), "syntax error: expected a string in single quotes");
+        match self.next() {
+            Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) => Ok(text),
+            _ => Err(error(SqlState::SYNTAX_ERROR, at, message)),
+        }
+    }
+
     /// What `read` gives, and the text that it has read.
     pub fn with_text<T>(
         &mut self,
@@ -156,21 +178,22 @@ impl<'a> Syntax<'a> {
         Ok((value, text.ok_or_else(|| Error::internal("a clause has no text"))?))
     }
 
+    fn tokens_from(&self, first: usize) -> impl Iterator<Item = &TokenWithSpan> {
+        (first..).map(|index| self.parser.token_at(index)).take_while(|it| **it != Token::EOF)
+    }
+
     /// The words, quoted or not, that are yet to be read.
     pub fn words(&self) -> Vec<String> {
-        let tokens = (self.parser.index()..).map(|index| &self.parser.token_at(index).token);
-        let words =
-            tokens.take_while(|token| **token != Token::EOF).filter_map(|token| match token {
-                Token::Word(word) => Some(word.value.clone()),
-                _ => None,
-            });
+        let words = self.tokens_from(self.parser.index()).filter_map(|it| match &it.token {
+            Token::Word(word) => Some(word.value.clone()),
+            _ => None,
+        });
         words.collect()
     }
 
     /// Every `$1` and its like in the statement.
     pub fn placeholders(&self) -> impl Iterator<Item = &str> {
-        let tokens = (0..).map(|index| &self.parser.token_at(index).token);
-        tokens.take_while(|token| **token != Token::EOF).filter_map(|token| match token {
+        self.tokens_from(0).filter_map(|it| match &it.token {
             Token::Placeholder(name) => Some(&**name),
             _ => None,
         })
@@ -186,7 +209,7 @@ impl<'a> Syntax<'a> {
         let read = self.parser.index();
         let mut tokens = self.take_tokens();
         let mut unread = tokens.split_off(read.min(tokens.len()));
-        let clause = tokens::extract_clause(&mut unread, distribution::length);
+        let clause = distribution::extract(&mut unread);
         tokens.append(&mut unread);
         self.parser = parser(tokens);
         (0..read).for_each(|_| self.parser.advance_token());
@@ -224,7 +247,7 @@ impl<'a> Syntax<'a> {
             Ok(_) if index == 0 => unsupported(at, command),
             Ok(_) if matches!(self.peek(0), Token::EOF | Token::SemiColon) => match index {
                 1 => unsupported(at, format_args!("{command} {token}")),
-                _ => unsupported(at, format_args!("{command} with {token}")),
+                _ => unsupported(at, format_args!("{token} in this {command} statement")),
             },
             _ => mistake,
         }
@@ -252,8 +275,7 @@ impl<'a> Syntax<'a> {
     }
 
     fn syntax_error(&self, at: usize) -> Error {
-        let tokens = (0..).map(|index| self.parser.token_at(index));
-        let token = tokens.take_while(|it| **it != Token::EOF).find(|it| offset(it.span) == at);
+        let token = self.tokens_from(0).find(|it| offset(it.span) == at);
         let message = match token.and_then(|it| self.text.get(at..it.span.end.column as usize)) {
             Some(token) => format!("syntax error at or near \"{token:.100}\""),
             None => "syntax error at end of input".into(),

@@ -1,17 +1,16 @@
-//! The pass over a statement's tokens that runs in front of the parser.
+//! A statement's text as tokens, cut where PostgreSQL would cut it.
 
-use shardlift_plan::{Error, MAX_DEPTH, POSTGRES_TYPES, Result, SqlState};
-use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Word};
+use std::borrow::Cow;
 
-use super::DIALECT;
-use crate::error::{error, too_deep, unsupported};
-use crate::pg_catalog::{Alias, is_system_schema};
+use shardlift_plan::{Error, Result, SqlState};
+use sqlparser::dialect::Dialect;
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+
+use super::{DIALECT, offset};
+use crate::error::error;
+use crate::split::{Lexeme, lexemes};
 
 const MAX_STATEMENT_BYTES: usize = 64 << 20;
-
-/// The most operators and keywords on a way from a statement into its innermost parentheses.
-const MAX_HEIGHT: usize = 500_000;
 
 /// Drops blanks and comments, and folds unquoted words to lower case. Every location is put on
 /// line 1, with its byte offset as the column, so that any node of the tree knows its position.
@@ -20,6 +19,7 @@ pub fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
         let message = format!("statement is longer than {} MB", MAX_STATEMENT_BYTES >> 20);
         return Err(Error::new(SqlState::LIMIT_EXCEEDED, message));
     }
+    let text = &*without_comments_in_operators(text);
     let mut cursor = Cursor { text, location: Location::new(1, 1), offset: 0 };
     let mut tokens = Vec::with_capacity(text.len().min(4096));
     if let Err(fault) = Tokenizer::new(&DIALECT, text).tokenize_with_location_into_buf(&mut tokens)
@@ -38,54 +38,45 @@ pub fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
         token.span = Span::new(located(token.span.start), located(token.span.end));
         true
     });
-    super::keywords::demote(&mut tokens);
-    respell(without_own_schemas(super::exclusion::move_into_names(tokens)))
+    if tokens.iter().any(|token| signed_operator(token).is_some()) {
+        tokens = tokens.into_iter().flat_map(with_signs_apart).collect();
+    }
+    Ok(tokens)
 }
 
-/// sqlparser knows a type only without its schema. It is taken off, as is that of the one function
-/// in `information_schema`.
-fn without_own_schemas(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let is_schema = |it: &TokenWithSpan| word(it).is_some_and(is_system_schema);
-    if !tokens.iter().any(is_schema) {
-        return tokens;
+/// sqlparser would take the start of a comment for more of an operator that it follows. Such a
+/// comment becomes blanks, so that all positions stay.
+fn without_comments_in_operators(text: &str) -> Cow<'_, str> {
+    let mut blanked = Cow::Borrowed(text);
+    if !text.contains("--") && !text.contains("/*") {
+        return blanked;
     }
-    let is_own = |it: &TokenWithSpan| {
-        matches!(&it.token, Token::Word(Word { value, .. })
-        if value == "_pg_expandarray" || Alias::named(value).is_some()
-            || POSTGRES_TYPES.iter().any(|ty| ty.name == value))
+    for (_, range) in lexemes(text).filter(|(lexeme, _)| *lexeme == Lexeme::Comment) {
+        // After a `*` the query may end, and a comment that is never closed must still be reported.
+        if text[..range.start].ends_with(|it| it != '*' && DIALECT.is_custom_operator_part(it)) {
+            blanked.to_mut().replace_range(range.clone(), &" ".repeat(range.len()));
+        }
+    }
+    blanked
+}
+
+/// sqlparser takes the `>=-` of `a>=-1` for one operator. Gives that and its signs.
+fn signed_operator(token: &TokenWithSpan) -> Option<(&str, &str)> {
+    let Token::CustomBinaryOperator(symbol) = &token.token else { return None };
+    Some(symbol.split_at(symbol.trim_end_matches(['+', '-']).len())).filter(|it| !it.1.is_empty())
+}
+
+fn with_signs_apart(token: TokenWithSpan) -> Vec<TokenWithSpan> {
+    let Some((operator, signs)) = signed_operator(&token) else { return vec![token] };
+    let Ok(operators) = Tokenizer::new(&DIALECT, operator).tokenize() else { return vec![token] };
+    let located = |new, from: usize, to: usize| {
+        let [from, to] = [from, to].map(|at| Location::new(1, (offset(token.span) + at) as u64));
+        TokenWithSpan::new(new, Span::new(from, to))
     };
-    let mut is_dropped = vec![false; tokens.len()];
-    for (at, three) in tokens.windows(3).enumerate() {
-        if is_schema(&three[0]) && three[1] == Token::Period && is_own(&three[2]) {
-            is_dropped[at..at + 2].fill(true);
-        }
-    }
-    let mut is_dropped = is_dropped.into_iter();
-    tokens.retain(|_| is_dropped.next() == Some(false));
-    tokens
-}
-
-/// Deals with the words of PostgreSQL that sqlparser would take for names.
-fn respell(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
-    if !tokens.iter().any(|token| matches!(word(token), Some("isnull" | "symmetric"))) {
-        return Ok(tokens);
-    }
-    let mut respelled: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
-    for token in tokens {
-        let before = respelled.last();
-        let is_name = before.is_none_or(|it| *it == Token::Period || word(it) == Some("as"));
-        match word(&token) {
-            Some("isnull") if !is_name => {
-                let spelled = |word| TokenWithSpan::new(Token::make_keyword(word), token.span);
-                respelled.extend(["is", "null"].map(spelled));
-            }
-            Some("symmetric") if before.and_then(word) == Some("between") => {
-                return Err(unsupported(super::offset(token.span), "BETWEEN SYMMETRIC"));
-            }
-            _ => respelled.push(token),
-        }
-    }
-    Ok(respelled)
+    let signs = signs.bytes().zip(operator.len()..).map(|(sign, at)| {
+        located(if sign == b'+' { Token::Plus } else { Token::Minus }, at, at + 1)
+    });
+    operators.into_iter().map(|it| located(it, 0, operator.len())).chain(signs).collect()
 }
 
 /// Turns ascending lines and columns into byte offsets.
@@ -113,81 +104,14 @@ impl Cursor<'_> {
     }
 }
 
-/// A bound on the height of the syntax tree. The parser limits its own recursion, but it builds
-/// chains such as `a + a + ...` in a loop, and dropping those recurses.
-pub fn height(tokens: &[TokenWithSpan]) -> Result<usize> {
-    #[derive(Default)]
-    struct Group {
-        links: usize,
-        highest_inner: usize,
-    }
-    let (mut outer, mut group) = (Vec::new(), Group::default());
-    for TokenWithSpan { token, span } in tokens {
-        match token {
-            Token::LParen | Token::Word(Word { keyword: Keyword::CASE, .. }) => {
-                outer.push(std::mem::take(&mut group))
-            }
-            Token::RParen | Token::Word(Word { keyword: Keyword::END, .. }) => {
-                let inner = std::mem::replace(&mut group, outer.pop().unwrap_or_default());
-                group.highest_inner =
-                    group.highest_inner.max(inner.links + inner.highest_inner + 1);
-            }
-            Token::Word(word) if word.keyword == Keyword::NoKeyword => {}
-            Token::Comma | Token::Number(..) | Token::SingleQuotedString(_) => {}
-            _ => group.links += 1,
-        }
-        if outer.len() > MAX_DEPTH || group.links + group.highest_inner > MAX_HEIGHT {
-            return Err(too_deep().at(super::offset(*span)));
-        }
-    }
-    let height: usize =
-        outer.iter().chain([&group]).map(|it| it.links + it.highest_inner + 1).sum();
-    if height > MAX_HEIGHT { Err(too_deep()) } else { Ok(height) }
-}
-
-/// Refuses the nesting that the parser does not count. It recurses without a limit through
-/// `a JOIN b JOIN c ...`, and takes one `NOT` too many for a name.
-pub fn check_nesting(tokens: &[TokenWithSpan]) -> Result<()> {
-    // The joins so far of the queries that are open, and how many there were at each parenthesis.
-    let (mut joins, mut outer, mut negations, mut before) = (0, Vec::new(), 0, None);
-    for token in tokens {
-        match (&token.token, before, word(token)) {
-            (Token::LParen, ..) => outer.push(joins),
-            (Token::RParen, ..) => joins = outer.pop().unwrap_or(0),
-            (_, _, Some("join")) => joins += 1,
-            (_, Some("union" | "intersect" | "except" | "all" | "distinct"), Some("select")) => {
-                joins = outer.last().copied().unwrap_or(0);
-            }
-            _ => {}
-        }
-        before = word(token);
-        negations = if before == Some("not") { negations + 1 } else { 0 };
-        if joins.max(negations) >= MAX_DEPTH {
-            return Err(too_deep().at(super::offset(token.span)));
-        }
-    }
-    Ok(())
-}
-
-/// Takes out a clause that sqlparser does not know: the tokens outside all parentheses whose
-/// number `length` gives at the first of them.
-pub fn extract_clause(
-    tokens: &mut Vec<TokenWithSpan>,
-    length: impl Fn(&[TokenWithSpan]) -> Option<usize>,
-) -> Option<Vec<TokenWithSpan>> {
-    let mut depth = 0;
-    let clause = (0..tokens.len()).find_map(|start| {
-        depth +=
-            i32::from(tokens[start] == Token::LParen) - i32::from(tokens[start] == Token::RParen);
-        length(&tokens[start..]).filter(|_| depth == 0).map(|length| start..start + length)
-    })?;
-    Some(tokens.drain(clause).collect())
-}
-
 /// The token's text in lower case, if it is an unquoted word.
 pub fn word(token: &TokenWithSpan) -> Option<&str> {
     match &token.token {
         Token::Word(word) if word.quote_style.is_none() => Some(&word.value),
         _ => None,
     }
+}
+
+pub fn is_among(token: &TokenWithSpan, words: &[&str]) -> bool {
+    word(token).is_some_and(|word| words.contains(&word))
 }

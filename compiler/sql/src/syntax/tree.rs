@@ -1,6 +1,6 @@
 //! Facts about a syntax tree that need no binding: positions and names.
 
-use shardlift_plan::{Result, SqlState};
+use shardlift_plan::{DataType, Error, PostgresType, Result, SqlState};
 use sqlparser::ast::{self, Expr, Ident, ObjectName, SelectItem, SetExpr, TrimWhereField};
 
 use super::offset;
@@ -104,12 +104,27 @@ pub fn simple_name(name: &Ident) -> Result<&str> {
     Ok(&name.value)
 }
 
+/// Whether it is the word DEFAULT, which sqlparser takes for a name.
+pub fn is_default(expr: &Expr) -> bool {
+    matches!(expr, Expr::Identifier(it) if it.quote_style.is_none() && it.value == "default")
+}
+
+/// Whether a key of ORDER BY descends, and whether its NULLs come first.
+pub fn direction(key: &ast::OrderByExpr) -> Result<(bool, bool)> {
+    if key.with_fill.is_some() || matches!(key.options.sort, Some(ast::OrderBySort::Using(_))) {
+        return Err(Error::unsupported("ORDER BY with USING or FILL"));
+    }
+    let descending = matches!(key.options.sort, Some(ast::OrderBySort::Desc));
+    Ok((descending, key.options.nulls_first.unwrap_or(descending)))
+}
+
 /// What PostgreSQL calls an output column that has no alias.
 pub fn column_name(expr: &Expr) -> String {
     let (mut expr, mut fallback) = (expr, None);
     let name = loop {
         expr = match expr {
-            Expr::Nested(inner) => inner,
+            Expr::Nested(inner) | Expr::Collate { expr: inner, .. } => inner,
+            Expr::Interval(_) => return fallback.unwrap_or_else(|| "interval".into()),
             Expr::Cast { expr, data_type, .. } => {
                 fallback.get_or_insert_with(|| type_name(data_type));
                 expr
@@ -140,12 +155,12 @@ fn own_name(expr: &Expr) -> Option<&str> {
         Expr::CompoundIdentifier(names) => &names.last()?.value,
         Expr::Function(function) => &function.name.0.last()?.as_ident()?.value,
         Expr::Exists { negated: false, .. } => "exists",
-        Expr::Interval(_) => "interval",
+        Expr::BinaryOp { op: ast::BinaryOperator::Overlaps, .. } => "overlaps",
         Expr::Array(_) => "array",
         Expr::AtTimeZone { .. } => "timezone",
         Expr::CompoundFieldAccess { root, access_chain } => {
             let field = access_chain.iter().rev().find_map(|access| match access {
-                sqlparser::ast::AccessExpr::Dot(field) => Some(field),
+                ast::AccessExpr::Dot(field) => Some(field),
                 _ => None,
             });
             own_name(unnested(field.unwrap_or(root)))?
@@ -166,7 +181,6 @@ fn own_name(expr: &Expr) -> Option<&str> {
 
 /// The name in PostgreSQL's own catalog.
 fn type_name(ty: &ast::DataType) -> String {
-    use shardlift_plan::DataType::*;
     if let Some(element) = crate::typing::element_name(ty) {
         return type_name(element);
     }
@@ -174,24 +188,10 @@ fn type_name(ty: &ast::DataType) -> String {
         return ty.to_string().to_lowercase().replace('"', "");
     }
     let name = match crate::typing::data_type(ty) {
-        Ok(Boolean) => "bool",
-        Ok(SmallInt) => "int2",
-        Ok(Integer) => "int4",
-        Ok(BigInt) => "int8",
-        Ok(Real) => "float4",
-        Ok(Double) => "float8",
-        Ok(Decimal { .. }) => "numeric",
-        Ok(Char(_)) => "bpchar",
-        Ok(Text) if *ty == ast::DataType::Text => "text",
-        Ok(Text | Varchar(_)) => "varchar",
-        Ok(Date) => "date",
-        Ok(Timestamp) => "timestamp",
-        Ok(Interval) => "interval",
-        Ok(Time) => "time",
-        Ok(TimestampTz) => "timestamptz",
-        Ok(Bytea) => "bytea",
-        Ok(Uuid) => "uuid",
-        Ok(Array(_)) | Err(_) => "?column?",
+        Ok(DataType::Text) if *ty != ast::DataType::Text => "varchar",
+        own => {
+            own.ok().and_then(|it| PostgresType::find(it.oid())).map_or("?column?", |it| it.name)
+        }
     };
     name.into()
 }
@@ -216,7 +216,7 @@ pub fn plain_call<'t>(function: &'t ast::Function, name: &str) -> Option<Vec<&'t
     (is_plain && function_name(called) == Some(name)).then(|| plain_arguments(&list.args))?
 }
 
-/// The name of a built-in function, which may be written with its schema.
+/// The name of a built-in function or collation, which may be written with its schema.
 pub fn function_name(name: &ObjectName) -> Option<&str> {
     match name.0.as_slice() {
         [name] => Some(&name.as_ident()?.value),

@@ -1,6 +1,7 @@
 //! PostgreSQL's rules of typing, over expressions that are already bound.
 
 mod arithmetic;
+mod build;
 mod cast;
 mod compare;
 mod names;
@@ -10,6 +11,7 @@ pub mod zone;
 use std::sync::{Arc, OnceLock};
 
 pub use arithmetic::{arithmetic, negate};
+pub use build::{bigint, integer, is, is_null, not, not_if, null, only_when, or_zero, text};
 pub use cast::{
     assign, cast, cast_to_bare_numeric, convert, convert_alike, folded, is_assignable, try_cast,
 };
@@ -18,7 +20,7 @@ pub use names::{data_type, element_name, is_bare_numeric};
 pub use overload::{call, call_host, call_operator, no_function};
 use shardlift_builtins::function::{decimal_type, whole_digits};
 use shardlift_builtins::{array, text_form};
-use shardlift_plan::{DataType, Error, Expr, ExprKind, Result, SqlState, Value};
+use shardlift_plan::{DataType, Error, Expr, Result, SqlState, Value};
 
 /// A bound expression on its way to a place that may want another type.
 #[derive(Clone)]
@@ -106,35 +108,6 @@ fn array_like(text: &str, element: DataType) -> Result<Expr> {
     let values =
         values.ok_or_else(|| Error::new(SqlState::OUT_OF_RANGE, "numeric field overflow"))?;
     Ok(Expr::literal(array::of(values), ty.array()))
-}
-
-pub fn not(predicate: Expr) -> Expr {
-    Expr::predicate(ExprKind::Not, vec![predicate])
-}
-
-pub fn not_if(negated: bool, predicate: Expr) -> Expr {
-    if negated { not(predicate) } else { predicate }
-}
-
-pub fn is_null(expr: Expr) -> Expr {
-    Expr::predicate(ExprKind::IsNull, vec![expr])
-}
-
-/// Whether `predicate` has this truth value. Never NULL.
-pub fn is(predicate: Expr, truth: bool) -> Expr {
-    Expr::predicate(ExprKind::NotDistinct, vec![predicate, Expr::boolean(truth)])
-}
-
-pub fn null(ty: DataType) -> Expr {
-    Expr::literal(Value::Null, ty)
-}
-
-pub fn integer(value: i128) -> Expr {
-    Expr::literal(Value::Int(value), DataType::Integer)
-}
-
-pub fn text(text: &str) -> Expr {
-    Expr::literal(Value::Text(text.into()), DataType::Text)
 }
 
 fn is_exact(ty: DataType) -> bool {

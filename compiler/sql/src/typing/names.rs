@@ -3,14 +3,17 @@
 use shardlift_plan::{DataType, Error, MAX_PRECISION, Result, SqlState};
 use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo};
 
+use crate::error::unknown_name;
+use crate::names::as_written;
+use crate::pg_catalog::type_named;
+
 /// What NUMERIC without a precision stands for, where no operand has a scale to keep.
 pub(super) const BARE_NUMERIC: DataType = DataType::Decimal { precision: MAX_PRECISION, scale: 10 };
 
 const MAX_LENGTH: u64 = 10 << 20;
 
 /// PostgreSQL's types that sqlparser takes for user-defined ones.
-const LACKING: &str =
-    "bigserial bpchar cidr inet macaddr money serial serial4 serial8 smallserial xml";
+const LACKING: &str = "bigserial cidr inet macaddr money serial serial4 serial8 smallserial xml";
 
 pub fn is_bare_numeric(ty: &ast::DataType) -> bool {
     use ast::DataType::{Dec, Decimal, Numeric};
@@ -59,15 +62,7 @@ pub fn data_type(ty: &ast::DataType) -> Result<DataType> {
         Bytea => DataType::Bytea,
         Uuid => DataType::Uuid,
         Interval { fields: None, precision: None } => DataType::Interval,
-        Custom(name, _) if name.to_string() == "oid" => DataType::BigInt,
-        Custom(name, _) if name.to_string() == "name" => DataType::Text,
-        Custom(name, _) if name.to_string() == "\"char\"" => DataType::Varchar(1),
-        Custom(name, _) if !LACKING.split(' ').any(|lacking| lacking == name.to_string()) => {
-            let known = "bigint boolean bytea date decimal integer interval numeric real smallint \
-                         text time timestamp timestamptz uuid varchar";
-            let (code, name) = (SqlState::UNDEFINED_OBJECT, name.to_string());
-            return Err(crate::error::unknown_name(code, "type", &name, known.split(' ')));
-        }
+        Custom(name, modifiers) if modifiers.is_empty() => by_catalog_name(&as_written(name))?,
         _ if let Some(element) = element_name(ty) => match element {
             Array(_) => return Err(Error::unsupported("an array of more than one dimension")),
             _ => data_type(element)?.array(),
@@ -76,6 +71,24 @@ pub fn data_type(ty: &ast::DataType) -> Result<DataType> {
             return Err(Error::unsupported(format_args!("type {}", ty.to_string().to_lowercase())));
         }
     })
+}
+
+/// A type whose name sqlparser does not know, or that is in quotes.
+fn by_catalog_name(name: &str) -> Result<DataType> {
+    let has_modifier = |ty: &DataType| {
+        let ty = ty.element().unwrap_or(*ty);
+        matches!(ty, DataType::Decimal { .. } | DataType::Char(_) | DataType::Varchar(_))
+    };
+    match type_named(name) {
+        _ if name == "char" => Ok(DataType::Varchar(1)),
+        Some(ty) if !has_modifier(&ty) => Ok(ty),
+        None if !LACKING.split(' ').any(|lacking| lacking == name) => {
+            let known = "bigint boolean bytea date decimal integer interval numeric real smallint \
+                         text time timestamp timestamptz uuid varchar";
+            Err(unknown_name(SqlState::UNDEFINED_OBJECT, "type", name, known.split(' ')))
+        }
+        _ => Err(Error::unsupported(format_args!("type \"{name}\""))),
+    }
 }
 
 fn decimal(digits: &ExactNumberInfo) -> Result<DataType> {

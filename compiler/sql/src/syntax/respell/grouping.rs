@@ -3,7 +3,7 @@
 use sqlparser::ast::Expr;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::tokens::word;
+use crate::syntax::tokens::word;
 
 /// DISTINCT becomes the first key: a name with quotes that nobody can write.
 const MARK: char = '[';

@@ -3,8 +3,8 @@
 use sqlparser::ast::{self, Expr, Ident};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::plain_arguments;
-use super::tokens::word;
+use crate::syntax::plain_arguments;
+use crate::syntax::tokens::{is_among, word};
 
 /// `t.* EXCLUDE (a)` becomes a call `t.exclude(a)`, whose name has quotes that nobody can write.
 const MARK: char = '[';
@@ -25,8 +25,8 @@ const WITH_QUERIES: &[&str] = &[
 /// Words that may be followed by a FROM that starts no query, also inside their parentheses.
 const WITH_OWN_FROM: &[&str] =
     &["delete", "extract", "overlay", "select", "substr", "substring", "trim", "update"];
-const SET_OPERATORS: &[&str] = &["union", "intersect", "except"];
-const AFTER_FROM: &[&str] = &[
+pub(super) const SET_OPERATORS: &[&str] = &["union", "intersect", "except"];
+pub(super) const AFTER_FROM: &[&str] = &[
     "where",
     "group",
     "having",
@@ -58,10 +58,6 @@ pub fn excluding(expr: &Expr) -> Option<(Option<&Ident>, Vec<&Expr>)> {
     let mut parts = name.0.iter().rev().filter_map(|part| part.as_ident());
     parts.next().filter(|name| name.quote_style == Some(MARK))?;
     Some((parts.next(), plain_arguments(&list.args)?))
-}
-
-fn is_among(token: &TokenWithSpan, words: &[&str]) -> bool {
-    word(token).is_some_and(|word| words.contains(&word))
 }
 
 fn with_exclusions_as_calls(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
@@ -97,6 +93,7 @@ fn leading_froms(tokens: &[TokenWithSpan]) -> Vec<usize> {
                 outer.push(std::mem::replace(&mut may_start, !is_call));
             }
             Token::RParen => may_start = outer.pop().unwrap_or(false),
+            Token::Word(_) if index > 0 && tokens[index - 1] == Token::Period => {}
             Token::Word(_) if is_among(token, SET_OPERATORS) && !after(&["as"]) => may_start = true,
             Token::Word(_) if may_start && word(token) == Some("from") => {
                 let compares = after(&["distinct"])

@@ -7,7 +7,7 @@ use shardlift_plan::Exclusion;
 use sqlparser::ast::Ident;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::tokens::word;
+use crate::syntax::tokens::word;
 
 const SEPARATOR: char = '\0';
 const CLAUSES: [(&str, Exclusion); 4] = [
@@ -17,7 +17,7 @@ const CLAUSES: [(&str, Exclusion); 4] = [
     ("ties", Exclusion::Ties),
 ];
 
-pub fn move_into_names(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+pub fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     if !tokens.iter().any(|token| word(token) == Some("exclude")) {
         return tokens;
     }

@@ -1,9 +1,10 @@
 //! sqlparser takes `((SELECT ...) UNION (SELECT ...))` for a query only where nothing else could
-//! stand. Elsewhere it is respelled as `(SELECT * FROM ((SELECT ...) UNION (SELECT ...)))`.
+//! stand. Elsewhere it is respelled as `(SELECT * FROM ((SELECT ...) UNION (SELECT ...)))`, and so
+//! is the `(VALUES ...)` after ANY or ALL.
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::tokens::word;
+use crate::syntax::tokens::{is_among, word};
 
 pub fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let (mut open, mut wrapped) = (Vec::new(), Vec::new());
@@ -14,7 +15,10 @@ pub fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             (Token::LParen, _) => {
                 let is_ambiguous =
                     !expects_query && tokens.get(index + 1).is_some_and(|it| *it == Token::LParen);
-                open.push((index, is_ambiguous, false));
+                let is_values = index > 0
+                    && is_among(&tokens[index - 1], &["all", "any", "some"])
+                    && matches!(&tokens[index + 1..], [first, row, ..] if word(first) == Some("values") && *row == Token::LParen);
+                open.push((index, is_ambiguous || is_values, is_values));
                 continue;
             }
             (Token::RParen, _) => {
