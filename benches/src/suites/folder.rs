@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use shardlift_sql::{Lexeme, lexemes};
 
 use crate::workload::{Distribution, Query, Table, Workload};
 
@@ -68,11 +69,7 @@ fn read_query(file: &Path) -> Result<String> {
 
 /// Whether the text has more than blanks and comments.
 fn has_code(text: &str) -> bool {
-    let mut rest = text.trim_start();
-    while let Some((_, end)) = [("--", "\n"), ("/*", "*/")].iter().find(|c| rest.starts_with(c.0)) {
-        rest = rest.split_once(end).map_or("", |(_, after)| after.trim_start());
-    }
-    !rest.is_empty()
+    lexemes(text).any(|(lexeme, range)| lexeme != Lexeme::Comment && !text[range].trim().is_empty())
 }
 
 /// The stems and absolute paths of a folder's files with an extension, by name.

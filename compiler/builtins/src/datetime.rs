@@ -62,6 +62,7 @@ impl Civil {
         Self { year, month: 1, day: 1 }
     }
 
+    #[inline]
     pub fn of_days(days: i64) -> Self {
         let days = days + DAYS_TO_EPOCH;
         let (era, day_of_era) = (days.div_euclid(DAYS_PER_ERA), days.rem_euclid(DAYS_PER_ERA));
@@ -96,6 +97,7 @@ impl Civil {
     }
 
     /// A day that the new month lacks becomes its last.
+    #[inline]
     fn plus_months(self, months: i32) -> Self {
         let months = self.year * 12 + self.month - 1 + i64::from(months);
         let moved = Self { year: months.div_euclid(12), month: months.rem_euclid(12) + 1, ..self };
@@ -143,6 +145,7 @@ impl Date {
 
 impl Timestamp {
     /// `micros` after the midnight that starts `day`.
+    #[inline]
     pub fn new(day: i64, micros: i128) -> Result<Self> {
         let micros = i64::try_from(i128::from(day) * i128::from(DAY) + micros).ok();
         let micros = micros.filter(|&micros| micros >= Date::FIRST * DAY);
@@ -158,6 +161,7 @@ impl Timestamp {
         self.0.rem_euclid(DAY)
     }
 
+    #[inline]
     pub fn plus(self, interval: Interval) -> Result<Self> {
         let day = match interval.months {
             0 => self.date().days(),
@@ -167,12 +171,18 @@ impl Timestamp {
         Self::new(day + i64::from(interval.days), micros)
     }
 
+    #[inline]
     pub fn since(self, earlier: Self) -> Result<Interval> {
+        // Dividing 128 bits is several times slower.
+        if let Some(micros) = self.0.checked_sub(earlier.0) {
+            return Ok(Interval { months: 0, days: (micros / DAY) as i32, micros: micros % DAY });
+        }
         let micros = i128::from(self.0) - i128::from(earlier.0);
         interval(0, micros / i128::from(DAY), micros % i128::from(DAY))
     }
 }
 
+#[inline]
 pub fn interval(months: i128, days: i128, micros: i128) -> Result<Interval> {
     match (months.try_into(), days.try_into(), micros.try_into()) {
         (Ok(months), Ok(days), Ok(micros)) => Ok(Interval { months, days, micros }),
@@ -190,6 +200,7 @@ pub fn add_intervals(a: Interval, sign: i128, b: Interval) -> Result<Interval> {
 }
 
 /// Scales each field. Fractions of months become days, and fractions of days become time.
+#[inline]
 pub fn scale_interval(span: Interval, scale: impl Fn(f64) -> f64) -> Result<Interval> {
     let (months, days) = (scale(span.months.into()), scale(span.days.into()));
     let micros = scale(span.micros as f64);

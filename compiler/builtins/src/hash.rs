@@ -27,6 +27,9 @@ pub fn slot(hash: u64, mask: usize) -> usize {
 /// Set in the word of a text that is too long to be its own word.
 const HASHED: u64 = 1 << 63;
 
+/// The word of no text.
+pub const NO_TEXT: u64 = 1;
+
 /// The key word of a text, which is never zero: its length and bytes if they fit, else a hash.
 #[inline(always)]
 pub fn of_text(text: &[u8]) -> u64 {

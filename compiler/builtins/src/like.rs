@@ -4,6 +4,8 @@
 use memchr::memmem::Finder;
 use shardlift_plan::{Error, Result, SqlState};
 
+use crate::bytes;
+
 #[derive(Clone, Debug)]
 pub struct Like {
     /// Must match at the start.
@@ -48,6 +50,25 @@ impl Like {
         self.middle
             .iter()
             .try_fold(rest, |rest, (piece, finder)| piece.find(finder, rest))
+            .is_some()
+    }
+
+    /// For a pattern that serves only one text, and whose only special character is `%`.
+    pub fn matches_once(pattern: &str, text: &str) -> bool {
+        let mut rest = Some(pattern);
+        let mut pieces = std::iter::from_fn(|| {
+            let pattern = rest?;
+            let end = pattern.bytes().position(|byte| byte == b'%');
+            rest = end.map(|end| &pattern[end + 1..]);
+            Some((&pattern[..end.unwrap_or(pattern.len())], end.is_none()))
+        });
+        let Some((first, false)) = pieces.next() else { return text == pattern };
+        let take = |text: &'_ str, (piece, is_last): (&str, bool)| match is_last {
+            true => without_end(text, piece).map(|_| text.len()),
+            false => Some(bytes::find(text.as_bytes(), piece.as_bytes())? + piece.len()),
+        };
+        without_start(text, first)
+            .and_then(|text| pieces.try_fold(text, |text, piece| Some(&text[take(text, piece)?..])))
             .is_some()
     }
 
@@ -99,7 +120,7 @@ impl Piece {
 
     fn strip_from_end<'a>(&self, text: &'a str) -> Option<&'a str> {
         self.0.iter().try_rfold(text, |text, (wildcards, literal)| {
-            let mut chars = text.strip_suffix(&**literal)?.chars();
+            let mut chars = without_end(text, literal)?.chars();
             (0..*wildcards).try_for_each(|_| chars.next_back().map(drop))?;
             Some(chars.as_str())
         })
@@ -121,10 +142,24 @@ impl Piece {
 
 fn strip_runs<'a>(runs: &[(usize, String)], text: &'a str) -> Option<&'a str> {
     runs.iter().try_fold(text, |text, (wildcards, literal)| {
-        skip(text, *wildcards)?.strip_prefix(&**literal)
+        without_start(skip(text, *wildcards)?, literal)
     })
 }
 
+/// As `strip_prefix`, which would call `memcmp`.
+#[inline(always)]
+fn without_start<'a>(text: &'a str, start: &str) -> Option<&'a str> {
+    let (head, rest) = text.split_at_checked(start.len())?;
+    bytes::same(head.as_bytes(), start.as_bytes()).then_some(rest)
+}
+
+#[inline(always)]
+fn without_end<'a>(text: &'a str, end: &str) -> Option<&'a str> {
+    let (rest, tail) = text.split_at_checked(text.len().checked_sub(end.len())?)?;
+    bytes::same(tail.as_bytes(), end.as_bytes()).then_some(rest)
+}
+
+#[inline(always)]
 fn skip(text: &str, count: usize) -> Option<&str> {
     let mut chars = text.chars();
     (0..count).try_for_each(|_| chars.next().map(drop))?;

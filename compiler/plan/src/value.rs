@@ -35,6 +35,7 @@ impl Interval {
     pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 
     /// What intervals compare by: microseconds, at 30 days a month and 24 hours a day.
+    #[inline]
     pub fn length(self) -> i128 {
         let days = i128::from(self.months) * 30 + i128::from(self.days);
         days * i128::from(Self::MICROS_PER_DAY) + i128::from(self.micros)

@@ -1,6 +1,7 @@
 //! LIKE as a function. Its pattern always escapes with a backslash and is valid, so that it cannot
 //! fail: `like_escape` makes such a pattern from the one that the user wrote.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use shardlift_plan::{Error, Expr, ExprKind, Result, SqlState};
@@ -25,6 +26,9 @@ pub fn as_like(expr: &Expr) -> Option<(&Expr, Like)> {
 }
 
 fn like(text: &str, pattern: &str) -> bool {
+    if !pattern.bytes().any(|byte| byte == b'_' || char::from(byte) == ESCAPE) {
+        return Like::matches_once(pattern, text);
+    }
     Like::new(pattern, Some(ESCAPE)).is_ok_and(|like| like.matches(text))
 }
 
@@ -36,8 +40,10 @@ fn prepare(call: &Expr) -> Option<Specialized> {
     Some(Specialized { entry, prepared: Arc::new(as_like(call)?.1) })
 }
 
-fn like_escape(pattern: &str, escape: &str) -> Result<String> {
-    if escape.chars().nth(1).is_some() {
+fn like_escape<'a>(pattern: &'a str, escape: &str) -> Result<Cow<'a, str>> {
+    if escape.as_bytes() == [ESCAPE as u8] && !pattern.ends_with(ESCAPE) {
+        return Ok(pattern.into());
+    } else if escape.chars().nth(1).is_some() {
         let message = "the escape string must be empty or one character";
         return Err(Error::new(SqlState::INVALID_ESCAPE, message));
     }
@@ -51,5 +57,5 @@ fn like_escape(pattern: &str, escape: &str) -> Result<String> {
             _ => rewritten.push(next),
         }
     }
-    Ok(rewritten)
+    Ok(rewritten.into())
 }

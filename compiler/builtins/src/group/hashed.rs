@@ -30,6 +30,8 @@ pub struct HashedGroups {
     earlier_rows: usize,
     is_bypassed: bool,
     runs: Runs,
+    /// The word and the row of a short text that may be in most keys, as the empty one often is.
+    common: (u64, Address),
 }
 
 /// A batch's runs of equal words.
@@ -71,6 +73,7 @@ impl HashedGroups {
             earlier_rows: 0,
             is_bypassed: false,
             runs: Runs::default(),
+            common: (hash::NO_TEXT, 0),
         })
     }
 
@@ -171,13 +174,16 @@ impl HashedGroups {
         let (directory, rows) = (&mut self.directory, &mut self.rows);
         let key = |i: u16| keys + usize::from(i) * spec.key_bytes;
         let [mut whole, mut hashed] = [[0; Settings::MAX_BATCH_ROWS]; 2];
-        let mut wholes = 0;
+        let (mut wholes, mut others, (common, common_row)) = (0, 0, self.common);
         // SAFETY: the caller passes a key of `spec` for each group.
         unsafe {
             let hash = |i: u16| hash::mix(read(key(i)));
-            for (i, done) in (0..).zip(0..groups.len()) {
-                (whole[wholes], hashed[done - wholes]) = (i, i);
-                wholes += usize::from(spec.is_one_text & hash::is_whole_text(read(key(i))));
+            for (i, group) in (0..).zip(&mut *groups) {
+                let word = read(key(i));
+                let is_whole = spec.is_one_text & hash::is_whole_text(word);
+                (whole[wholes], hashed[others], *group) = (i, i, common_row);
+                wholes += usize::from(is_whole & (word != common));
+                others += usize::from(!is_whole);
             }
             for (done, &i) in whole[..wholes].iter().enumerate() {
                 if is_large && done + 2 * AHEAD < wholes {
@@ -188,7 +194,10 @@ impl HashedGroups {
                 groups[usize::from(i)] =
                     place.row_or(|| rows.add::<false>(hash(i), key(i), spec, texts))?;
             }
-            for some in hashed[..groups.len() - wholes].chunks(FETCHED) {
+            if 2 * wholes > groups.len() - others {
+                self.common = (read(key(whole[0])), groups[usize::from(whole[0])]);
+            }
+            for some in hashed[..others].chunks(FETCHED) {
                 if is_large {
                     directory.fetch_matches(some.iter().map(|&i| key(i)), spec);
                 }

@@ -91,12 +91,15 @@ impl Extreme {
     /// Its text must be alive, and that of `old` too if it has one.
     #[inline(always)]
     pub unsafe fn beats(self, old: Self, wanted: Ordering) -> bool {
-        // SAFETY: the caller's promise.
-        let by_text = || unsafe {
-            bytes::compare(self.text.as_str().as_bytes(), old.text.as_str().as_bytes())
-        };
-        old.text.bytes.is_null() || { self.prefix }.cmp(&{ old.prefix }).then_with(by_text)
-            == wanted
+        let (new_prefix, old_prefix, new, old) = (self.prefix, old.prefix, self.text, old.text);
+        if old.bytes.is_null() {
+            true
+        } else if new_prefix != old_prefix {
+            (new_prefix < old_prefix) == wanted.is_lt()
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { bytes::compare(new.as_str().as_bytes(), old.as_str().as_bytes()) == wanted }
+        }
     }
 }
 

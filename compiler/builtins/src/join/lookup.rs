@@ -169,7 +169,9 @@ fn find_heads(table: &JoinTable, words: &[u64], heads: &mut [u64]) {
         Form::Repeated(dense, all) => {
             for (head, &word) in heads.iter_mut().zip(words) {
                 let (present, rank) = dense.find(word);
-                *head = std::hint::select_unpredictable(present, all[rank], Head::NONE);
+                // An absent key reads a head that is sure to be cached.
+                let found = all[std::hint::select_unpredictable(present, rank, 0)];
+                *head = std::hint::select_unpredictable(present, found, Head::NONE);
             }
         }
         Form::Hashed(directory) => {

@@ -61,20 +61,54 @@ fn rescale(e: &mut Emitter, value: &Val, scale: u8, to: DataType) -> Val {
         let unit = Val::literal(e, &Value::Int(unit), to);
         return exact(e, Arithmetic::Multiply, value, &unit, to);
     }
-    let has_room = Bounds::new(NARROW.min / 2, NARROW.max / 2);
-    let word = if bounds.within(has_room) && has_room.contains(unit) {
-        let [zero, down, up, unit] =
-            [0, -unit / 2, unit / 2, unit].map(|number| e.int(number as i64));
-        let is_negative = e.compare(Comparison::Less, value.word, zero);
-        let half = e.select(is_negative, down, up);
-        let pushed = e.add(value.word, half);
-        e.div(pushed, unit)
-    } else {
-        let (wide, digits) = (e.resize(value.word, true), e.int(digits.into()));
-        let result = call_helper(e, helpers::drop_digits, wide, digits);
-        e.load(result, 0, 16)
+    if let Some(rounded) = drop_digits(e, value, digits, Rounding::Nearest, to) {
+        return rounded;
+    }
+    let (wide, digits) = (e.resize(value.word, true), e.int(digits.into()));
+    let result = call_helper(e, helpers::drop_digits, wide, digits);
+    let word = e.load(result, 0, 16);
+    constrain(e, word, quotient_bounds(value.bounds(), unit), to)
+}
+
+#[derive(Clone, Copy)]
+pub enum Rounding {
+    /// Half away from zero.
+    Nearest,
+    Down,
+    Up,
+    ToZero,
+}
+
+/// An exact number without its last digits. `None` unless 64 bits are enough for the work.
+pub fn drop_digits(
+    e: &mut Emitter,
+    value: &Val,
+    digits: u8,
+    rounding: Rounding,
+    to: DataType,
+) -> Option<Val> {
+    let (unit, has_room) = (power_of_ten(digits), Bounds::new(NARROW.min / 2, NARROW.max / 2));
+    if !value.bounds().within(has_room) || !has_room.contains(unit) {
+        return None;
+    }
+    // Division rounds towards zero, after a negative or another number has been pushed so far.
+    let (of_negative, of_other) = match rounding {
+        Rounding::Nearest => (-unit / 2, unit / 2),
+        Rounding::Down => (1 - unit, 0),
+        Rounding::Up => (0, unit - 1),
+        Rounding::ToZero => (0, 0),
     };
-    constrain(e, word, Bounds::new(bounds.min / unit - 1, bounds.max / unit + 1), to)
+    let [zero, of_negative, of_other, divisor] =
+        [0, of_negative, of_other, unit].map(|number| e.int(number as i64));
+    let is_negative = e.compare(Comparison::Less, value.word, zero);
+    let push = e.select(is_negative, of_negative, of_other);
+    let pushed = e.add(value.word, push);
+    let word = e.div(pushed, divisor);
+    Some(constrain(e, word, quotient_bounds(value.bounds(), unit), to))
+}
+
+fn quotient_bounds(bounds: Bounds, unit: i128) -> Bounds {
+    Bounds::new(bounds.min / unit - 1, bounds.max / unit + 1)
 }
 
 /// The nearest double.

@@ -5,6 +5,7 @@ use shardlift_builtins::function::definition;
 use shardlift_builtins::row::Domain;
 use shardlift_plan::{Arithmetic, Bounds, DataType, Expr, ExprKind, Interval, Value};
 
+use super::arithmetic;
 use crate::emitter::{Emitter, Word};
 use crate::row::Row;
 use crate::value::Val;
@@ -20,6 +21,7 @@ pub fn apply(e: &mut Emitter, name: &str, call: &Expr, args: &[Val]) -> Option<V
         "date_trunc_hour" => truncated(e, at, HOUR),
         "date_trunc_minute" => truncated(e, at, MINUTE),
         "date_trunc_second" => truncated(e, at, SECOND),
+        "extract_epoch" => Some(at.clone().with_null(None)),
         "extract_hour" => field(e, at, HOUR, 24),
         "extract_minute" => field(e, at, MINUTE, 60),
         "+" | "-" if let Some(Value::Interval(span)) = call.args[1].as_literal() => {
@@ -55,6 +57,16 @@ impl Row {
         let bounds = bounds.filter(|it| it.within(VALID))?;
         let (distance, null) = (e.mul_int(times.word, step as i64), e.either(at.null, times.null));
         Some(Val::new(e.add(at.word, distance), Domain::Int(bounds)).with_null(null))
+    }
+
+    /// The seconds between two timestamps, whose units are microseconds as theirs are.
+    pub(super) fn seconds_between(&mut self, e: &mut Emitter, call: &Expr) -> Option<Val> {
+        use DataType::{Interval, Timestamp};
+        let ("extract_epoch", [Interval]) = signature(call)? else { return None };
+        let ("-", [Timestamp, Timestamp]) = signature(&call.args[0])? else { return None };
+        Some(self.strict(e, &call.args[0], |e, ends| {
+            arithmetic::exact(e, Arithmetic::Subtract, &ends[0], &ends[1], call.ty)
+        }))
     }
 }
 

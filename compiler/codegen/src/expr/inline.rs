@@ -4,6 +4,7 @@ use shardlift_builtins::function::{Definition, definition, negative_root};
 use shardlift_builtins::row::{Domain, NARROW};
 use shardlift_plan::{Arithmetic, Bounds, Comparison, DataType, Expr, Function, power_of_ten};
 
+use super::cast::Rounding;
 use super::float::is_finite;
 use super::{cast, clock};
 use crate::emitter::{Emitter, Word};
@@ -30,6 +31,19 @@ pub fn apply(e: &mut Emitter, function: Function, call: &Expr, args: &[Val]) -> 
         ("round", [DataType::Decimal { .. }, ..]) if call.args[2..].iter().all(is_scale) => {
             cast::apply(e, first, call.args[0].ty, call.ty)
         }
+        ("floor" | "ceil" | "ceiling" | "trunc", [DataType::Decimal { .. }, ..])
+            if call.args[2..].iter().all(is_scale) =>
+        {
+            let rounding = match *name {
+                "floor" => Rounding::Down,
+                "trunc" => Rounding::ToZero,
+                _ => Rounding::Up,
+            };
+            let digits =
+                call.args[0].ty.scale().checked_sub(call.ty.scale()).filter(|&it| it > 0)?;
+            cast::drop_digits(e, first, digits, rounding, call.ty)?
+        }
+        ("sign", [DataType::Double]) => sign(e, first.word),
         ("abs", _) if !call.ty.is_float() && !e.is_wide(first.word) => {
             magnitude(e, first, call.ty)?
         }
@@ -37,6 +51,8 @@ pub fn apply(e: &mut Emitter, function: Function, call: &Expr, args: &[Val]) -> 
             clock::days(e, name, call, args)?
         }
         ("&", [_, _]) if call.ty.is_integer() => mask(e, call, args),
+        ("|" | "#", [_, _]) if call.ty.is_integer() => either_bits(e, name, call, args)?,
+        ("<<" | ">>", [_, _]) if call.ty.is_integer() => shift(e, name, call, first)?,
         ("octet_length", [DataType::Text]) => {
             Val::new(first.view(e).1, Domain::Int(Bounds::new(0, i32::MAX.into())))
         }
@@ -89,4 +105,41 @@ fn mask(e: &mut Emitter, call: &Expr, args: &[Val]) -> Val {
     let masks = args.iter().map(Val::bounds).filter(|bounds| bounds.min >= 0);
     let bounds = masks.map(|it| it.max).min().map(|max| Bounds::new(0, max)).or(call.ty.bounds());
     Val::new(e.bit_and(args[0].word, args[1].word), Domain::Int(bounds.unwrap_or(NARROW)))
+}
+
+/// OR or XOR. Operands that are never negative set no bit above their highest.
+fn either_bits(e: &mut Emitter, name: &str, call: &Expr, args: &[Val]) -> Option<Val> {
+    let both = args[0].bounds().union(args[1].bounds());
+    let bounds = match both.min {
+        0.. => Bounds::new(0, (both.max as u128 + 1).next_power_of_two() as i128 - 1),
+        _ => call.ty.bounds()?,
+    };
+    let (a, b) = (args[0].word, args[1].word);
+    Some(Val::new(if name == "|" { e.bit_or(a, b) } else { e.bit_xor(a, b) }, Domain::Int(bounds)))
+}
+
+/// `None` unless the distance is a small constant, and no bit is lost at the top.
+fn shift(e: &mut Emitter, name: &str, call: &Expr, number: &Val) -> Option<Val> {
+    let distance = call.args[1].as_literal()?.as_int().filter(|it| (0..32).contains(it))? as i64;
+    let Bounds { min, max } = number.bounds();
+    let (word, bounds) = match name {
+        "<<" => {
+            (e.shift_left(number.word, distance), Bounds::new(min << distance, max << distance))
+        }
+        _ => (
+            e.shift_right_signed(number.word, distance),
+            Bounds::new(min >> distance, max >> distance),
+        ),
+    };
+    bounds.within(call.ty.bounds()?).then(|| Val::new(word, Domain::Int(bounds)))
+}
+
+fn sign(e: &mut Emitter, number: Word) -> Val {
+    let zero = e.float(0.0);
+    let [above, below] = [Comparison::Greater, Comparison::Less].map(|comparison| {
+        let holds = e.compare(comparison, number, zero);
+        e.flag_to_int(holds)
+    });
+    let sign = e.sub(above, below);
+    float(e.int_to_float(sign))
 }

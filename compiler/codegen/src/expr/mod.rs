@@ -28,7 +28,7 @@ const REMEMBERED: usize = 32;
 const LARGEST_REMEMBERED: usize = 24;
 
 /// If so, evaluating it again costs nothing and gives the same value.
-fn is_remembered(expr: &Expr) -> bool {
+pub fn is_remembered(expr: &Expr) -> bool {
     let mut nodes = 0;
     let is_large = expr.any(&mut |_| {
         nodes += 1;
@@ -73,6 +73,7 @@ impl Row {
                     .map(|truth| truth.value(e))
                     .or_else(|| self.tabulated(e, expr))
                     .or_else(|| self.shifted(e, expr))
+                    .or_else(|| self.seconds_between(e, expr))
                     .or_else(|| self.excerpt(e, expr))
                     .or_else(|| self.concatenated(e, expr));
                 let apply = |row: &mut Self, e: &mut Emitter| {

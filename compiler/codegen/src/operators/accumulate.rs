@@ -8,12 +8,13 @@ use shardlift_builtins::group::{Accumulator, Extreme, Fold, GroupSpec, Joined, M
 use shardlift_builtins::helpers;
 use shardlift_builtins::row::{Domain, Field, NARROW, Packing, RowLayout};
 use shardlift_plan::{
-    Aggregate, AggregateFunction, Bounds, Column, ColumnId, DataType, Expr, Settings,
+    Aggregate, AggregateFunction, Arithmetic, Bounds, Column, ColumnId, DataType, Expr, ExprKind,
+    Settings,
 };
 
 use super::fold::{Input, improves, update};
 use crate::emitter::{Emitter, Flag, Word};
-use crate::expr::constrain;
+use crate::expr::{constrain, is_remembered};
 use crate::program::Slot;
 use crate::row::{Loader, Row};
 use crate::value::{Val, WIDE};
@@ -26,6 +27,8 @@ pub struct Accumulators {
     inputs: Vec<(Accumulator, Input)>,
     /// The count of all rows, and those of the rows in which some flag is false.
     counts: Vec<(Option<Flag>, Field)>,
+    /// The sums that calls of `sum(x + constant)` share, each by its `x`.
+    shared_sums: Vec<(Expr, Field)>,
     occupied: Option<Field>,
     /// How each call's result is read.
     pub results: Vec<(ColumnId, Loader)>,
@@ -44,7 +47,11 @@ impl Accumulators {
         let mut this = Self::empty(most_rows, start);
         let may_be_empty = aggregate.keys.is_empty();
         for (column, call) in &aggregate.calls {
-            let result = this.add_call(e, row, call.function, &call.args, *column, may_be_empty);
+            let shifted = (may_be_empty && call.function == AggregateFunction::Sum)
+                .then(|| this.shifted_sum(e, row, &call.args[0], column.ty));
+            let result = shifted.flatten().unwrap_or_else(|| {
+                this.add_call(e, row, call.function, &call.args, *column, may_be_empty)
+            });
             this.results.push((column.id, result));
         }
         this.occupied = (is_direct && !may_be_empty).then(|| this.occupancy(e));
@@ -54,7 +61,7 @@ impl Accumulators {
     pub fn empty(most_rows: u64, start: usize) -> Self {
         let (mut layout, inputs, counts, results) = <(RowLayout, _, _, _)>::default();
         layout.reserve(start);
-        Self { layout, most_rows, inputs, counts, occupied: None, results }
+        Self { layout, most_rows, inputs, counts, shared_sums: Vec::new(), occupied: None, results }
     }
 
     pub fn stride(&self) -> usize {
@@ -98,6 +105,41 @@ impl Accumulators {
             }
         };
         self.add(Fold::Add, packing, input)
+    }
+
+    /// An exact `sum(x + constant)` follows from the sum and the count of `x`, which other such
+    /// calls need too.
+    fn shifted_sum(
+        &mut self,
+        e: &mut Emitter,
+        row: &mut Row,
+        arg: &Expr,
+        ty: DataType,
+    ) -> Option<Loader> {
+        let (ExprKind::Arithmetic(Arithmetic::Add), [x, constant]) = (&arg.kind, &arg.args[..])
+        else {
+            return None;
+        };
+        let constant = constant.as_literal()?.as_int().filter(|_| is_remembered(arg))?;
+        // Of the addition itself, only any check for overflow is left in the kernel.
+        let (term, value) = (row.evaluate(e, arg), row.evaluate(e, x));
+        let [bounds, _] = [term.domain.narrow_bounds()?, value.domain.narrow_bounds()?];
+        let (bounds, count) = (scaled(bounds, self.most_rows), self.count(e, value.null));
+        let known = self.shared_sums.iter().find(|(known, _)| known == x).map(|it| it.1.clone());
+        let sum = known.unwrap_or_else(|| {
+            let sum = self.sum(value);
+            self.shared_sums.push((x.clone(), sum.clone()));
+            sum
+        });
+        Some(Arc::new(move |e, group| {
+            let [sum, count] = [&sum, &count].map(|field| Val::load_field(e, group, field).word);
+            let is_empty = e.equals_int(count, 0);
+            let (sum, count, constant) =
+                (e.resize(sum, true), e.resize(count, true), e.wide(constant));
+            let constants = e.mul(count, constant);
+            let total = e.add(sum, constants);
+            constrain(e, total, bounds, ty).with_null(Some(is_empty))
+        }))
     }
 
     /// Says how the result is read, given the address of the accumulators.
