@@ -171,6 +171,21 @@ pub unsafe fn write<T>(address: Address, value: T) {
 }
 
 impl Field {
+    #[inline]
+    pub fn is_plain_text(&self) -> bool {
+        matches!(self.packing.domain, Domain::Text { .. })
+    }
+
+    /// The length of a plain text, or zero for NULL.
+    ///
+    /// # Safety
+    /// See [`Field::is_null`].
+    #[inline(always)]
+    pub unsafe fn text_len(&self, row: Address) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { read::<TextView>(row + self.offset).len * usize::from(!self.is_null(row)) }
+    }
+
     /// # Safety
     /// `row` must be a live row that has this field, as must `row` in the methods below.
     #[inline]
@@ -254,17 +269,18 @@ pub unsafe fn all_same(fields: &[Field], a: Address, b: Address) -> bool {
     true
 }
 
-/// Fetches the texts that these fields of the rows point to.
+/// Fetches the texts that these fields of the rows point to, but none under `shortest` bytes, which
+/// is at least 1.
 ///
 /// # Safety
 /// See [`Field::is_null`].
-pub unsafe fn fetch_texts(fields: &[Field], rows: &[Address]) {
-    for field in fields.iter().filter(|it| matches!(it.packing.domain, Domain::Text { .. })) {
+pub unsafe fn fetch_texts(fields: &[Field], rows: &[Address], shortest: usize) {
+    for field in fields.iter().filter(|it| it.is_plain_text()) {
         // SAFETY: the caller's promise. Where there is no byte, the row is read in its place.
         unsafe {
             for &row in rows {
                 let TextView { bytes, len } = read(row + field.offset);
-                let has_bytes = (len > 0) & !field.is_null(row);
+                let has_bytes = (len >= shortest) & !field.is_null(row);
                 let (first, last) = select_unpredictable(
                     has_bytes,
                     (bytes as Address, len.wrapping_sub(1)),

@@ -89,6 +89,10 @@ impl Val {
         matches!(self.domain, Domain::Text { .. } | Domain::Coded(_))
     }
 
+    pub fn is_plain_text(&self) -> bool {
+        matches!(self.domain, Domain::Text { .. })
+    }
+
     /// With the text in place of a dictionary code.
     pub fn decoded(&self, e: &mut Emitter) -> Self {
         let Domain::Coded(dictionary) = &self.domain else { return self.clone() };

@@ -8,7 +8,7 @@ use shardlift_plan::Result;
 use super::GroupSpec;
 use crate::hash;
 use crate::memory::{Address, Array, Memory};
-use crate::row::{all_same, fetch_texts, read};
+use crate::row::{Field, fetch_texts, read};
 use crate::simd::{fetch, prefetch};
 
 /// An address has 48 bits. The others of a slot hold some of the key's hash, which spares a search
@@ -89,9 +89,11 @@ impl Directory {
     }
 
     #[inline(always)]
-    pub fn prefetch_row(&self, hash: u64) {
+    pub fn prefetch_row(&self, hash: u64, stride: usize) {
         // SAFETY: the index is masked.
-        prefetch(unsafe { *self.home(hash) } & ADDRESS);
+        let row = unsafe { *self.home(hash) } & ADDRESS;
+        prefetch(row);
+        prefetch(row + stride - 1);
     }
 
     /// Fetches what the searches for up to [`FETCHED`] keys will compare, texts included.
@@ -118,7 +120,7 @@ impl Directory {
                 count += 2 * usize::from(is_likely(slot));
             }
             fetch(rows[..count].iter().copied());
-            fetch_texts(&spec.other_keys, &rows[..count]);
+            fetch_texts(&spec.other_keys, &rows[..count], spec.shortest_read());
         }
     }
 
@@ -170,10 +172,19 @@ unsafe fn same_fields(a: Address, b: Address, spec: &GroupSpec) -> bool {
     // SAFETY: the caller passes keys of `spec`, whose plain bytes are at least the word's 8.
     unsafe {
         let same_at = |offset: usize| read::<u64>(a + offset) == read::<u64>(b + offset);
+        let same_field = |field: &Field| {
+            if spec.has_text_ends && field.is_plain_text() {
+                let len = field.text_len(a);
+                if (1..=GroupSpec::SHORT_TEXT).contains(&len) {
+                    return len == field.text_len(b);
+                }
+            }
+            field.same(a, b)
+        };
         (8..spec.plain_key_bytes)
             .step_by(8)
             .all(|offset| same_at(offset.min(spec.plain_key_bytes - 8)))
-            && all_same(&spec.other_keys, a, b)
+            && spec.other_keys.iter().all(same_field)
     }
 }
 

@@ -13,7 +13,7 @@ use super::{GroupSpec, Groups};
 use crate::call::TextArena;
 use crate::hash;
 use crate::memory::{Address, Memory};
-use crate::row::read;
+use crate::row::{Field, read};
 use crate::simd::{CACHED_BYTES, prefetch};
 
 const FIRST_SLOTS: usize = 1 << 10;
@@ -152,7 +152,7 @@ impl HashedGroups {
             for (i, group) in groups.iter_mut().enumerate() {
                 if is_large && i + 2 * AHEAD < len {
                     directory.prefetch_slot(hash(i + 2 * AHEAD));
-                    directory.prefetch_row(hash(i + AHEAD));
+                    directory.prefetch_row(hash(i + AHEAD), spec.stride());
                 }
                 let place = directory.search::<EXACT>(hash(i), key(i), spec);
                 *group = place.row_or(|| rows.add::<EXACT>(hash(i), key(i), spec, texts))?;
@@ -161,8 +161,7 @@ impl HashedGroups {
         Ok(())
     }
 
-    /// Searches for keys that have text. Those whose words tell them from all others go first, in
-    /// a loop that reads no text.
+    /// Searches for keys that have text. Those whose words tell them from all others go first.
     unsafe fn find_texts(
         &mut self,
         spec: &GroupSpec,
@@ -171,13 +170,11 @@ impl HashedGroups {
         texts: &mut TextArena,
         is_large: bool,
     ) -> Result<()> {
-        let (directory, rows) = (&mut self.directory, &mut self.rows);
         let key = |i: u16| keys + usize::from(i) * spec.key_bytes;
         let [mut whole, mut hashed] = [[0; Settings::MAX_BATCH_ROWS]; 2];
         let (mut wholes, mut others, (common, common_row)) = (0, 0, self.common);
         // SAFETY: the caller passes a key of `spec` for each group.
         unsafe {
-            let hash = |i: u16| hash::mix(read(key(i)));
             for (i, group) in (0..).zip(&mut *groups) {
                 let word = read(key(i));
                 let is_whole = spec.is_one_text & hash::is_whole_text(word);
@@ -185,27 +182,47 @@ impl HashedGroups {
                 wholes += usize::from(is_whole & (word != common));
                 others += usize::from(!is_whole);
             }
-            for (done, &i) in whole[..wholes].iter().enumerate() {
-                if is_large && done + 2 * AHEAD < wholes {
-                    directory.prefetch_slot(hash(whole[done + 2 * AHEAD]));
-                    directory.prefetch_row(hash(whole[done + AHEAD]));
-                }
-                let place = directory.search::<true>(hash(i), key(i), spec);
-                groups[usize::from(i)] =
-                    place.row_or(|| rows.add::<false>(hash(i), key(i), spec, texts))?;
-            }
+            let (whole, hashed) = (&whole[..wholes], &hashed[..others]);
+            self.find_listed::<true>(spec, keys, whole, groups, texts, is_large)?;
             if 2 * wholes > groups.len() - others {
                 self.common = (read(key(whole[0])), groups[usize::from(whole[0])]);
             }
-            for some in hashed[..others].chunks(FETCHED) {
-                if is_large {
-                    directory.fetch_matches(some.iter().map(|&i| key(i)), spec);
+            let reads_text = |field: &Field| {
+                hashed.iter().any(|&i| field.text_len(key(i)) >= spec.shortest_read())
+            };
+            if !is_large || !spec.text_keys().any(reads_text) {
+                return self.find_listed::<false>(spec, keys, hashed, groups, texts, is_large);
+            }
+            hashed.chunks(FETCHED).try_for_each(|some| {
+                self.directory.fetch_matches(some.iter().map(|&i| key(i)), spec);
+                self.find_listed::<false>(spec, keys, some, groups, texts, false)
+            })
+        }
+    }
+
+    /// Searches for the keys at the `listed` places. With `WHOLE`, their words decide.
+    unsafe fn find_listed<const WHOLE: bool>(
+        &mut self,
+        spec: &GroupSpec,
+        keys: Address,
+        listed: &[u16],
+        groups: &mut [Address],
+        texts: &mut TextArena,
+        prefetches: bool,
+    ) -> Result<()> {
+        let (directory, rows) = (&mut self.directory, &mut self.rows);
+        let key = |i: u16| keys + usize::from(i) * spec.key_bytes;
+        // SAFETY: the caller passes a key of `spec` for each group.
+        unsafe {
+            let hash = |i: u16| hash::mix(read(key(i)));
+            for (done, &i) in listed.iter().enumerate() {
+                if prefetches && done + 2 * AHEAD < listed.len() {
+                    directory.prefetch_slot(hash(listed[done + 2 * AHEAD]));
+                    directory.prefetch_row(hash(listed[done + AHEAD]), spec.stride());
                 }
-                for &i in some {
-                    let place = directory.search::<false>(hash(i), key(i), spec);
-                    groups[usize::from(i)] =
-                        place.row_or(|| rows.add::<false>(hash(i), key(i), spec, texts))?;
-                }
+                let place = directory.search::<WHOLE>(hash(i), key(i), spec);
+                groups[usize::from(i)] =
+                    place.row_or(|| rows.add::<false>(hash(i), key(i), spec, texts))?;
             }
         }
         Ok(())

@@ -21,7 +21,7 @@ pub use state::{Extreme, Joined, Moments};
 
 use crate::call::TextArena;
 use crate::memory::Address;
-use crate::row::{Domain, Field};
+use crate::row::Field;
 
 /// What a group's row holds: for a hashed table the word and any key fields, and then the
 /// accumulators.
@@ -38,6 +38,9 @@ pub struct GroupSpec {
     /// Whether the key is one text, and its word is [that text's](crate::hash::of_text), or zero
     /// for NULL.
     pub is_one_text: bool,
+    /// Whether the plain bytes have the ends of each text, which are all of a
+    /// [short](Self::SHORT_TEXT) one. The text itself is likely to be in no cache.
+    pub has_text_ends: bool,
     pub accumulators: Vec<Accumulator>,
     /// In a direct table, a field that is zero until the group has had a row. Without one, every
     /// group exists.
@@ -47,12 +50,23 @@ pub struct GroupSpec {
 }
 
 impl GroupSpec {
+    pub const SHORT_TEXT: usize = 16;
+
     pub fn stride(&self) -> usize {
         self.initial.len()
     }
 
+    fn text_keys(&self) -> impl Iterator<Item = &Field> {
+        self.other_keys.iter().filter(|key| key.is_plain_text())
+    }
+
     fn has_text_keys(&self) -> bool {
-        self.other_keys.iter().any(|key| matches!(key.packing.domain, Domain::Text { .. }))
+        self.text_keys().next().is_some()
+    }
+
+    /// The length from which a comparison reads a text.
+    fn shortest_read(&self) -> usize {
+        if self.has_text_ends { Self::SHORT_TEXT + 1 } else { 1 }
     }
 
     /// Whether groups keep all their values, so that even a few take long to finish.

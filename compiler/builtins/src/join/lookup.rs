@@ -87,7 +87,7 @@ impl Lookup {
             // SAFETY: these are the table's rows, or the missing one, whose texts are empty.
             unsafe {
                 fetch(rows.iter().copied());
-                fetch_texts(&table.spec.hashed_keys, rows);
+                fetch_texts(&table.spec.hashed_keys, rows, 1);
             }
         }
         count

@@ -17,6 +17,7 @@ use shardlift_plan::{Expr, ExprKind};
 
 pub use arithmetic::constrain;
 pub use compare::equal;
+pub use text::text_ends;
 
 use crate::emitter::{Emitter, Flag};
 use crate::row::Row;

@@ -78,6 +78,17 @@ pub fn is_text(e: &mut Emitter, operand: &Val, constant: &str) -> Flag {
     lies_at(e, bytes, same_len, constant)
 }
 
+/// The first and the last eight bytes of a text, or for a shorter one its key `word` and zero.
+pub fn text_ends(e: &mut Emitter, text: &Val, word: Word) -> [Word; 2] {
+    let ((bytes, len), seven, zero) = (text.view(e), e.int(7), e.int(0));
+    let (fits, after) = (e.below(seven, len), e.add(bytes, len));
+    [(bytes, word), (e.add_int(after, -8), zero)].map(|(address, otherwise)| {
+        let (address, may_read) = e.unless(text.null, |e| readable(e, address, fits));
+        let end = e.load(address, 0, 8);
+        e.select(may_read, end, otherwise)
+    })
+}
+
 /// Whether there is room for `constant` at an address, as `fits` says, and its bytes lie there.
 fn lies_at(e: &mut Emitter, address: Word, fits: Flag, constant: &str) -> Flag {
     if constant.is_empty() {

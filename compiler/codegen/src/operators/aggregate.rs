@@ -9,7 +9,8 @@ use shardlift_plan::Aggregate;
 
 use super::accumulate::Accumulators;
 use super::{RowWriter, Stored};
-use crate::emitter::Emitter;
+use crate::emitter::{Emitter, Word};
+use crate::expr::text_ends;
 use crate::generate::{Flow, Generator};
 use crate::key::{self, Packed};
 use crate::program::{GroupTable, SinkProgram, Stage};
@@ -18,6 +19,9 @@ use crate::value::Val;
 
 /// The most that one driver's array of groups may take.
 const LARGEST_DIRECT_BYTES: f64 = (64 << 20) as f64;
+
+/// With so many rows to a group, the ends of a text key are worth their room.
+const ROWS_PER_TEXT: f64 = 4.0;
 
 /// `groups` is a guess of their number. With `is_alone`, no step comes before it.
 pub fn sink<'a>(
@@ -70,11 +74,13 @@ pub fn sink<'a>(
         writer.add(Val::new(word, Domain::Int(NARROW)));
         spec.plain_key_bytes = 8;
     } else {
-        let leading = &keys[..aggregate.leading_keys.unwrap_or(keys.len())];
-        let word = key::hash(e, leading, true);
-        spec.is_one_text =
-            keys.len() == 1 && matches!(leading, [Val { domain: Domain::Text { .. }, .. }]);
-        writer.add(Val::new(word, Domain::Int(NARROW)));
+        let leading = aggregate.leading_keys.unwrap_or(keys.len());
+        spec.is_one_text = leading == 1 && matches!(&keys[..], [key] if key.is_plain_text());
+        spec.has_text_ends = g.volume.repays_a_cut() && ROWS_PER_TEXT * groups <= g.volume.expected;
+        let (word, ends) = hash_with_ends(e, &keys, leading, spec.has_text_ends);
+        for word in [word].into_iter().chain(ends) {
+            writer.add(Val::new(word, Domain::Int(NARROW)));
+        }
         let is_plain =
             |(_, key): &(_, Val)| matches!(key.domain, Domain::Int(_) | Domain::Coded(_));
         let (plain, others): (Vec<_>, Vec<_>) = columns.zip(keys).partition(is_plain);
@@ -105,6 +111,22 @@ pub fn sink<'a>(
         accumulators.finish(table, spec, stored)
     };
     Flow::Cut(Some(Stage::FindGroups { keys, groups }), Box::new(resume))
+}
+
+/// The hash of the `leading` keys, and if asked the ends of each plain text.
+fn hash_with_ends(
+    e: &mut Emitter,
+    keys: &[Val],
+    leading: usize,
+    wants_ends: bool,
+) -> (Word, Vec<Word>) {
+    let (mut hashed, mut ends) = (keys.to_vec(), Vec::new());
+    for key in hashed.iter_mut().filter(|key| wants_ends && key.is_plain_text()) {
+        let word = key::hash(e, std::slice::from_ref(key), true);
+        ends.extend(text_ends(e, key, word));
+        *key = Val::new(word, Domain::Int(NARROW));
+    }
+    (key::hash(e, &hashed[..leading], true), ends)
 }
 
 impl Accumulators {

@@ -37,14 +37,13 @@ pub fn sink<'a>(
     let mut word = OrderWord { word: e.int(0), free_bits: u64::BITS };
     // For each number of leading keys that the word holds whole, the bits that they fill.
     let mut filled = vec![0];
-    let is_plain_text = |value: &Val| matches!(value.domain, Domain::Text { .. });
-    if partition.iter().any(is_plain_text) && g.volume.repays_a_cut() {
+    if partition.iter().any(Val::is_plain_text) && g.volume.repays_a_cut() {
         // Partitions may come in any order, and texts that start alike differ in their hashes.
         word.word = key::hash(e, &partition, true);
     } else {
         for key in keys {
             let value = row.get(e, key.column.id);
-            if is_plain_text(&value) && filled.len() > 1 {
+            if value.is_plain_text() && filled.len() > 1 {
                 // Later bits only make a word greater, and the text may be far from any cache.
                 skip_if_late(e, word.word);
             }
