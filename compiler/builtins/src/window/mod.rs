@@ -1,7 +1,6 @@
 //! Computes window functions over sorted rows, into fields that the rows have ready.
-//!
-//! Each worker takes whole partitions.
 
+mod divide;
 mod frame;
 mod running;
 mod sliding;
@@ -9,7 +8,6 @@ mod stacks;
 
 use std::cell::Cell;
 use std::ops::Range;
-use std::sync::Arc;
 
 use shardlift_plan::{Error, Exclusion, Frame, FrameBound, Result, SqlState, WindowFunction};
 
@@ -18,11 +16,8 @@ use crate::group::Accumulator;
 use crate::memory::{Address, Array, Memory};
 use crate::row::{Field, OrderedField, write};
 use crate::simd::fetch;
-use crate::sort::{Agreement, Entry, Sorted};
-use crate::workers::{Stop, Workers};
-
-/// About a millisecond of work.
-const ROWS_BETWEEN_STOPS: usize = 1 << 14;
+use crate::sort::{Agreement, Entry};
+use crate::workers::Stop;
 
 /// How many rows are fetched at once.
 const FETCHED: usize = 128;
@@ -52,6 +47,11 @@ pub struct Call {
 }
 
 impl Call {
+    /// Whether a worker can start in the middle of a partition without reading all rows before.
+    fn can_start_anywhere(&self) -> bool {
+        !matches!(self.function, WindowFunction::Aggregate(_)) || stacks::suits(self)
+    }
+
     fn needs_peers(&self) -> bool {
         use WindowFunction::*;
         let counts_groups = |bound: &FrameBound<Field>| matches!(bound, FrameBound::Groups(_));
@@ -95,6 +95,8 @@ impl States {
 struct Partition<'a> {
     rows: &'a [Entry],
     starts: &'a [usize],
+    /// The rows whose results this worker computes.
+    own: Range<usize>,
     peer_keys: &'a [OrderedField],
     stride: usize,
     stop: &'a Stop,
@@ -109,88 +111,6 @@ struct Place {
     group: usize,
 }
 
-impl WindowSpec {
-    /// Returns what the results point into.
-    pub async fn evaluate(
-        self,
-        sorted: &Arc<Sorted>,
-        memory: &Memory,
-        workers: &dyn Workers,
-        stop: &Stop,
-    ) -> Result<Vec<TextArena>> {
-        let (workers, sorted, memory, stop) =
-            (workers.for_rows(sorted.len), sorted.clone(), memory.clone(), stop.clone());
-        let pieces = match self.partition.bits == 0 && self.partition.fields.is_empty() {
-            true => 1,
-            false => (8 * workers.count()).max(sorted.len / ROWS_BETWEEN_STOPS),
-        };
-        let evaluate = move |piece: usize| {
-            let rows = sorted.entries();
-            let start = |piece: usize| self.next_partition(rows, rows.len() * piece / pieces);
-            self.evaluate_all(&rows[start(piece)..start(piece + 1)], &memory, &stop)
-        };
-        workers.map(pieces, evaluate).await
-    }
-
-    /// The first row from `position` on that starts a partition.
-    fn next_partition(&self, rows: &[Entry], position: usize) -> usize {
-        let Some(before) = position.checked_sub(1) else { return 0 };
-        position + rows[position..].partition_point(|row| self.partition.holds(&rows[before], row))
-    }
-
-    fn evaluate_all(&self, mut rows: &[Entry], memory: &Memory, stop: &Stop) -> Result<TextArena> {
-        let (mut texts, mut starts) = (TextArena::new(memory), Array::zeroed(memory, 64)?);
-        let needs_peers = self.calls.iter().any(Call::needs_peers);
-        let compares_rows =
-            !if needs_peers { &self.peers } else { &self.partition }.fields.is_empty();
-        let mut room = Array::unfilled(memory, 0)?;
-        while !rows.is_empty() {
-            let (mut len, mut groups) = (1, 1);
-            loop {
-                if (rows.len() - len).is_multiple_of(FETCHED)
-                    && (len < LONGEST_CACHED || compares_rows)
-                {
-                    fetch_first(&rows[len..], self.stride);
-                }
-                let Some(row) =
-                    rows.get(len).filter(|row| self.partition.holds(&rows[len - 1], row))
-                else {
-                    break;
-                };
-                if needs_peers && !self.peers.holds(&rows[len - 1], row) {
-                    if groups + 1 == starts.len() {
-                        let mut longer = Array::unfilled(memory, (4 * groups).min(rows.len()) + 1)?;
-                        longer[..groups].copy_from_slice(&starts[..groups]);
-                        starts = longer;
-                    }
-                    starts[groups] = len;
-                    groups += 1;
-                }
-                len += 1;
-                if len % ROWS_BETWEEN_STOPS == 0 {
-                    stop.check()?;
-                }
-            }
-            starts[groups] = len;
-            let partition = Partition {
-                rows: &rows[..len],
-                starts: &starts[..=groups],
-                peer_keys: &self.peer_keys,
-                stride: self.stride,
-                stop,
-                edges: Default::default(),
-            };
-            for call in &self.calls {
-                // SAFETY: the rows were written for these calls, and no other worker has them.
-                unsafe { partition.compute(call, &mut room, memory, &mut texts)? };
-                stop.check()?;
-            }
-            rows = &rows[len..];
-        }
-        Ok(texts)
-    }
-}
-
 impl Partition<'_> {
     #[inline(always)]
     fn address(&self, row: usize) -> Address {
@@ -203,8 +123,11 @@ impl Partition<'_> {
 
     /// Ends early if the query is stopped.
     fn places(&self) -> impl Iterator<Item = Place> {
-        let mut group = 0;
-        (0..self.rows.len()).map_while(move |row| {
+        let mut group = match self.own.start {
+0 => 0,
+first => self.starts.partition_point(|&start| start <= first) - 1,
+};
+        self.own.clone().map_while(move |row| {
             if row % FETCHED == 0 && self.rows.len() > LONGEST_CACHED {
                 fetch_first(&self.rows[row..], self.stride);
                 (!self.stop.is_raised()).then_some(())?;
@@ -215,7 +138,8 @@ impl Partition<'_> {
     }
 
     /// # Safety
-    /// The rows must have `call`'s fields, and nothing else may be using them.
+    /// The rows must have `call`'s fields. Nothing else may use the results of its own, or change
+    /// anything but results.
     unsafe fn compute(
         &self,
         call: &Call,

@@ -24,7 +24,7 @@ struct Merger<'a> {
 }
 
 /// # Safety
-/// The rows must have `call`'s fields, and nothing else may be using them.
+/// As for [`Partition::compute`].
 pub(super) unsafe fn aggregate(
     partition: &Partition,
     call: &Call,

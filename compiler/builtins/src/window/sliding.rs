@@ -17,7 +17,7 @@ pub(super) fn suits(call: &Call) -> bool {
 }
 
 /// # Safety
-/// The rows must have `call`'s fields, and nothing else may be using them.
+/// As for [`Partition::compute`].
 pub(super) unsafe fn aggregate(partition: &Partition, call: &Call) {
     for Accumulator { field, .. } in &call.states.accumulators {
         // SAFETY: the caller's promise.

@@ -20,7 +20,7 @@ pub(super) fn suits(call: &Call) -> bool {
 /// `room` is kept from one partition to the next.
 ///
 /// # Safety
-/// The rows must have `call`'s fields, and nothing else may be using them.
+/// As for [`Partition::compute`].
 pub(super) unsafe fn aggregate(
     partition: &Partition,
     call: &Call,
