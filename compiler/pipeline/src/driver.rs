@@ -16,9 +16,9 @@ use shardlift_plan::{Error, Limit, Result, Settings};
 
 use crate::bits::select;
 use crate::feed::Reader;
-use crate::fragment::PipelineRun;
 use crate::needed::Texts;
 use crate::pressure::Pressure;
+use crate::run::PipelineRun;
 use crate::sink::{Partial, SinkState};
 
 /// How long a driver works before it lets its host look up, and how often it reads the clock.

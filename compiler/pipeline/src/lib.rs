@@ -15,15 +15,17 @@ mod listing;
 mod needed;
 mod output;
 mod pressure;
+mod run;
 mod sink;
 mod source;
 mod unload;
 
 pub use constants::{evaluate, evaluate_all};
 pub use driver::{Driver, Progress};
-pub use fragment::{Environment, FragmentRun, Part, PipelineRun};
+pub use fragment::{Environment, FragmentRun};
 pub use listing::{Compiled, Detail, list};
 pub use needed::Needed;
+pub use run::{Part, PipelineRun};
 pub use shardlift_codegen::spilling::{Layout, key_columns};
 pub use shardlift_codegen::{Compiler, Growth, Pipeline, PipelineId, Sink, Source, Step};
 pub use sink::Partial;

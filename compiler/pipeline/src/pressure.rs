@@ -8,7 +8,7 @@ use shardlift_builtins::memory::{Allocator, Memory};
 use shardlift_codegen::Sink;
 use shardlift_plan::{Result, Settings};
 
-use crate::fragment::PipelineRun;
+use crate::run::PipelineRun;
 
 /// About how much text one batch should compute or copy.
 const TEXT_PER_BATCH: usize = 1 << 20;

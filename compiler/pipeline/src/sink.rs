@@ -17,9 +17,10 @@ use shardlift_builtins::workers::Workers;
 use shardlift_codegen::{GroupTable, Sink, SinkProgram, Stage};
 use shardlift_plan::{Bounds, Result, SqlState};
 
-use crate::fragment::{Environment, PipelineRun};
+use crate::fragment::Environment;
 use crate::needed::Texts;
 use crate::output::Output;
+use crate::run::PipelineRun;
 
 /// About how many rows one partition of a hashed group table should get.
 const ROWS_PER_PARTITION: usize = 32_768;

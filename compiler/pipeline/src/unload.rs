@@ -10,8 +10,9 @@ use shardlift_builtins::workers::{Holding, Workers};
 use shardlift_codegen::{Code, Pipeline, PipelineId, Program, SinkProgram};
 use shardlift_plan::Result;
 
-use crate::fragment::{FragmentRun, PipelineRun};
+use crate::fragment::FragmentRun;
 use crate::needed::{Finished, Needed};
+use crate::run::PipelineRun;
 use crate::sink::{Partial, Product, SinkState};
 use crate::source::Morsels;
 
