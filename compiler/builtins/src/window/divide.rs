@@ -73,7 +73,9 @@ impl WindowSpec {
         let (mut tasks, len) = (Vec::new(), shared.1.len);
         for (position, call) in shared.0.calls.iter().enumerate() {
             let pieces = if call.can_start_anywhere() { workers.count().min(len) } else { 1 };
-            tasks.extend((0..pieces).map(|it| (position, len * it / pieces..len * (it + 1) / pieces)));
+            tasks.extend(
+                (0..pieces).map(|it| (position, len * it / pieces..len * (it + 1) / pieces)),
+            );
         }
         let count = tasks.len();
         let evaluate = move |task: usize| {
@@ -112,15 +114,24 @@ impl WindowSpec {
     /// Finds the starts of the first partition of at least one row. Unless a call needs its peers,
     /// it is taken for one group.
     #[inline(always)]
-    fn measure(&self, rows: &[Entry], starts: &mut Starts, memory: &Memory, stop: &Stop) -> Result<()> {
+    fn measure(
+        &self,
+        rows: &[Entry],
+        starts: &mut Starts,
+        memory: &Memory,
+        stop: &Stop,
+    ) -> Result<()> {
         let needs_peers = self.calls.iter().any(Call::needs_peers);
-        let compares_rows = !if needs_peers { &self.peers } else { &self.partition }.fields.is_empty();
+        let compares_rows =
+            !if needs_peers { &self.peers } else { &self.partition }.fields.is_empty();
         let (mut len, mut groups, items) = (1, 1, &mut starts.items);
         loop {
-            if (rows.len() - len).is_multiple_of(FETCHED) && (len < LONGEST_CACHED || compares_rows) {
+            if (rows.len() - len).is_multiple_of(FETCHED) && (len < LONGEST_CACHED || compares_rows)
+            {
                 fetch_first(&rows[len..], self.stride);
             }
-            let Some(row) = rows.get(len).filter(|row| self.partition.holds(&rows[len - 1], row)) else {
+            let Some(row) = rows.get(len).filter(|row| self.partition.holds(&rows[len - 1], row))
+            else {
                 break;
             };
             if needs_peers && !self.peers.holds(&rows[len - 1], row) {
@@ -143,7 +154,13 @@ impl WindowSpec {
 
     /// The first partition of `rows`, which has been measured.
     #[inline(always)]
-    fn partition_of<'a>(&'a self, rows: &'a [Entry], starts: &'a Starts, own: Range<usize>, stop: &'a Stop) -> Partition<'a> {
+    fn partition_of<'a>(
+        &'a self,
+        rows: &'a [Entry],
+        starts: &'a Starts,
+        own: Range<usize>,
+        stop: &'a Stop,
+    ) -> Partition<'a> {
         Partition {
             rows: &rows[..starts.rows()],
             starts: &starts.items[..=starts.groups],

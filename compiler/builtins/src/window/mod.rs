@@ -124,9 +124,9 @@ impl Partition<'_> {
     /// Ends early if the query is stopped.
     fn places(&self) -> impl Iterator<Item = Place> {
         let mut group = match self.own.start {
-0 => 0,
-first => self.starts.partition_point(|&start| start <= first) - 1,
-};
+            0 => 0,
+            first => self.starts.partition_point(|&start| start <= first) - 1,
+        };
         self.own.clone().map_while(move |row| {
             if row % FETCHED == 0 && self.rows.len() > LONGEST_CACHED {
                 fetch_first(&self.rows[row..], self.stride);

@@ -4,6 +4,7 @@ use std::mem;
 
 use shardlift_plan::{Aggregate, Column, Expr, Join, JoinKind, Operator, Plan, Result};
 
+use super::set_scans;
 use crate::columns::ColumnSet;
 use crate::expr::{can_fail, interchangeable};
 use crate::passes::Statement;
@@ -14,6 +15,12 @@ use crate::tree::{aggregate, is_volatile, passed, take, try_map_inputs};
 /// which the keys and the join read, because they cannot tell the rows of such a group apart.
 pub(crate) fn run(plan: Plan, statement: &mut Statement) -> Result<Plan> {
     let mut plan = try_map_inputs(plan, |input| run(input, statement))?;
+    if let (Operator::Aggregate(whole), [join]) = (&plan.operator, &plan.inputs[..])
+        && let Some(finest) = finest_keys(whole, join)
+        && let Some(scans) = set_scans::plan(whole, join, &finest, statement)?
+    {
+        return Ok(scans);
+    }
     if let (Operator::Aggregate(merged), [join]) = (&mut plan.operator, &mut plan.inputs[..])
         && let Some(keys) = finest_keys(merged, join)
     {

@@ -13,6 +13,7 @@ mod plain_scans;
 pub(crate) mod projections;
 pub(crate) mod prune;
 pub(crate) mod raise;
+mod set_scans;
 pub(crate) mod simplify;
 pub(crate) mod union_groups;
 pub(crate) mod whole_partitions;
