@@ -1,7 +1,8 @@
 //! A quick way to the matches of patterns that repeat nothing but single characters, as most do.
 //!
 //! It tries the choices in order and backs up, reading a run of characters in one loop. It gives up
-//! after a number of steps in proportion to the text, and the automata then do the search.
+//! after a number of steps in proportion to the text, and the automata then do the work. They are
+//! also quicker at finding where a match starts, unless that is plain.
 
 use regex_automata::util::primitives::NonMaxUsize;
 use regex_syntax::hir::{self, Hir, HirKind, Look};
@@ -11,8 +12,6 @@ use crate::bytes;
 /// A search recurses once for each instruction, at most.
 const MOST_INSTRUCTIONS: usize = 128;
 const STEPS_PER_BYTE: usize = 4;
-/// Longer texts are searched faster by the automata, unless only their start can match.
-const LONGEST_SEARCHED: usize = 256;
 
 type Slots = [Option<NonMaxUsize>];
 
@@ -83,21 +82,26 @@ impl Direct {
     }
 
     /// Whether there is a match at or after `from`. If so, `slots` have the ends of its groups.
+    #[inline]
     pub fn find(&self, text: &str, from: usize, slots: &mut Slots) -> Result<bool, GaveUp> {
-        let (text, rest) = (text.as_bytes(), text.len() - from);
-        if rest > LONGEST_SEARCHED && !self.is_anchored {
-            return Err(GaveUp);
-        }
-        slots.fill(None);
-        let steps = STEPS_PER_BYTE * rest + MOST_INSTRUCTIONS;
-        let mut search = Search { pattern: self, text, slots, steps };
-        for start in from..if self.is_anchored { 1 } else { text.len() + 1 } {
-            if search.tries(0, start)? {
-                search.slots[0] = NonMaxUsize::new(start);
-                return Ok(true);
+        match &self.program[..] {
+            _ if self.is_anchored => Ok(from == 0 && self.matches_at(text, 0, slots)?),
+            [Instruction::Run(run), Instruction::Match] => {
+                let Some(skipped) = run.first_start(&text.as_bytes()[from..]) else {
+                    return Ok(false);
+                };
+                self.matches_at(text, from + skipped, slots)?.then_some(true).ok_or(GaveUp)
             }
+            _ => Err(GaveUp),
         }
-        Ok(false)
+    }
+
+    /// The same for a match that starts at `start`.
+    pub fn matches_at(&self, text: &str, start: usize, slots: &mut Slots) -> Result<bool, GaveUp> {
+        slots.fill(None);
+        slots[0] = NonMaxUsize::new(start);
+        let steps = STEPS_PER_BYTE * (text.len() - start) + MOST_INSTRUCTIONS;
+        Search { pattern: self, text: text.as_bytes(), slots, steps }.matches(0, start)
     }
 }
 
@@ -171,6 +175,24 @@ impl Run {
         let is_partial = !has_all_others && !last_end.is_ascii();
         let run = Self { members, is_partial, outsiders, least, most, is_greedy };
         Some(Instruction::Run(run.into()))
+    }
+
+    /// No match starts before this place, and in ASCII one starts there.
+    fn first_start(&self, text: &[u8]) -> Option<usize> {
+        let (least, mut streak) = (self.least as usize, 0);
+        if least == 0 {
+            return Some(0);
+        }
+        let may_be_member =
+            |byte: u8| self.members[usize::from(byte)] | self.is_partial & (byte >= 0x80);
+        if least == 1 && !self.is_partial {
+            return text.iter().position(|&byte| self.members[usize::from(byte)]);
+        }
+        let last = text.iter().position(|&byte| {
+            streak = std::hint::select_unpredictable(may_be_member(byte), streak + 1, 0);
+            streak == least
+        });
+        Some(last? + 1 - least)
     }
 
     /// Where the character at `at` ends, if there is one and it is a member.
@@ -309,8 +331,8 @@ mod tests {
     #[test]
     fn it_finds_the_groups_that_an_automaton_does() {
         let (mut random, mut matches) = (SmallRng::seed_from_u64(1), 0);
-        for _ in 0..1500 {
-            let pattern = pattern(&mut random, 2);
+        for depth in [0, 2, 2].repeat(600) {
+            let pattern = pattern(&mut random, depth);
             let Some(direct) = Direct::new(&regex_syntax::parse(&pattern).unwrap()) else {
                 continue;
             };
@@ -323,10 +345,14 @@ mod tests {
                 let text = String::from_iter(letters);
                 let from = text.floor_char_boundary(random.random_range(0..3));
                 let [mut found, mut expected] = [[None; 8]; 2];
-                let Ok(is_found) = direct.find(&text, from, &mut found) else { continue };
                 let input = Input::new(&text).range(from..);
                 let is_expected =
                     automaton.search_slots(&mut cache, &input, &mut expected).is_some();
+                let outcome = direct.find(&text, from, &mut found).or_else(|GaveUp| {
+                    let start = expected[0].filter(|_| is_expected).map_or(from, |it| it.get());
+                    direct.matches_at(&text, start, &mut found)
+                });
+                let Ok(is_found) = outcome else { continue };
                 assert_eq!(is_found, is_expected, "{pattern} in {text:?} from {from}");
                 assert!(!is_found || found == expected, "{pattern} in {text:?} from {from}");
                 matches += usize::from(is_found);

@@ -7,7 +7,7 @@ mod translate;
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
-use direct::Direct;
+use direct::{Direct, GaveUp};
 use regex_automata::meta::{self, Cache};
 use regex_automata::util::primitives::NonMaxUsize;
 use regex_automata::{Anchored, Input, MatchKind};
@@ -157,6 +157,26 @@ impl Regex {
         regex.search_half_with(&mut cache.borrow_mut(), &Input::new(text).earliest(true)).is_some()
     }
 
+    /// The match that a backtracking search would find.
+    #[inline]
+    fn first(&self, text: &str, from: usize, groups: &mut Groups) -> Option<Range<usize>> {
+        let search = |from, groups: &mut Groups| {
+            self.leftmost.search(&Input::new(text).range(from..), groups)
+        };
+        let Some(direct) = &self.direct else { return search(from, groups) };
+        match direct.find(text, from, groups.0) {
+            Ok(is_found) => groups.range(0).filter(|_| is_found),
+            Err(GaveUp) if groups.0.len() == 2 => search(from, groups),
+            Err(GaveUp) => {
+                let start = search(from, &mut Groups(&mut [None; 2]))?.start;
+                match direct.matches_at(text, start, groups.0) {
+                    Ok(true) => groups.range(0),
+                    _ => search(start, groups),
+                }
+            }
+        }
+    }
+
     /// The next match at or after `*from`, which is moved to where the one after may start.
     pub fn next(
         &self,
@@ -167,11 +187,7 @@ impl Regex {
         if *from > text.len() {
             return Ok(None);
         }
-        let found = match self.direct.as_ref().map(|direct| direct.find(text, *from, groups.0)) {
-            Some(Ok(is_found)) => groups.range(0).filter(|_| is_found),
-            _ => self.leftmost.search(&Input::new(text).range(*from..), groups),
-        };
-        let Some(mut found) = found else { return Ok(None) };
+        let Some(mut found) = self.first(text, *from, groups) else { return Ok(None) };
         let may_differ = |&it: &Preference| it == Preference::Shortest || found.end < text.len();
         if let Some(preference) = self.translation.preference.filter(may_differ) {
             let compile = || Automaton::new(&parsed(&self.translation)?, MatchKind::All);
