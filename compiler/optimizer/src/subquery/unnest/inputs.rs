@@ -2,7 +2,7 @@
 
 use shardlift_plan::{Column, ColumnId, Error, Expr, Join, JoinKind, Operator, Plan, Result};
 
-use super::{Lifted, Unnester};
+use super::{Lifted, Unnester, without_self_comparison};
 use crate::expr::{coalesce, not_distinct};
 use crate::facts::matches_at_most_once;
 use crate::subquery::{self, copy::Renaming};
@@ -48,10 +48,27 @@ impl Unnester<'_, '_> {
         condition.splice(..0, right.terms);
         if kind == JoinKind::Inner {
             left.terms.extend(condition.extract_if(.., |term| self.outer_columns.touches(term)));
+            condition.extend(self.take_repeated_equalities(&mut left.terms));
         } else {
             self.bind_in(&mut left, condition.iter_mut().collect(), kind == JoinKind::Single)?;
         }
         Ok(Lifted::new(left.plan.join(kind, right.plan, condition), left.terms))
+    }
+
+    /// Where `a = outer` and `b = outer` are both lifted, the second becomes `b = a`, which can stay
+    /// in the join. Lifting both would leave a cross product.
+    fn take_repeated_equalities(&self, terms: &mut Vec<Expr>) -> Vec<Expr> {
+        let (mut first, mut taken) = (Renaming::default(), Vec::new());
+        terms.retain(|term| {
+            let Some((inner, outer)) = self.stand_in(term) else { return true };
+            if first.0.contains_key(&outer.id) {
+                taken.push(term.clone());
+                return false;
+            }
+            first.0.insert(outer.id, inner);
+            true
+        });
+        first.applied(taken).into_iter().map(without_self_comparison).collect()
     }
 
     /// Binds exactly `columns`, which include all that the terms mention, and returns their

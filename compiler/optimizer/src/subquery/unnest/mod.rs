@@ -152,15 +152,9 @@ impl<'s, 'a> Unnester<'s, 'a> {
     /// its stand-in with it.
     fn bind(&mut self, input: &mut Lifted, wanted: &[Column]) -> Result<Renaming> {
         let columns = self.unbound(input, wanted);
-        let own = ColumnSet::of(&input.plan);
-        let stand_in = |outer: Column, term: &Expr| {
-            let (a, b) = equated(term)?;
-            let (a, b) = (a.as_column()?, b.as_column()?);
-            let inner = if a == outer { b } else { a };
-            ((a == outer || b == outer) && own.contains(inner.id) && interchangeable(inner, outer))
-                .then(|| {
-                    (inner, Expr::predicate(term.kind.clone(), vec![inner.into(), outer.into()]))
-                })
+        let stand_in = |wanted: Column, term: &Expr| {
+            let (inner, outer) = self.stand_in(term).filter(|(_, outer)| *outer == wanted)?;
+            Some((inner, Expr::predicate(term.kind.clone(), vec![inner.into(), outer.into()])))
         };
         let found = columns.iter().map(|&c| input.terms.iter().find_map(|term| stand_in(c, term)));
         if let Some(found) = found.collect::<Option<Vec<_>>>() {
@@ -173,6 +167,16 @@ impl<'s, 'a> Unnester<'s, 'a> {
             return Ok(renaming);
         }
         self.confine(input, &columns)
+    }
+
+    /// The subquery's column and the outer one, if `term` lets the first stand for the second.
+    fn stand_in(&self, term: &Expr) -> Option<(Column, Column)> {
+        let (a, b) = equated(term)?;
+        let (a, b) = (a.as_column()?, b.as_column()?);
+        let is_outer = |column: Column| self.outer_columns.contains(column.id);
+        let (inner, outer) = if is_outer(a) { (b, a) } else { (a, b) };
+        (is_outer(outer) && !is_outer(inner) && interchangeable(inner, outer))
+            .then_some((inner, outer))
     }
 
     fn unbound(&self, input: &Lifted, wanted: &[Column]) -> Vec<Column> {
