@@ -44,12 +44,12 @@ pub(crate) fn exchange(rows: f64, width: f64) -> f64 {
 
 /// Rows are encoded once for all nodes, and need not be hashed or divided.
 pub(crate) fn broadcast(rows: f64, width: f64, nodes: f64) -> f64 {
-    EXCHANGE_START + rows * (sending(width) / 2.0 + nodes * (14.0 + 1.5 * width))
+    EXCHANGE_START + rows * (sending(width) / 2.0 + nodes * (5.0 + 1.3 * width))
 }
 
 /// What an exchange spends on one row.
 pub(crate) fn sending(width: f64) -> f64 {
-    25.0 + 1.5 * width
+    10.0 + 2.5 * width
 }
 
 /// Bringing a join filter's keys from the nodes that have them to all.
