@@ -2,12 +2,13 @@
 
 use std::io::{Error, ErrorKind, Result};
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use quinn::{Connection, RecvStream, SendStream};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use crate::handshake::Peer;
 use crate::{Frame, Role};
@@ -149,7 +150,7 @@ impl Link {
     async fn silence(&self) {
         let (mut heard, mut silent) = (0, 0);
         while silent < SILENT_INTERVALS {
-            tokio::time::sleep(INTERVAL).await;
+            tokio::time::sleep_until(next_tick()).await;
             let frames = self.0.connection.stats().frame_rx;
             let frames = frames.acks + frames.ping + frames.stream;
             silent = if std::mem::replace(&mut heard, frames) == frames { silent + 1 } else { 0 };
@@ -174,6 +175,14 @@ impl Link {
         }
         Ok(())
     }
+}
+
+/// All links of a process look at the same instants, so that it wakes once for them. The next is
+/// at least half an interval away.
+fn next_tick() -> Instant {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let ticks = (START.elapsed() + INTERVAL / 2).div_duration_f64(INTERVAL).ceil();
+    *START + INTERVAL.mul_f64(ticks)
 }
 
 fn reason(error: &Error) -> String {

@@ -10,7 +10,7 @@ use shardlift_plan::{ColumnId, Fragment, Operator, Scan, Source};
 use crate::message::Route;
 
 /// A query that ends sooner says nothing of its progress.
-const BETWEEN_REPORTS: Duration = Duration::from_millis(50);
+const BETWEEN_REPORTS: Duration = Duration::from_millis(250);
 
 /// One scan of a query, on one of the nodes that run it.
 #[derive(Serialize, Deserialize)]

@@ -17,7 +17,7 @@ use super::{Outbox, position};
 use crate::execute::{BatchWriter, Demand};
 
 /// Parcels of this size make the cost per message small, and still fit the processor's cache.
-const PARCEL_BYTES: u64 = 128 << 10;
+const PARCEL_BYTES: u64 = 256 << 10;
 
 /// Which receivers get a row.
 #[derive(Clone)]
