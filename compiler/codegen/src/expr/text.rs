@@ -14,7 +14,7 @@ use crate::value::Val;
 pub const LONGEST_INLINE_TEXT: usize = 32;
 
 /// So many rows repay the compiling of a quick way beside a call.
-pub const MANY_ROWS: f64 = 100_000.0;
+pub const MANY_ROWS: f64 = 65_536.0;
 
 impl Row {
     /// A `substring` or `left` with constant bounds. Where the text begins with enough ASCII, its
