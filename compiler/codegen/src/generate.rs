@@ -1,7 +1,9 @@
 //! Generates a pipeline's program. Operators are fused into one kernel until one of them *cuts*
 //! it, to let Rust work on the whole batch or to drop rows without a branch.
 
-use shardlift_builtins::column::TableData;
+use std::sync::Arc;
+
+use shardlift_builtins::column::{Dictionary, TableData};
 use shardlift_builtins::join::JoinTable;
 use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::scan::Sift;
@@ -38,6 +40,9 @@ pub trait Inputs {
 
     /// What is certain about a column that arrives in Arrow batches.
     fn facts(&self, column: ColumnId) -> Option<ColumnFacts>;
+
+    /// All texts of such a column, if they are known.
+    fn dictionary(&self, column: ColumnId) -> Option<Arc<Dictionary>>;
 
     /// At least as many rows as a pipeline kept, if it has run.
     fn kept_rows(&self, pipeline: PipelineId) -> Option<u64>;
@@ -134,7 +139,7 @@ pub fn generate(
         generator.volume.expect_at_least(least_rows);
         // A wrong guess may only cost so much: many rows at the source always get good code.
         let rows = generator.volume.expected.max(source_rows / 64.0);
-        let effort = if rows < 100_000.0 { Effort::Quick } else { Effort::Thorough };
+        let effort = if rows < 65_536.0 { Effort::Quick } else { Effort::Thorough };
         let name = format!("pipeline {id} kernel {} ({})", kernels.len(), pipeline.source.name());
         let (kernel, flow) = emitter::kernel(name, effort, compiler, &mut frame, |e, index| {
             e.expected_rows = generator.volume.expected;

@@ -62,6 +62,7 @@ impl Template {
             settings: Settings::default(),
             drivers: 1,
             facts: Default::default(),
+            dictionaries: Default::default(),
         }
     }
 

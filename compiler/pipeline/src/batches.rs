@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{
-    Array, ArrayRef, GenericStringArray, OffsetSizeTrait, StringViewArray,
+    Array, ArrayRef, GenericStringArray, OffsetSizeTrait, StringArray, StringViewArray,
     downcast_dictionary_array, downcast_primitive_array,
 };
 use arrow_buffer::{ArrowNativeType, NullBuffer};
@@ -16,9 +16,9 @@ use arrow_schema::DataType;
 use shardlift_builtins::arrow::arrow_type;
 use shardlift_builtins::arrow::import::{is_read_in_place, narrow};
 use shardlift_builtins::call::TextView;
-use shardlift_builtins::column::BLOCK_ROWS;
+use shardlift_builtins::column::{BLOCK_ROWS, Dictionary};
 use shardlift_builtins::memory::Address;
-use shardlift_builtins::row::Domain;
+use shardlift_builtins::row::{Domain, Packing};
 use shardlift_codegen::Vector;
 use shardlift_plan::{Column, Error, Result, SqlState};
 
@@ -35,7 +35,7 @@ pub(crate) struct BatchReader<'a> {
 #[derive(Default)]
 struct Buffers {
     nulls: Vec<u64>,
-    /// Booleans, narrowed decimals, or a dictionary's keys.
+    /// Booleans, narrowed decimals, or a dictionary's keys or codes.
     words: Vec<u64>,
     views: Vec<TextView>,
 }
@@ -55,7 +55,7 @@ impl<'a> BatchReader<'a> {
             array.len() == rows
                 && match vector.as_ref().map(|vector| &vector.packing.domain) {
                     None => true,
-                    Some(Domain::Coded(_)) => *layout == DataType::UInt16,
+                    Some(Domain::Coded(_)) => matches!(layout, DataType::UInt16 | DataType::Utf8),
                     _ => *layout == arrow_type(column.ty) || is_read_in_place(layout, column.ty),
                 }
         };
@@ -81,8 +81,7 @@ impl<'a> BatchReader<'a> {
         let columns = self.vectors.iter().zip(&mut self.buffers).zip(&self.arrays);
         for ((vector, buffers), (array, nulls)) in columns {
             let Some(vector) = vector else { continue };
-            slots[vector.values.0] =
-                buffers.values(&**array, rows.clone(), vector.packing.width)?;
+            slots[vector.values.0] = buffers.values(&**array, rows.clone(), &vector.packing)?;
             if let Some(slot) = vector.nulls {
                 slots[slot.0] = nulls.as_ref().map_or(NO_NULLS.as_ptr() as Address, |nulls| {
                     spread(nulls.inner(), rows.clone(), false, &mut buffers.nulls);
@@ -96,16 +95,24 @@ impl<'a> BatchReader<'a> {
 }
 
 impl Buffers {
-    /// The address of these rows' values, of `width` bytes each.
-    fn values(&mut self, array: &dyn Array, rows: Range<usize>, width: usize) -> Result<Address> {
+    /// The address of these rows' values, as `packing` has them.
+    fn values(
+        &mut self,
+        array: &dyn Array,
+        rows: Range<usize>,
+        packing: &Packing,
+    ) -> Result<Address> {
         let Self { words, views, .. } = self;
         views.clear();
         match array.data_type() {
             DataType::Boolean => spread(array.as_boolean().values(), rows, true, words),
-            &DataType::Decimal128(precision, scale) if width == 8 => {
+            &DataType::Decimal128(precision, scale) if packing.width == 8 => {
                 if !narrow(array.as_primitive(), rows, words) {
                     return Err(beyond_precision(precision, scale));
                 }
+            }
+            DataType::Utf8 if let Domain::Coded(dictionary) = &packing.domain => {
+                encode(array.as_string(), rows, dictionary, words)?;
             }
             DataType::Utf8 => consecutive::<i32>(array.as_string(), rows, views),
             DataType::LargeUtf8 => consecutive::<i64>(array.as_string(), rows, views),
@@ -125,6 +132,24 @@ impl Buffers {
 fn beyond_precision(precision: u8, scale: i8) -> Error {
     let message = format!("a value does not fit its column's type numeric({precision},{scale})");
     Error::new(SqlState::OUT_OF_RANGE, message)
+}
+
+/// Looks up each text's code, of two bytes.
+fn encode(
+    texts: &StringArray,
+    rows: Range<usize>,
+    dictionary: &Dictionary,
+    words: &mut Vec<u64>,
+) -> Result<()> {
+    words.resize(rows.len().div_ceil(4), 0);
+    for (code, row) in bytemuck::cast_slice_mut::<_, u16>(words).iter_mut().zip(rows) {
+        *code = match dictionary.find(texts.value(row)) {
+            Some(found) => found as u16,
+            None if texts.is_null(row) => 0,
+            None => return Err(Error::internal("a text is missing from its column's dictionary")),
+        };
+    }
+    Ok(())
 }
 
 fn consecutive<O: OffsetSizeTrait>(

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use shardlift_builtins::account::Account;
-use shardlift_builtins::column::TableData;
+use shardlift_builtins::column::{Dictionary, TableData};
 use shardlift_builtins::join::JoinTable;
 use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::memory::Memory;
@@ -37,6 +37,8 @@ pub struct Environment {
     pub drivers: usize,
     /// Of the columns that arrive in batches.
     pub facts: FxHashMap<ColumnId, ColumnFacts>,
+    /// Each has all texts of a column that arrives in batches, and at least one.
+    pub dictionaries: FxHashMap<ColumnId, Arc<Dictionary>>,
 }
 
 pub struct FragmentRun {
@@ -93,6 +95,10 @@ impl Inputs for Known<'_> {
 
     fn facts(&self, column: ColumnId) -> Option<ColumnFacts> {
         self.fragment.environment.facts.get(&column).copied()
+    }
+
+    fn dictionary(&self, column: ColumnId) -> Option<Arc<Dictionary>> {
+        self.fragment.environment.dictionaries.get(&column).cloned()
     }
 
     fn kept_rows(&self, pipeline: PipelineId) -> Option<u64> {

@@ -116,7 +116,7 @@ impl Filter {
         query.count_sent((body.len() * others.len()) as u64);
         let signal = |to| (to, Signal::Keys(*id, Cargo::Encoded(body.clone())));
         let signals = others.into_iter().map(signal).collect();
-        query.send_round(Round(*builder, Some(*id)), readers.len(), signals);
+        query.send_round(Round::Keys(*builder, *id), readers.len(), signals);
     }
 
     /// The keys of all instances, unless one has none to give or they take too long.

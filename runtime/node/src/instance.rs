@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use futures_util::future::{BoxFuture, Either, select};
-use shardlift_builtins::column::TableData;
+use rustc_hash::FxHashMap;
+use shardlift_builtins::column::{Dictionary, TableData};
 use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::memory::Memory;
 use shardlift_builtins::scan::Sift;
 use shardlift_plan::{
-    Destination, Error, Fragment, FragmentId, JoinFilterId, Operator, Result, Scan, Schedule,
-    Source, TableId,
+    ColumnId, Destination, Error, Fragment, FragmentId, JoinFilterId, Operator, Result, Scan,
+    Schedule, Source, TableId,
 };
 use shardlift_storage::{Feed, FeedReader, Share, Write};
 
@@ -72,7 +73,7 @@ impl Instance {
                     instance.while_wanted(outbox.wanted(), running, outbox.unwanted()).await
                 {
                     report.usage = usage?;
-                    query.send_round(Round(id, None), outbox.streams(), outbox.ends());
+                    query.send_round(Round::End(id), outbox.streams(), outbox.ends());
                 }
                 report.bytes_sent = outbox.bytes_sent();
             }
@@ -220,6 +221,16 @@ impl FragmentIo for Instance {
                 Some(filter) => filter.receive(&self.query, probes).await,
                 None => Ok(None),
             }
+        })
+    }
+
+    fn dictionaries(&self) -> BoxFuture<'_, Result<FxHashMap<ColumnId, Arc<Dictionary>>>> {
+        Box::pin(async {
+            let mut found = FxHashMap::default();
+            for dictionaries in &self.query.dictionaries {
+                dictionaries.receive(&self.query, self.id, &mut found).await?;
+            }
+            Ok(found)
         })
     }
 

@@ -12,13 +12,13 @@ use shardlift_plan::{
 use shardlift_storage::{Layout, Piece};
 
 use crate::cluster::Cluster;
-use crate::filters;
 use crate::message::{COORDINATOR, Cargo, Deploy, Deployment, Message, Purpose, Request, Route};
 use crate::node::too_large;
 use crate::pool::Task;
 use crate::run::{Deployed, Run};
 use crate::scans::{self, Gauge};
 use crate::tables::{Parts, Tables};
+use crate::{dictionaries, filters};
 
 /// How often a read is run again. Each node that fails under it can use up one.
 const RETRIES: usize = 4;
@@ -102,6 +102,7 @@ impl Cluster {
         let room = (self.executor().memory_limit() / 32 / senders).max(64 << 10);
         let deployment = Arc::new(Deployment {
             filters: filters::routes(&fragments, &routes),
+            dictionaries: dictionaries::routes(&fragments, &settings),
             scans: scans::sizes(&fragments, &routes, rows_of),
             routes,
             hosts,

@@ -5,6 +5,7 @@
 mod arrow_table;
 mod cluster;
 mod deal;
+mod dictionaries;
 mod exchange;
 pub mod execute;
 mod filters;

@@ -12,6 +12,7 @@ use shardlift_plan::{Actual, Fragment, FragmentId, Result, Settings, Trace};
 use shardlift_storage::{self as storage, PieceId, Unpinned, WritePlan, Written};
 
 use crate::deal::{Deal, ScanId};
+use crate::dictionaries::DictionaryRoute;
 use crate::exchange::Signal;
 use crate::execute::{Listing, Usage};
 use crate::filters::FilterRoute;
@@ -22,7 +23,7 @@ use crate::tables::Parts;
 
 /// Members of one cluster must agree on this. The number after the `+` rises whenever a message,
 /// or a type inside one, changes between releases.
-pub const PROTOCOL_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
+pub const PROTOCOL_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3");
 
 /// The coordinator's seat in a query. One for each shard follows, unless it is the only node.
 pub(crate) const COORDINATOR: usize = 0;
@@ -117,6 +118,7 @@ pub(crate) struct Deployment {
     /// The name of the member that has each seat.
     pub hosts: Vec<Arc<str>>,
     pub filters: Vec<FilterRoute>,
+    pub dictionaries: Vec<DictionaryRoute>,
     pub scans: Vec<ScanSize>,
     pub settings: Settings,
     pub purpose: Purpose,
@@ -179,6 +181,11 @@ impl Deployment {
 
     pub fn data_seats(&self) -> Range<usize> {
         Self::seats_of(&self.hosts)
+    }
+
+    /// The seats that run a fragment.
+    pub fn seats(&self, fragment: FragmentId) -> Range<usize> {
+        self.routes.get(fragment.0 as usize).map_or(0..0, |route| route.senders.clone())
     }
 
     /// The seats besides the coordinator's from the first that runs a fragment to the last.

@@ -18,6 +18,7 @@ use shardlift_plan::{
 use shardlift_storage::{Share, Write};
 
 use crate::deal::Deals;
+use crate::dictionaries::Dictionaries;
 use crate::exchange::{Inbox, Outbox, Post, Signal};
 use crate::execute::Allowance;
 use crate::filters::Filter;
@@ -43,8 +44,9 @@ pub(crate) struct Query {
     /// By sending fragment.
     exchanges: Vec<Ends>,
     pub filters: Vec<Filter>,
+    pub dictionaries: Vec<Dictionaries>,
     pub deals: Deals,
-    /// Of join filters, to other processes.
+    /// Of join filters and dictionaries, to other processes.
     bytes_sent: AtomicU64,
     tables: Result<LocalTables>,
     /// Used on the coordinator only.
@@ -103,6 +105,7 @@ impl Query {
             allowance,
             exchanges,
             filters,
+            dictionaries: deployment.dictionaries.iter().map(Dictionaries::new).collect(),
             deals: Deals::default(),
             bytes_sent: 0.into(),
             tables,
@@ -184,6 +187,11 @@ impl Query {
                     filter.deliver(keys);
                 }
             }
+            (Signal::Entries(entries), ..) => {
+                if let Some(it) = self.dictionaries.iter().find(|it| it.scanner() == exchange) {
+                    it.deliver(entries);
+                }
+            }
             (Signal::Reply(reply), Some(outbox), _) => outbox.deliver(from, reply),
             (signal, _, Some(inbox)) => inbox.deliver(from, signal),
             _ => {}
@@ -212,6 +220,7 @@ impl Query {
         let started = (self.seat != COORDINATOR).then(cpu_time);
         let mut fragments = fragments.open(&self.deployment.settings)?;
         self.divide_estimates(&mut fragments);
+        self.dictionaries.iter().try_for_each(|dictionaries| dictionaries.tell(self))?;
         let own = fragments.iter().filter(|fragment| self.share(fragment.id).is_some());
         let spools = Arc::new(spools(own, || {
             self.allowance.shelf(&self.deployment.settings, LEAST_SPILLED)
@@ -253,7 +262,7 @@ impl Query {
 
     /// Which of the fragment's instances runs on this node, if any.
     fn share(&self, fragment: FragmentId) -> Option<Share> {
-        let senders = &self.deployment.routes.get(fragment.0 as usize)?.senders;
+        let senders = self.deployment.seats(fragment);
         let node = senders.clone().position(|seat| seat == self.seat)?;
         Some(Share { node, nodes: senders.len() })
     }

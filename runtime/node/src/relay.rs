@@ -22,10 +22,20 @@ const LEAST_NODES: usize = 6;
 /// A larger body costs more to send twice than a message does.
 const LARGEST_BODY: usize = 8 << 10;
 
-/// An occasion on which every instance of a fragment has one signal for each receiver: the end of
-/// its rows, or the keys of a join filter.
+/// An occasion on which every instance of a fragment has one signal for each receiver.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Round(pub FragmentId, pub Option<JoinFilterId>);
+pub(crate) enum Round {
+    End(FragmentId),
+    Keys(FragmentId, JoinFilterId),
+    Entries(FragmentId),
+}
+
+impl Round {
+    fn fragment(self) -> FragmentId {
+        let (Self::End(fragment) | Self::Keys(fragment, _) | Self::Entries(fragment)) = self;
+        fragment
+    }
+}
 
 /// Each signal with its receiver on the way to the coordinator, and its sender on the way from there.
 type Letters = Vec<(usize, Signal)>;
@@ -76,7 +86,8 @@ impl Query {
     pub fn send_round(&self, round: Round, receivers: usize, mut signals: Letters) {
         if self.senders_in(round).len().min(receivers) >= LEAST_NODES {
             let small = signals.extract_if(.., |(to, signal)| {
-                self.link(*to).is_some()
+                *to != COORDINATOR
+                    && self.link(*to).is_some()
                     && signal.stands_alone()
                     && signal.body().is_none_or(|body| body.len() <= LARGEST_BODY)
             });
@@ -84,7 +95,7 @@ impl Query {
             self.send(COORDINATOR, Note::Bundle(bundle));
         }
         for (to, signal) in signals {
-            self.send(to, Note::Signal(round.0, signal));
+            self.send(to, Note::Signal(round.fragment(), signal));
         }
     }
 
@@ -92,7 +103,9 @@ impl Query {
         let round = bundle.round;
         match bundle.unpack() {
             Some(letters) if from == COORDINATOR => {
-                letters.into_iter().for_each(|(sender, it)| self.deliver(sender, round.0, it));
+                letters
+                    .into_iter()
+                    .for_each(|(sender, it)| self.deliver(sender, round.fragment(), it));
             }
             Some(letters) if self.seat == COORDINATOR && self.senders_in(round).contains(&from) => {
                 self.relay(from, round, letters);
@@ -127,7 +140,7 @@ impl Query {
         }
     }
 
-    fn senders_in(&self, Round(fragment, _): Round) -> Range<usize> {
-        self.deployment.routes.get(fragment.0 as usize).map_or(0..0, |route| route.senders.clone())
+    fn senders_in(&self, round: Round) -> Range<usize> {
+        self.deployment.seats(round.fragment())
     }
 }

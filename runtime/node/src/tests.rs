@@ -155,6 +155,7 @@ async fn a_deploy_that_is_sent_again_changes_nothing() {
         hosts: Vec::new(),
         statement: None,
         filters: Vec::new(),
+        dictionaries: Vec::new(),
         scans: Vec::new(),
         settings,
         purpose,

@@ -99,6 +99,9 @@ fn batches<'a>(
         {
             *bounds = bounds.intersection(known).unwrap_or(*bounds);
         }
+        if let Some(dictionary) = g.inputs.dictionary(column.id) {
+            packing = Packing::plain(Domain::Coded(dictionary), size_of::<u16>());
+        }
         let nullable = facts.is_none_or(|facts| facts.nullable);
         Vector::new(frame, packing, nullable, |frame, _| frame.variable())
     };

@@ -52,6 +52,8 @@ pub(crate) enum Signal {
     Reply(Reply),
     /// From an instance of the fragment to the scans that use its join filter.
     Keys(JoinFilterId, #[serde(skip)] Keys),
+    /// From an instance of the fragment to those that want the dictionaries of its scans.
+    Entries(#[serde(skip)] Bytes),
 }
 
 impl Signal {
@@ -59,7 +61,7 @@ impl Signal {
     pub fn body(&mut self) -> Option<&mut Bytes> {
         match self {
             Self::Rows(parcel) | Self::End { last: Some(parcel), .. } => parcel.body(),
-            Self::Keys(_, Cargo::Encoded(body)) => Some(body),
+            Self::Keys(_, Cargo::Encoded(body)) | Self::Entries(body) => Some(body),
             _ => None,
         }
     }

@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow_array::RecordBatch;
 use futures_util::future::BoxFuture;
-use shardlift_builtins::column::TableData;
+use rustc_hash::FxHashMap;
+use shardlift_builtins::column::{Dictionary, TableData};
 use shardlift_builtins::key_set::KeySet;
 use shardlift_builtins::scan::Sift;
-use shardlift_plan::{JoinFilterId, Operator, Result, Scan, TableId};
+use shardlift_plan::{ColumnId, JoinFilterId, Operator, Result, Scan, TableId};
 use tokio::sync::Mutex;
 
 use super::Watch;
@@ -34,6 +35,11 @@ pub(crate) trait FragmentIo: Send + Sync {
     /// Waits for a filter that another fragment builds, to test about `probes` rows against it.
     /// Gives `None` for a filter of this fragment, and for one that is not coming.
     fn filter(&self, id: JoinFilterId, probes: u64) -> BoxFuture<'_, Result<Option<KeySet>>>;
+
+    /// Waits for the dictionaries that hold all texts of columns which it receives.
+    fn dictionaries(&self) -> BoxFuture<'_, Result<FxHashMap<ColumnId, Arc<Dictionary>>>> {
+        Box::pin(async { Ok(FxHashMap::default()) })
+    }
 
     /// Passes a filter that this fragment has built on to any others that use it, or says that
     /// it has none to give.

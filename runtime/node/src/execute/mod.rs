@@ -121,6 +121,7 @@ impl Executor {
             settings: settings.clone(),
             drivers: self.pool.threads().min(settings.max_drivers),
             facts: Default::default(),
+            dictionaries: Default::default(),
         }
     }
 
@@ -140,6 +141,7 @@ impl Executor {
         let memory = Account::new(allowance.memory.clone(), None);
         let mut environment = self.environment(settings, memory.clone(), allowance.stop.clone());
         environment.facts.extend(facts.iter().copied());
+        environment.dictionaries = io.dictionaries().await?;
         let fragment = FragmentRun::new(plan, environment, |table| match io.table(table)? {
             data if io.has_peers() => verify_table(plan, table, &data).map(|()| data),
             data => Ok(data),
