@@ -25,6 +25,7 @@ mod caller;
 mod client_settings;
 #[doc(hidden)]
 pub mod cluster;
+mod compaction;
 mod connection;
 mod cursor;
 mod database;

@@ -11,7 +11,7 @@ use shardlift_storage::{Change, Draft, Mark, Snapshot, Turn};
 
 use crate::database::Engine;
 use crate::wait::Deadline;
-use crate::{Result, cluster, keys};
+use crate::{Result, cluster, compaction, keys};
 
 pub(crate) struct Transaction {
     draft: Draft,
@@ -32,6 +32,15 @@ impl Transaction {
         // The commit would tell too. Telling now spares the rest of a doomed transaction.
         engine.catalog.try_turn().map(|turn| turn.foresee(&self.draft, &change)).transpose()?;
         self.draft.apply(change)
+    }
+
+    pub fn merge_segments(
+        &mut self,
+        engine: &Arc<Engine>,
+        table: TableId,
+        deadline: &Deadline,
+    ) -> Result<()> {
+        compaction::merge_own(engine, &mut self.draft, table, deadline)
     }
 
     pub fn check_keys_at_commit(&mut self, table: TableId) {

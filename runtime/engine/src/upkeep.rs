@@ -1,19 +1,15 @@
 //! The thread that removes garbage and compacts tables, so that no statement waits for either.
-//!
-//! A compaction is an ordinary write: a scan of the chosen segments into their own table.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use parking_lot::{Condvar, Mutex};
-use shardlift_plan::{ColumnIds, Destination, Fragment, FragmentId, Settings, Site, TableId};
-use shardlift_storage::{Origins, StoredTable, WritePlan};
+use shardlift_plan::TableId;
 
+use crate::compaction::compact;
 use crate::database::Engine;
-use crate::planner::{Planner, scan};
-use crate::wait::Deadline;
-use crate::{Error, Result, cluster};
+use crate::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct Upkeep {
@@ -74,47 +70,4 @@ pub(crate) fn start(engine: &Arc<Engine>) -> Result<JoinHandle<()>> {
         }
     };
     thread::Builder::new().name("upkeep".to_owned()).spawn(work).map_err(Error::internal)
-}
-
-/// Says whether it has changed anything.
-fn compact(engine: &Arc<Engine>, id: TableId) -> Result<bool> {
-    let snapshot = engine.catalog.snapshot();
-    let table = snapshot.table(id)?.clone();
-    let Some(source) = table.to_compact()? else { return Ok(false) };
-    let (excerpt, never) = (snapshot.with(source), &Deadline::NEVER);
-    let source = excerpt.table(id)?.clone();
-    cluster::copy_back(engine, &snapshot, &source.files()?)?;
-    let layout = snapshot.layout().cloned();
-    drop(snapshot);
-    let mut run = engine.on_worker(never, move |engine| {
-        // One driver keeps the rows in order, makes full segments, and leaves cores to queries.
-        let settings = Settings { max_drivers: 1, ..Settings::default() };
-        let plan = WritePlan { origins: Some(Origins::Moved), ..WritePlan::of(table.table()) };
-        Planner::new(engine, &settings, excerpt).write(vec![rewrite(&table)], plan, table)
-    })?;
-    let reports = never.wait(run.finish())?;
-    let written: Vec<_> = reports.into_iter().filter_map(|report| report.written).collect();
-    if !source.is_improved_by(&written)? {
-        return Ok(false);
-    }
-    let files: Vec<_> = written.iter().flat_map(|it| it.files(source.table())).collect();
-    cluster::secure(engine, layout.as_ref(), &files, never)?;
-    let turn = engine.catalog.turn();
-    cluster::secure_since(engine, layout.as_ref(), || files, never)?;
-    let outcome = turn.compact(&source, written);
-    // The catalog has taken the files over, whatever it has made of them.
-    run.keep();
-    outcome.map(|()| true)
-}
-
-/// Each row, with its id, is written on the node where it is.
-fn rewrite(table: &StoredTable) -> Fragment {
-    let with_id = 0..=table.table().columns.len();
-    Fragment {
-        id: FragmentId(0),
-        plan: scan(table.table(), with_id, &mut ColumnIds::default()),
-        site: if table.is_replicated() { Site::Coordinator } else { Site::AllNodes },
-        destination: Destination::Table(table.id()),
-        facts: Vec::new(),
-    }
 }

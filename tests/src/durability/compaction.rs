@@ -47,6 +47,40 @@ fn small_segments_are_merged() {
 }
 
 #[test]
+fn a_long_transaction_merges_its_own_segments() {
+    const TOTAL: &str = "SELECT count(*), sum(n), sum(v), max(v), count(DISTINCT s) FROM t";
+    for (nodes, distribution) in [(1, "RANDOMLY"), (3, "BY (n)"), (3, "REPLICATED")] {
+        let folder = TempDir::new().unwrap();
+        let database = open(folder.path(), nodes).unwrap();
+        let [mut long, mut other] = [(); 2].map(|()| database.connect());
+        let columns = "n INTEGER PRIMARY KEY, v INTEGER, s TEXT";
+        run(&mut long, &format!("CREATE TABLE t ({columns}) DISTRIBUTED {distribution}; BEGIN"));
+        for n in 0..60 {
+            run(&mut long, &format!("INSERT INTO t VALUES ({n}, {n}, 's{}')", n % 7));
+        }
+        run(&mut long, "SAVEPOINT loaded; DELETE FROM t WHERE n = 0");
+        let raise = |connection: &mut Connection, by: i32| {
+            (1..41).for_each(|n| {
+                run(connection, &format!("UPDATE t SET v = v + {by} WHERE n = {n}"));
+            });
+        };
+        raise(&mut long, 1000);
+        assert_eq!(answer(&mut long, TOTAL), "59 1770 41770 1040 7");
+        run(&mut long, "ROLLBACK TO loaded");
+        assert_eq!(answer(&mut long, TOTAL), "60 1770 1770 59 7");
+        raise(&mut long, 100);
+        let most = answer(&mut long, "SELECT max(segments) FROM system.shards");
+        assert!(most.parse::<u32>().unwrap() < 16, "{most}");
+
+        // The commit must now apply the merges once more, to a later version.
+        run(&mut other, "INSERT INTO t VALUES (100, -5, 'other')");
+        run(&mut long, "COMMIT");
+        drop((long, other, database));
+        assert_eq!(answer(&mut connect(folder.path(), nodes), TOTAL), "61 1870 5765 140 8");
+    }
+}
+
+#[test]
 fn a_transaction_finds_its_rows_where_compaction_has_put_them() {
     for (nodes, distribution) in [(1, "RANDOMLY"), (3, "BY (n)"), (3, "REPLICATED")] {
         let folder = TempDir::new().unwrap();

@@ -1,7 +1,10 @@
 //! What a database holds when it is opened again.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
 use tempfile::TempDir;
 
 use super::*;
@@ -101,4 +104,49 @@ fn facts_about_a_table_hold_after_small_commits() {
     copy_folder(folder.path(), crashed.path());
     let sql = "SELECT count(*) FROM numbers WHERE n IS NULL OR n > 10000";
     assert_eq!(answer(&mut connect(crashed.path(), 1), sql), "2");
+}
+
+/// There are enough names for versions to share some parts of their maps and not others.
+#[test]
+fn many_relations_are_as_their_last_commits_left_them() {
+    let (folder, mut random) = (TempDir::new().unwrap(), SmallRng::seed_from_u64(1));
+    let mut connection = connect(folder.path(), 1);
+    // For each name, whether it is a view, and the name of its column.
+    let mut expected = BTreeMap::new();
+    for commit in 0..150 {
+        run(&mut connection, "BEGIN");
+        for step in 0..random.random_range(1..16) {
+            let [name, other] = [(); 2].map(|()| format!("r{:03}", random.random_range(0..600)));
+            let column = format!("c{commit}_{step}");
+            let (sql, now) = match (expected.remove(&name), random.random_range(0..3)) {
+                (None | Some((true, _)), 0) => {
+                    let sql = format!("CREATE OR REPLACE VIEW {name} AS SELECT 1 AS {column}");
+                    (sql, Some((name, (true, column))))
+                }
+                (None, _) => (
+                    format!("CREATE TABLE {name} ({column} INTEGER)"),
+                    Some((name, (false, column))),
+                ),
+                (Some((true, _)), _) => (format!("DROP VIEW {name}"), None),
+                (Some((_, old)), 0) => {
+                    let sql = format!("ALTER TABLE {name} RENAME COLUMN {old} TO {column}");
+                    (sql, Some((name, (false, column))))
+                }
+                (Some(table), 1) if other != name && !expected.contains_key(&other) => {
+                    (format!("ALTER TABLE {name} RENAME TO {other}"), Some((other, table)))
+                }
+                (Some(_), _) => (format!("DROP TABLE {name}"), None),
+            };
+            run(&mut connection, &sql);
+            expected.extend(now);
+        }
+        run(&mut connection, "COMMIT");
+    }
+    drop(connection);
+    let mut connection = connect(folder.path(), 1);
+    assert_eq!(rows(&mut connection, "SHOW TABLES").unwrap().len(), expected.len());
+    for (name, (is_view, column)) in expected {
+        let count = answer(&mut connection, &format!("SELECT count({column}) FROM {name}"));
+        assert_eq!(count, u8::from(is_view).to_string(), "{name}");
+    }
 }

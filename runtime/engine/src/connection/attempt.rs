@@ -48,6 +48,7 @@ impl Connection {
         let (engine, mut alone) = (database.engine(), None);
         self.note_access();
         let (permit, failed) = (self.permit(), self.block.as_ref().map(|it| it.failed.clone()));
+        let is_in_block = self.block.is_some();
         let transaction = match &mut self.block {
             Some(block) => block.transaction(engine),
             None => alone.insert(Transaction::begin(engine)),
@@ -115,12 +116,18 @@ impl Connection {
                 Ok(Response::Done(done))
             }
             Action::Change(work) => {
-                let has_rows = !work.loads.is_empty();
+                let written: Vec<_> = work.loads.iter().map(|load| load.table).collect();
+                let has_rows = !written.is_empty();
                 // A statement that is run again must find the transaction as it was.
                 let mark = has_guesses.then(|| transaction.mark());
                 let done = work.finish(engine, transaction, deadline, metrics);
                 let done =
                     done.inspect_err(|_| mark.iter().for_each(|it| transaction.revert(it)))?;
+                if is_in_block {
+                    for table in written {
+                        transaction.merge_segments(engine, table, deadline)?;
+                    }
+                }
                 let committed =
                     alone.map_or(Ok(()), |it| it.commit(engine, turn, &self.settings, deadline));
                 *may_repeat = committed.as_ref().is_err_and(|error| lost_race(error, has_rows));

@@ -52,7 +52,8 @@ pub(super) struct RowChange {
     pub segments: Vec<Segment>,
     /// Each with its shard.
     pub entries: Vec<(usize, NewEntries)>,
-    pub statistics: Statistics,
+    /// `None` if the new segments only hold the deleted rows again.
+    pub statistics: Option<Statistics>,
 }
 
 impl Change {
@@ -99,6 +100,14 @@ impl Change {
         Ok(Self(Step::Write(Arc::new(RowChange::new(table, reports)?))))
     }
 
+    /// Replaces the segments of `source` with their rewritten rows. They must be among those of
+    /// `table` that [only this transaction has](super::Draft::to_merge).
+    pub fn merge(table: &StoredTable, source: &StoredTable, reports: Vec<Written>) -> Result<Self> {
+        let (change, _) = source.replacement(reports)?;
+        let (table, deleted) = (table.definition.clone(), source.contents()?.live_sets());
+        Ok(Self(Step::Write(Arc::new(RowChange { table, deleted, statistics: None, ..change }))))
+    }
+
     /// Takes the table's estimates from a write of all its rows that only measured them.
     pub fn estimate(table: &StoredTable, reports: Vec<Written>) -> Self {
         let mut statistics = Statistics::default();
@@ -109,7 +118,8 @@ impl Change {
     /// How many rows it adds, and how many it deletes.
     pub fn rows(&self) -> (u64, u64) {
         let Step::Write(change) = &self.0 else { return (0, 0) };
-        (change.statistics.rows, change.deleted.values().map(|rows| rows.count() as u64).sum())
+        let added = change.statistics.as_ref().map_or(0, |statistics| statistics.rows);
+        (added, change.deleted.values().map(|rows| rows.count() as u64).sum())
     }
 }
 
@@ -146,7 +156,7 @@ impl RowChange {
             deleted: FxHashMap::default(),
             segments: Vec::new(),
             entries: Vec::new(),
-            statistics: Statistics::default(),
+            statistics: Some(Statistics::default()),
         };
         for Written { shard, segments, entries, statistics, deleted } in reports {
             change.segments.extend(segments.into_iter().map(|new| {
@@ -154,7 +164,7 @@ impl RowChange {
                 Segment { piece, shard, rows, length, deleted: 0, live: None }
             }));
             change.entries.extend(entries.into_iter().map(|entries| (shard, entries)));
-            change.statistics.merge(statistics);
+            change.statistics.get_or_insert_default().merge(statistics);
             for (number, rows) in deleted {
                 let segment = contents.segments.get(number);
                 let segment = segment.ok_or_else(|| Error::internal("a row id is out of range"))?;
@@ -272,7 +282,7 @@ impl Snapshot {
             let message = format!("relation \"{name}\" already exists");
             return Err(Error::new(SqlState::DUPLICATE_TABLE, message));
         }
-        self.names.insert(Arc::new(name), named);
+        self.add_name(name, named);
         Ok(())
     }
 
@@ -283,7 +293,7 @@ impl Snapshot {
 
     fn drop(&mut self, seen: &Seen) -> Result<()> {
         let name = seen.confirm(self)?;
-        if let Some(Named::Table(id)) = self.names.remove(&name) {
+        if let Some(Named::Table(id)) = self.remove_name(&name) {
             // Older snapshots could not load it afterwards. A damaged table can be dropped too.
             _ = self.tables.remove(&id).map(|table| table.contents());
         }
@@ -294,7 +304,7 @@ impl Snapshot {
         let (name, id) = (seen.confirm(self)?, definition.table.id);
         if name != definition.name() {
             self.name(definition.name(), Named::Table(id))?;
-            self.names.remove(&name);
+            self.remove_name(&name);
         }
         let table = self.tables.get_mut(&id).ok_or_else(|| conflict("change to", &name))?;
         StoredTable::make_mut(table)?.definition = definition.clone();
@@ -311,10 +321,12 @@ impl Snapshot {
         if !moves.follow(&change.deleted).is_some_and(|rows| contents.delete(&rows, &shared)) {
             return Err(conflict("update of", &change.table.name()));
         }
-        if contents.segments.is_empty() {
-            contents.statistics = Statistics::default();
+        if let Some(statistics) = &change.statistics {
+            if contents.segments.is_empty() {
+                contents.statistics = Statistics::default();
+            }
+            contents.statistics.merge(statistics.clone());
         }
-        contents.statistics.merge(change.statistics.clone());
         table.writes += 1;
         change.add_to(table)
     }

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use shardlift_builtins::column::BLOCK_ROWS;
-use shardlift_plan::{Error, Result, Table};
+use shardlift_plan::{Error, Result, Table, TableId};
 
 use super::change::RowChange;
 use super::contents::Segment;
+use super::draft::Draft;
 use super::table::StoredTable;
 use crate::piece::PieceId;
 use crate::row_set::{RowSet, SEGMENT_ROWS, locate};
@@ -65,6 +66,11 @@ fn worth_merging(mut small: Vec<&Segment>) -> Vec<&Segment> {
 impl StoredTable {
     /// The segments to rewrite next, as a table with the same id.
     pub fn to_compact(&self) -> Result<Option<Self>> {
+        self.to_rewrite(is_wasteful)
+    }
+
+    /// The small segments that are worth merging, and the `wanted` ones.
+    fn to_rewrite(&self, wanted: fn(&Segment) -> bool) -> Result<Option<Self>> {
         let contents = self.contents()?;
         // Writers end a segment of wide rows early, however little is left of them once coded.
         let wide_rows = SEGMENT_BYTES as u64 / 4 / contents.statistics.uncoded_width();
@@ -75,9 +81,9 @@ impl StoredTable {
                 small[segment.shard].push(segment);
             }
         }
-        let wasteful = contents.segments.iter().filter(|segment| is_wasteful(segment));
+        let wanted = contents.segments.iter().filter(|segment| wanted(segment));
         let (mut chosen, mut rows) = (FxHashSet::default(), 0);
-        for segment in small.into_iter().flat_map(worth_merging).chain(wasteful) {
+        for segment in small.into_iter().flat_map(worth_merging).chain(wanted) {
             if rows < JOB_ROWS && chosen.insert(segment.piece.id) {
                 rows += segment.live_rows();
             }
@@ -95,17 +101,21 @@ impl StoredTable {
         Ok(new < old.len() || old.iter().any(|segment| segment.deleted > 0))
     }
 
+    /// Takes over `reports`, which must hold each of this table's rows once.
+    pub(super) fn replacement(&self, mut reports: Vec<Written>) -> Result<(RowChange, Moves)> {
+        let moves = Moves::of(&self.contents()?.segments, &mut reports);
+        let change = RowChange::new(self, reports)?;
+        Ok((change, moves.ok_or_else(|| Error::internal("a compaction has lost rows"))?))
+    }
+
     /// Replaces the segments of `source` with their rewritten rows, less those deleted meanwhile.
-    pub(super) fn compact(&mut self, source: &Self, mut reports: Vec<Written>) -> Result<Moves> {
-        let old = source.contents()?;
-        let moves = Moves::of(&old.segments, &mut reports);
-        RowChange::new(source, reports)?.add_to(self)?;
-        let moves = moves.ok_or_else(|| Error::internal("a compaction has lost rows"))?;
+    pub(super) fn compact(&mut self, source: &Self, reports: Vec<Written>) -> Result<Moves> {
+        let (change, moves) = source.replacement(reports)?;
+        change.add_to(self)?;
 
         let shared = self.lineage.shared.clone();
         let contents = self.contents_mut();
-        let mut deleted: FxHashMap<_, _> =
-            old.segments.iter().map(|segment| (segment.piece.id, segment.live_set())).collect();
+        let mut deleted = source.contents()?.live_sets();
         contents.segments.retain(|segment| {
             deleted
                 .get_mut(&segment.piece.id)
@@ -116,6 +126,15 @@ impl StoredTable {
             return Ok(moves);
         }
         Err(Error::internal("a compaction has lost track of deleted rows"))
+    }
+}
+
+impl Draft {
+    /// The small segments to merge among those that it has written to a table, as a table with the
+    /// same id. Nobody else can compact them.
+    pub fn to_merge(&self, id: TableId) -> Result<Option<StoredTable>> {
+        let earlier = self.base.tables.get(&id).map(|earlier| &**earlier);
+        self.current.table(id)?.since(earlier, id)?.to_rewrite(|_| false)
     }
 }
 

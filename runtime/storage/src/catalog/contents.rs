@@ -94,6 +94,10 @@ impl Contents {
         segments.chain(self.entries.iter().map(|entries| &entries.piece))
     }
 
+    pub fn live_sets(&self) -> FxHashMap<PieceId, RowSet> {
+        self.segments.iter().map(|segment| (segment.piece.id, segment.live_set())).collect()
+    }
+
     /// Deletes all of `deleted`, or else gives `false` and must not be used again.
     pub fn delete(&mut self, deleted: &FxHashMap<PieceId, RowSet>, shared: &Arc<Shared>) -> bool {
         if deleted.is_empty() {

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use imbl::ordmap::DiffItem;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -169,7 +170,7 @@ pub(super) fn load_snapshot(
                 (name, Named::Table(id))
             }
         };
-        snapshot.names.insert(Arc::new(name), named);
+        snapshot.add_name(name, named);
     }
     if snapshot.names.len() != root.relations {
         return Err(malformed(file, "a definition"));
@@ -233,40 +234,43 @@ impl Difference {
     pub fn new(root: &Root, old: &Snapshot, new: &Snapshot) -> Self {
         let mut difference = Self::default();
         difference.edits.push(root.edit());
-        for name in old.names.keys().filter(|&name| !new.names.contains_key(name)) {
-            difference.edits.push(Edit::Remove(relation_key(name)));
+        for item in old.names.diff(&new.names) {
+            match item {
+                DiffItem::Remove(name, _) => {
+                    difference.edits.push(Edit::Remove(relation_key(name)))
+                }
+                DiffItem::Add(_, named) | DiffItem::Update { new: (_, named), .. } => {
+                    difference.define(new.resolve(named));
+                }
+            }
         }
-        for (name, relation) in new.relations() {
-            difference.define(name, old.relation(name), relation);
-        }
-        for (id, table) in old.tables.iter().filter(|(id, _)| !new.tables.contains_key(id)) {
-            difference.edits.push(Edit::Remove(table_key(*id, "")));
-            difference.removed.extend(table.loaded().unwrap_or_default().pieces().cloned());
-        }
-        for (id, table) in &new.tables {
-            let before = old.tables.get(id);
-            if !before.is_some_and(|before| Arc::ptr_eq(before, table)) {
-                difference.fill(before.and_then(|before| before.loaded()), table);
+        for item in old.tables.diff(&new.tables) {
+            match item {
+                DiffItem::Remove(id, table) => {
+                    difference.edits.push(Edit::Remove(table_key(*id, "")));
+                    difference.removed.extend(table.loaded().unwrap_or_default().pieces().cloned());
+                }
+                DiffItem::Add(_, table) => difference.fill(None, table),
+                DiffItem::Update { old: (_, before), new: (_, table) } => {
+                    if !Arc::ptr_eq(&before.definition, &table.definition) {
+                        difference.define(Relation::Table(table));
+                    }
+                    difference.fill(before.loaded(), table);
+                }
             }
         }
         difference
     }
 
-    fn define(&mut self, name: &RelationName, old: Option<Relation>, new: Relation) {
-        let record = match (old, new) {
-            (Some(Relation::View(old)), Relation::View(new)) if Arc::ptr_eq(old, new) => return,
-            (Some(Relation::Table(old)), Relation::Table(new))
-                if Arc::ptr_eq(&old.definition, &new.definition) =>
-            {
-                return;
-            }
-            (_, Relation::View(view)) => RelationRecord::View(view.clone()),
-            (_, Relation::Table(table)) => RelationRecord::Table {
+    fn define(&mut self, relation: Relation) {
+        let record = match relation {
+            Relation::View(view) => RelationRecord::View(view.clone()),
+            Relation::Table(table) => RelationRecord::Table {
                 definition: table.definition.clone(),
                 shards: table.shards(),
             },
         };
-        self.edits.push(Edit::Put(relation_key(name), to_json(&record)));
+        self.edits.push(Edit::Put(relation_key(&relation.name()), to_json(&record)));
     }
 
     fn fill(&mut self, old: Option<Arc<Contents>>, table: &StoredTable) {

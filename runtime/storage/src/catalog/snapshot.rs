@@ -1,8 +1,12 @@
 //! The schemas, tables and views of one version, or of a transaction on its way to the next.
+//!
+//! Versions share the unchanged parts of their maps, so that a statement costs the same however
+//! many relations there are.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use shardlift_plan::{
     Account, DEFAULT_SCHEMA, Error, RelationName, Result, TableId, ViewDefinition,
 };
@@ -24,8 +28,10 @@ pub struct Snapshot {
     pub(super) layout: Option<Arc<Layout>>,
     pub(super) schemas: BTreeSet<Arc<str>>,
     pub(super) accounts: Arc<Accounts>,
-    pub(super) names: BTreeMap<Arc<RelationName>, Named>,
-    pub(super) tables: BTreeMap<TableId, Arc<StoredTable>>,
+    pub(super) names: OrdMap<Arc<RelationName>, Named>,
+    /// For each name, the views that mention it, by their own names.
+    pub(super) mentions: OrdMap<RelationName, OrdMap<RelationName, Arc<ViewDefinition>>>,
+    pub(super) tables: OrdMap<TableId, Arc<StoredTable>>,
     pub(super) groups: super::groups::Groups,
 }
 
@@ -33,6 +39,17 @@ pub struct Snapshot {
 pub(super) enum Named {
     Table(TableId),
     View(Arc<ViewDefinition>),
+}
+
+/// A view that was created again is another one, even with the same text.
+impl PartialEq for Named {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Table(own), Self::Table(other)) => own == other,
+            (Self::View(own), Self::View(other)) => Arc::ptr_eq(own, other),
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -93,10 +110,31 @@ impl Snapshot {
 
     /// The views that mention `name`.
     pub fn dependents(&self, name: &RelationName) -> impl Iterator<Item = &Arc<ViewDefinition>> {
-        self.names.values().filter_map(move |named| match named {
-            Named::View(view) if view.uses.iter().any(|it| it.relation == *name) => Some(view),
-            _ => None,
-        })
+        self.mentions.get(name).into_iter().flat_map(OrdMap::values)
+    }
+
+    pub(super) fn add_name(&mut self, name: RelationName, named: Named) {
+        if let Named::View(view) = &named {
+            for used in &view.uses {
+                let views = self.mentions.entry(used.relation.clone()).or_default();
+                views.insert(name.clone(), view.clone());
+            }
+        }
+        self.names.insert(Arc::new(name), named);
+    }
+
+    pub(super) fn remove_name(&mut self, name: &RelationName) -> Option<Named> {
+        let named = self.names.remove(name)?;
+        if let Named::View(view) = &named {
+            for used in &view.uses {
+                let mut views = self.mentions.remove(&used.relation).unwrap_or_default();
+                views.remove(name);
+                if !views.is_empty() {
+                    self.mentions.insert(used.relation.clone(), views);
+                }
+            }
+        }
+        Some(named)
     }
 
     /// This snapshot with one more table, which has no name in it.
@@ -106,7 +144,7 @@ impl Snapshot {
         Arc::new(wider)
     }
 
-    fn resolve<'a>(&'a self, named: &'a Named) -> Relation<'a> {
+    pub(super) fn resolve<'a>(&'a self, named: &'a Named) -> Relation<'a> {
         match named {
             Named::Table(id) => Relation::Table(&self.tables[id]),
             Named::View(view) => Relation::View(view),

@@ -25,6 +25,13 @@ pub struct StoredTable {
     stats: OnceLock<Arc<TableStats>>,
 }
 
+/// Tells whether two snapshots share the table: a change to a shared one makes a copy.
+impl PartialEq for StoredTable {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
 /// A node's part, and the pieces of it that the catalog carries.
 pub struct Shipment {
     pub part: Part,

@@ -12,7 +12,6 @@ use super::compaction::Moves;
 use super::record::Difference;
 use super::{Catalog, Draft, Piece, Snapshot, StoredTable};
 use crate::piece::PieceId;
-use crate::statistics::Statistics;
 use crate::store::Written;
 
 pub struct Turn<'a> {
@@ -64,7 +63,7 @@ impl Turn<'_> {
             deleted: deleted.collect(),
             segments: Vec::new(),
             entries: Vec::new(),
-            statistics: Statistics::default(),
+            statistics: None,
         };
         Snapshot::clone(&latest).apply(&Change(Step::Write(Arc::new(trial))), &self.history.moves)
     }
