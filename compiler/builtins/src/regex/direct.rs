@@ -4,6 +4,8 @@
 //! after a number of steps in proportion to the text, and the automata then do the work. They are
 //! also quicker at finding where a match starts, unless that is plain.
 
+use std::ops::Range;
+
 use regex_automata::util::primitives::NonMaxUsize;
 use regex_syntax::hir::{self, Hir, HirKind, Look};
 
@@ -85,23 +87,29 @@ impl Direct {
     #[inline]
     pub fn find(&self, text: &str, from: usize, slots: &mut Slots) -> Result<bool, GaveUp> {
         match &self.program[..] {
-            _ if self.is_anchored => Ok(from == 0 && self.matches_at(text, 0, slots)?),
+            _ if self.is_anchored => Ok(from == 0 && self.matches_at(text, 0..text.len(), slots)?),
             [Instruction::Run(run), Instruction::Match] => {
                 let Some(skipped) = run.first_start(&text.as_bytes()[from..]) else {
                     return Ok(false);
                 };
-                self.matches_at(text, from + skipped, slots)?.then_some(true).ok_or(GaveUp)
+                let rest = from + skipped..text.len();
+                self.matches_at(text, rest, slots)?.then_some(true).ok_or(GaveUp)
             }
             _ => Err(GaveUp),
         }
     }
 
-    /// The same for a match that starts at `start`.
-    pub fn matches_at(&self, text: &str, start: usize, slots: &mut Slots) -> Result<bool, GaveUp> {
+    /// The same for a match that starts with `span`. The length of that bounds the steps.
+    pub fn matches_at(
+        &self,
+        text: &str,
+        span: Range<usize>,
+        slots: &mut Slots,
+    ) -> Result<bool, GaveUp> {
         slots.fill(None);
-        slots[0] = NonMaxUsize::new(start);
-        let steps = STEPS_PER_BYTE * (text.len() - start) + MOST_INSTRUCTIONS;
-        Search { pattern: self, text: text.as_bytes(), slots, steps }.matches(0, start)
+        slots[0] = NonMaxUsize::new(span.start);
+        let steps = STEPS_PER_BYTE * span.len() + MOST_INSTRUCTIONS;
+        Search { pattern: self, text: text.as_bytes(), slots, steps }.matches(0, span.start)
     }
 }
 
@@ -290,10 +298,20 @@ impl Search<'_> {
             let Some(after) = run.step(self.text, at)? else { return Ok(false) };
             at = after;
         }
+        if !run.is_greedy {
+            for _ in run.least..run.most.unwrap_or(u32::MAX) {
+                if self.tries(next, at)? {
+                    return Ok(true);
+                }
+                let Some(after) = run.step(self.text, at)? else { return Ok(false) };
+                at = after;
+            }
+            return self.tries(next, at);
+        }
         let end = run.reach(self.text, at)?;
         self.spend((end - at) / STEPS_PER_BYTE)?;
-        for taken in 0..=end - at {
-            if self.tries(next, if run.is_greedy { end - taken } else { at + taken })? {
+        for end in (at..=end).rev() {
+            if self.tries(next, end)? {
                 return Ok(true);
             }
         }
@@ -350,7 +368,7 @@ mod tests {
                     automaton.search_slots(&mut cache, &input, &mut expected).is_some();
                 let outcome = direct.find(&text, from, &mut found).or_else(|GaveUp| {
                     let start = expected[0].filter(|_| is_expected).map_or(from, |it| it.get());
-                    direct.matches_at(&text, start, &mut found)
+                    direct.matches_at(&text, start..text.len(), &mut found)
                 });
                 let Ok(is_found) = outcome else { continue };
                 assert_eq!(is_found, is_expected, "{pattern} in {text:?} from {from}");

@@ -168,10 +168,10 @@ impl Regex {
             Ok(is_found) => groups.range(0).filter(|_| is_found),
             Err(GaveUp) if groups.0.len() == 2 => search(from, groups),
             Err(GaveUp) => {
-                let start = search(from, &mut Groups(&mut [None; 2]))?.start;
-                match direct.matches_at(text, start, groups.0) {
+                let found = search(from, &mut Groups(&mut [None; 2]))?;
+                match direct.matches_at(text, found.clone(), groups.0) {
                     Ok(true) => groups.range(0),
-                    _ => search(start, groups),
+                    _ => search(found.start, groups),
                 }
             }
         }
