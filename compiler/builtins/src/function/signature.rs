@@ -160,7 +160,7 @@ macro_rules! plain_types {
             const TYPE: DataType = DataType::$sql;
 
             #[inline(always)]
-fn store(self, slots: &mut Slots, _: &mut Context) -> Result<Outcome> {
+            fn store(self, slots: &mut Slots, _: &mut Context) -> Result<Outcome> {
                 Ok(give!(slots.$field = $into(self)))
             }
         }
@@ -201,7 +201,7 @@ macro_rules! held_as_text {
             const MAY_FAIL: bool = T::MAY_FAIL;
 
             #[inline(always)]
-fn store(self, slots: &mut Slots, context: &mut Context) -> Result<Outcome> {
+            fn store(self, slots: &mut Slots, context: &mut Context) -> Result<Outcome> {
                 self.0.store(slots, context)
             }
         }

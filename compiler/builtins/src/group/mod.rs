@@ -16,7 +16,7 @@ mod tests;
 pub use accumulator::{Accumulator, Fold};
 pub use direct::DirectGroups;
 pub use hashed::HashedGroups;
-pub use sketch::Sketch;
+pub use sketch::{Sketch, Tally};
 pub use state::{Extreme, Joined, Moments};
 
 use crate::call::TextArena;

@@ -3,6 +3,7 @@
 mod divide;
 mod frame;
 mod running;
+mod sketched;
 mod sliding;
 mod stacks;
 
@@ -47,9 +48,11 @@ pub struct Call {
 }
 
 impl Call {
-    /// Whether a worker can start in the middle of a partition without reading all rows before.
+    /// Whether a worker can start in the middle of a partition, without reading all rows before or
+    /// after.
     fn can_start_anywhere(&self) -> bool {
-        !matches!(self.function, WindowFunction::Aggregate(_)) || stacks::suits(self)
+        !matches!(self.function, WindowFunction::Aggregate(_))
+            || stacks::suits(self) && !matches!(self.frame.bounds[1], FrameBound::Unbounded)
     }
 
     fn needs_peers(&self) -> bool {
@@ -151,7 +154,9 @@ impl Partition<'_> {
         if let Aggregate(_) = call.function {
             // SAFETY: the caller's promise.
             unsafe {
-                if sliding::suits(call) {
+                if sketched::suits(call) {
+                    sketched::aggregate(self, call, texts)?;
+                } else if sliding::suits(call) {
                     sliding::aggregate(self, call);
                 } else if stacks::suits(call) {
                     stacks::aggregate(self, call, room, memory, texts)?;

@@ -14,7 +14,7 @@ use crate::memory::{Address, Array, Memory, copy_row};
 pub(super) fn suits(call: &Call) -> bool {
     call.frame.exclusion == Exclusion::Nothing
         && !matches!(call.frame.bounds[0], FrameBound::Unbounded)
-        && call.states.accumulators.iter().all(|it| it.fold != Fold::Concat)
+        && call.states.accumulators.iter().all(|it| !matches!(it.fold, Fold::Concat | Fold::Sketch))
 }
 
 /// `room` is kept from one partition to the next.

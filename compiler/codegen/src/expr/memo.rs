@@ -34,7 +34,10 @@ impl Row {
             return Some(clock::periods(e, &at, DAY)?.with_null(at.null));
         }
         let mut column = None;
-        let has_others = call.any(&mut |expr| matches!(expr.kind, ExprKind::Column(id) if *column.get_or_insert(id) != id));
+        let has_others = call.any(&mut |expr| match expr.kind {
+            ExprKind::Column(id) => *column.get_or_insert(id) != id,
+            _ => false,
+        });
         Some(self.get(e, column.filter(|_| !has_others)?))
     }
 

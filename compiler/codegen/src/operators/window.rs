@@ -22,7 +22,6 @@ pub fn add_call(
     most_rows: u64,
 ) -> (Call, Loader) {
     use WindowFunction::*;
-    use shardlift_plan::AggregateFunction::{Concat, Sketch};
     let mut keep = |e: &mut Emitter, expr: &Expr| {
         let value = row.evaluate(e, expr).lasting(e);
         writer.add(value)
@@ -31,8 +30,6 @@ pub fn add_call(
     let mut work =
         Call { function: call.function, frame, number: None, states: States::default(), result: 0 };
     if let Aggregate(function) = call.function {
-        // Frames share their states, so none may change in place. A list of entries is a sketch too.
-        let function = if function == Sketch { Concat } else { function };
         let mut accumulators = Accumulators::empty(most_rows, 0);
         let load = accumulators.add_call(e, row, function, &call.args, *column, true);
         let mut spec = GroupSpec::default();
