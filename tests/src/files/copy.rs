@@ -100,7 +100,7 @@ fn a_load_is_all_or_nothing() {
 fn the_file_behind_standard_output_is_not_replaced() {
     let folder = Folder::new(1);
     folder.write("log", "earlier\n");
-    for path in ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"] {
+    for path in ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1", "/etc/../dev/fd/1"] {
         let log = File::options().append(true).open(folder.expand("~/log")).unwrap();
         let sql = format!("COPY (SELECT 1) TO '{path}'");
         let output = Command::new(EXECUTABLE).args(["run", "-c", &sql]).stdout(log).output();

@@ -64,6 +64,17 @@ fn each_file_that_lacks_a_column_takes_it_from_its_path() {
 }
 
 #[test]
+fn a_folders_value_is_not_rounded_to_another_files_type() {
+    let mut folder = Folder::new(1);
+    folder.write("p/k=1/.keep", "");
+    folder.write("p/k=2.55/.keep", "");
+    folder.run("COPY (SELECT 1 AS v, 1.0 AS k) TO '~/p/k=1/x.parquet'");
+    folder.run("COPY (SELECT 2 AS v) TO '~/p/k=2.55/x.parquet'");
+    assert_has(&folder.fail("SELECT k FROM '~/p/*/*.parquet'"), &["k=2.55"]);
+    assert_eq!(folder.run("SELECT sum(v) FROM '~/p/*/*.parquet'"), "3");
+}
+
+#[test]
 fn a_descriptor_that_is_used_again_gives_its_new_rows() {
     let (mut folder, (descriptor, _)) = (Folder::new(1), std::io::pipe().unwrap());
     let sql = format!("SELECT n FROM '/dev/fd/{}'", descriptor.as_raw_fd());

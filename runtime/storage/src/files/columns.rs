@@ -177,6 +177,12 @@ impl Layout {
             });
             let Ok(own) = self.columns[position].ty else { continue };
             let ty = declared.filter(|_| own == DataType::Text).unwrap_or(own);
+            let rounded = texts.clone().flatten().find(|text| is_rounded(text, ty));
+            if let Some(text) = rounded.filter(|_| declared != Some(ty)) {
+                let message = format!("folder \"{key}={text}\" does not fit the files' type {ty}");
+                self.columns[position].ty = Err(Error::new(SqlState::TYPE_MISMATCH, message));
+                continue;
+            }
             match self.fill_in(position, ty, texts) {
                 Err(error) if declared.is_none() => self.columns[position].ty = Err(error),
                 outcome => outcome?,
@@ -220,6 +226,13 @@ impl Layout {
         }
         Ok(Self { columns, ..self })
     }
+}
+
+/// Whether reading the text as `ty` would drop digits, or a time of day.
+fn is_rounded(text: &str, ty: DataType) -> bool {
+    let digits = text.split_once('.').map_or(0, |(_, it)| it.trim_end_matches('0').len());
+    ty.is_decimal() && digits > usize::from(ty.scale())
+        || ty == DataType::Date && text.contains(':')
 }
 
 /// An integer or a date if each text is exactly how such a value is written, and otherwise text.

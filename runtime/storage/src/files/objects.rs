@@ -58,6 +58,11 @@ impl Objects {
 
     /// Every name at any depth, in order, and its object's size.
     pub fn list(&self) -> Result<Vec<(String, u64)>> {
+        self.list_until(|_| false)
+    }
+
+    /// It may end at an object of whose size `is_last` holds.
+    fn list_until(&self, is_last: fn(u64) -> bool) -> Result<Vec<(String, u64)>> {
         let mut found = Vec::new();
         let listed = match self.access.admit(&format!("{}/", self.root))? {
             Some(Address::S3 { bucket, key: folder }) => {
@@ -66,7 +71,7 @@ impl Objects {
                     found.extend(all.iter().map(|(key, object)| (name(key), object.size)));
                 })
             }
-            _ => walk(&PathBuf::from(format!("{}/", self.root)), "", &mut found),
+            _ => walk(&PathBuf::from(format!("{}/", self.root)), "", is_last, &mut found),
         };
         listed.map_err(|error| unreadable(&shown_path(&self.root), &error))?;
         found.sort();
@@ -75,7 +80,7 @@ impl Objects {
 
     /// Fails if an object has contents. An empty one may only mark a folder.
     pub fn check_empty(&self) -> Result<()> {
-        let is_empty = self.list()?.iter().all(|(_, size)| *size == 0);
+        let is_empty = self.list_until(|size| size > 0)?.iter().all(|(_, size)| *size == 0);
         if is_empty { Ok(()) } else { Err(occupied(&shown_path(&self.root))) }
     }
 
@@ -104,7 +109,12 @@ fn replace(path: &Path, contents: &mut dyn Read, size: u64) -> io::Result<()> {
 }
 
 /// Follows no links.
-fn walk(folder: &Path, prefix: &str, found: &mut Vec<(String, u64)>) -> io::Result<()> {
+fn walk(
+    folder: &Path,
+    prefix: &str,
+    is_last: fn(u64) -> bool,
+    found: &mut Vec<(String, u64)>,
+) -> io::Result<()> {
     if !folder.try_exists()? {
         return Ok(());
     }
@@ -112,8 +122,13 @@ fn walk(folder: &Path, prefix: &str, found: &mut Vec<(String, u64)>) -> io::Resu
         let entry = entry?;
         let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
         match entry.metadata()? {
-            metadata if metadata.is_dir() => walk(&entry.path(), &format!("{name}/"), found)?,
+            metadata if metadata.is_dir() => {
+                walk(&entry.path(), &format!("{name}/"), is_last, found)?
+            }
             metadata => found.push((name, metadata.len())),
+        }
+        if found.last().is_some_and(|&(_, size)| is_last(size)) {
+            break;
         }
     }
     Ok(())

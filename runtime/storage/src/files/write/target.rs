@@ -132,8 +132,13 @@ impl Target {
 /// appended to. Replacing that would lose what it held, and all that is written to it later.
 fn is_descriptor(path: &Path) -> bool {
     const MOST_LINKS: usize = 40;
-    let links =
-        successors(Some(path.to_owned()), |it| Some(it.parent()?.join(it.read_link().ok()?)));
+    let in_real_folder = |path: &Path| {
+        let path = std::path::absolute(path).ok()?;
+        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
+    let links = successors(in_real_folder(path), |it| {
+        in_real_folder(&it.parent()?.join(it.read_link().ok()?))
+    });
     links.take(MOST_LINKS).any(|it| it.starts_with("/dev/fd") || it.starts_with("/proc"))
 }
 
