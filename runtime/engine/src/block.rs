@@ -132,7 +132,10 @@ impl Block {
     }
 
     pub fn release(&mut self, name: &str) -> Result<()> {
-        self.find(name).map(|position| self.savepoints.truncate(position))
+        let position = self.find(name)?;
+        self.is_read_only = self.savepoints[position].is_read_only;
+        self.savepoints.truncate(position);
+        Ok(())
     }
 
     /// Gives the settings of that time. The savepoint stays.

@@ -26,8 +26,7 @@ pub(crate) fn compact(engine: &Arc<Engine>, id: TableId) -> Result<bool> {
     let (snapshot, never) = (engine.catalog.snapshot(), &Deadline::NEVER);
     let Some(source) = snapshot.table(id)?.to_compact()? else { return Ok(false) };
     let layout = snapshot.layout().cloned();
-    let Some(Rewritten { source, written, files, mut run }) =
-        rewrite(engine, snapshot, source, never)?
+    let Some(Rewritten { source, written, files, run }) = rewrite(engine, snapshot, source, never)?
     else {
         return Ok(false);
     };
@@ -49,7 +48,7 @@ pub(crate) fn merge_own(
 ) -> Result<()> {
     let Some(source) = draft.to_merge(id)? else { return Ok(()) };
     let rewritten = rewrite(engine, draft.snapshot().clone(), source, deadline)?;
-    let Some(Rewritten { source, written, mut run, .. }) = rewritten else { return Ok(()) };
+    let Some(Rewritten { source, written, run, .. }) = rewritten else { return Ok(()) };
     let change = Change::merge(draft.snapshot().table(id)?, &source, written)?;
     run.keep();
     draft.apply(change)

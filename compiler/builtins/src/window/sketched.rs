@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use shardlift_plan::{AggregateFunction, Result, WindowFunction};
+use shardlift_plan::{AggregateFunction, Error, Result, WindowFunction};
 
 use super::{Call, Partition};
 use crate::call::TextArena;
@@ -21,7 +21,12 @@ pub(super) unsafe fn aggregate(
     call: &Call,
     texts: &mut TextArena,
 ) -> Result<()> {
-    let (initial, offset) = (&call.states.initial, call.states.accumulators[0].field.offset);
+    let [sketches, values] = &call.states.accumulators[..] else {
+        return Err(Error::internal("a sketch has no count"));
+    };
+    let (mut initial, offset) = (call.states.initial.clone(), sketches.field.offset);
+    // Even an empty frame has an estimate, which a count of no values would make NULL.
+    initial[values.field.offset] = 1;
     let sketch = |row, state: usize| (partition.address(row) + state + offset) as *mut Sketch;
     let (mut tally, mut held) = (Tally::default(), [0..0, 0..0, 0..0]);
     for place in partition.places() {

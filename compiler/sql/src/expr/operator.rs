@@ -31,7 +31,8 @@ impl<'t> Binder<'t, '_, '_> {
                 operand if operand.ty().is_numeric() => Ok(operand.expr),
                 operand => call_operator("+", vec![operand]),
             },
-            UnaryOperator::BitwiseNot => call_operator("~", self.operands([expr])?),
+            // A respelled `~`.
+            UnaryOperator::DoubleAt => call_operator("~", self.operands([expr])?),
             UnaryOperator::PGSquareRoot => call("sqrt", self.operands([expr])?),
             UnaryOperator::PGCubeRoot => call("cbrt", self.operands([expr])?),
             UnaryOperator::PGAbs => call("abs", self.operands([expr])?),
@@ -145,10 +146,10 @@ fn check_precedence(left: &ast::Expr, operator: &BinaryOperator, right: &ast::Ex
 }
 
 fn ends_under_a_prefix(mut expr: &ast::Expr) -> bool {
-    use UnaryOperator::{BitwiseNot, PGAbs, PGCubeRoot, PGSquareRoot};
+    use UnaryOperator::{DoubleAt, PGAbs, PGCubeRoot, PGSquareRoot};
     loop {
         expr = match expr {
-            ast::Expr::UnaryOp { op: BitwiseNot | PGAbs | PGCubeRoot | PGSquareRoot, .. } => {
+            ast::Expr::UnaryOp { op: DoubleAt | PGAbs | PGCubeRoot | PGSquareRoot, .. } => {
                 return true;
             }
             ast::Expr::UnaryOp { expr: last, .. } | ast::Expr::BinaryOp { right: last, .. } => last,
@@ -158,7 +159,7 @@ fn ends_under_a_prefix(mut expr: &ast::Expr) -> bool {
 }
 
 /// The operator in `OPERATOR(pg_catalog.~)`.
-pub(super) fn qualified(parts: &[String]) -> Result<BinaryOperator> {
+fn qualified(parts: &[String]) -> Result<BinaryOperator> {
     let unknown = || Error::unsupported(format_args!("the operator {}", parts.join(".")));
     let symbol = match parts {
         [symbol] => symbol,
@@ -184,6 +185,7 @@ pub(super) fn like_operator(any_case: bool, negated: bool) -> BinaryOperator {
 
 pub(super) fn infix(left: Operand, operator: &BinaryOperator, right: Operand) -> Result<Expr> {
     use BinaryOperator::*;
+    let operator = syntax::written_operator(operator);
     match operator {
         _ if let Some(comparison) = comparison(operator) => compare(comparison, left, right),
         Plus => arithmetic(Arithmetic::Add, left, right),

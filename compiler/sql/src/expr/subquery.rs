@@ -8,7 +8,7 @@ use shardlift_plan::{
 use sqlparser::ast::{self, BinaryOperator};
 
 use super::aggregate_table::record;
-use super::operator::{comparison, qualified};
+use super::operator::comparison;
 use super::step::guarded;
 use super::{Step, gate, row};
 use crate::binder::Binder;
@@ -75,9 +75,6 @@ impl<'t> Binder<'t, '_, '_> {
         right: &'t ast::Expr,
         all: bool,
     ) -> Result<Expr> {
-        if let BinaryOperator::PGCustomBinaryOperator(parts) = operator {
-            return self.quantified(left, &qualified(parts)?, right, all);
-        }
         match (comparison(operator), unnested(right)) {
             (Some(test), ast::Expr::Subquery(query)) if all => {
                 self.any(left, test.negated(), query).map(not)

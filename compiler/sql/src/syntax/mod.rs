@@ -7,7 +7,7 @@ mod tokens;
 mod tree;
 
 pub use distribution::DistributionClause;
-pub use respell::{distinct_keys, excluding, split_window_name};
+pub use respell::{distinct_keys, excluding, split_window_name, written_operator};
 use shardlift_plan::{Error, MAX_DEPTH, Result, SqlState};
 use sqlparser::ast::{self, Ident};
 use sqlparser::dialect::PostgreSqlDialect;

@@ -45,15 +45,19 @@ pub fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
 }
 
 /// sqlparser would take the start of a comment for more of an operator that it follows. Such a
-/// comment becomes blanks, so that all positions stay.
+/// comment becomes blanks, or at the end follows one, so that all tokens' positions stay.
 fn without_comments_in_operators(text: &str) -> Cow<'_, str> {
     let mut blanked = Cow::Borrowed(text);
     if !text.contains("--") && !text.contains("/*") {
         return blanked;
     }
     for (_, range) in lexemes(text).filter(|(lexeme, _)| *lexeme == Lexeme::Comment) {
-        // After a `*` the query may end, and a comment that is never closed must still be reported.
-        if text[..range.start].ends_with(|it| it != '*' && DIALECT.is_custom_operator_part(it)) {
+        if !text[..range.start].ends_with(|it| DIALECT.is_custom_operator_part(it)) {
+            continue;
+        } else if range.end == text.len() {
+            // It may never be closed, which must still be reported.
+            blanked.to_mut().insert(range.start, ' ');
+        } else {
             blanked.to_mut().replace_range(range.clone(), &" ".repeat(range.len()));
         }
     }

@@ -6,12 +6,14 @@ mod exclusion;
 mod grouping;
 mod keywords;
 mod parentheses;
+mod patterns;
 mod phrases;
 mod schemas;
 
 pub use conveniences::excluding;
 pub use exclusion::split_window_name;
 pub use grouping::distinct_keys;
+pub use patterns::written_operator;
 use shardlift_plan::Result;
 use sqlparser::tokenizer::TokenWithSpan;
 
@@ -23,6 +25,7 @@ pub fn all(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
         grouping::respell,
         conveniences::respell,
         parentheses::respell,
+        patterns::respell,
     ];
     Ok(passes.into_iter().fold(phrases::respell(tokens)?, |tokens, pass| pass(tokens)))
 }

@@ -33,7 +33,7 @@ pub fn respell(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
             Some("symmetric") if follows_between => {
                 return Err(unsupported(offset(span), "BETWEEN SYMMETRIC"));
             }
-            Some("table") if is_whole_table(before, after) => {
+            Some("table") if is_whole_table(&respelled, after) => {
                 let query =
                     [Token::make_keyword("select"), Token::Mul, Token::make_keyword("from")];
                 respelled.extend(query.map(here));
@@ -54,7 +54,7 @@ pub fn respell(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
 }
 
 /// Whether the word between these is that of the query `TABLE name`.
-fn is_whole_table(before: Option<&TokenWithSpan>, after: &[TokenWithSpan]) -> bool {
+fn is_whole_table(before: &[TokenWithSpan], after: &[TokenWithSpan]) -> bool {
     let is_word = |it: &TokenWithSpan| matches!(it.token, Token::Word(_));
     let rest = match after {
         [schema, dot, name, rest @ ..]
@@ -65,12 +65,19 @@ fn is_whole_table(before: Option<&TokenWithSpan>, after: &[TokenWithSpan]) -> bo
         [name, rest @ ..] if is_word(name) => rest,
         _ => return false,
     };
+    let is_explained = before.first().and_then(word) == Some("explain");
     let may_start = |it: &TokenWithSpan| {
         matches!(it.token, Token::LParen | Token::RParen)
             || is_among(it, SET_OPERATORS)
-            || is_among(it, &["all", "as", "distinct", "explain"])
+            || is_among(it, &["all", "as", "distinct", "explain", "for"])
+            || is_explained && is_among(it, &["analyse", "analyze", "performance", "verbose"])
     };
-    before.is_none_or(may_start) && rest.first().is_none_or(ends_clause)
+    let follows_target = match before {
+        [.., into, _, dot, _] if *dot == Token::Period => word(into) == Some("into"),
+        [.., into, _] => word(into) == Some("into"),
+        _ => false,
+    };
+    (before.last().is_none_or(may_start) || follows_target) && rest.first().is_none_or(ends_clause)
 }
 
 /// Whether it is the end of a query, or may start a clause that follows FROM.
