@@ -48,7 +48,9 @@ pub fn sink<'a>(
         let bytes = words * (1 + 8 * aggregate.calls.len()) as f64;
         let words_per_row = if aggregate.calls.is_empty() { 8.0 } else { 2.0 };
         let own_rows = g.volume.expected / g.inputs.drivers() as f64;
-        let is_well_used = words <= (words_per_row * own_rows).min(16.0 * groups);
+        // An array that stays nearly empty pays only if each group is found many times.
+        let is_well_used = words <= words_per_row * own_rows
+            && (words <= 16.0 * groups || own_rows >= 8.0 * groups);
         let affordable = (g.inputs.room() / 4 / g.inputs.drivers()) as f64;
         if words <= 1024.0 || is_well_used && bytes <= LARGEST_DIRECT_BYTES.min(affordable) {
             let rows = e.frame.variable();
