@@ -139,7 +139,10 @@ pub fn distribution(findings: &mut Findings) {
         let sql = match dice.below(3) {
             0 => format!("CREATE TABLE t (a int, \"B\" text) {clause}"),
             1 => format!("CREATE TABLE t {clause} AS SELECT 1 AS a, '' AS \"B\" LIMIT 0"),
-            _ => format!("CREATE TABLE t AS SELECT 1 AS a, '' AS \"B\" LIMIT 0 {clause}"),
+            // The damage may go on with the limit's expression, and make it NULL.
+            _ => {
+                format!("CREATE TABLE t AS SELECT 1 AS a, '' AS \"B\" WHERE false LIMIT 0 {clause}")
+            }
         };
         attempt(&database, &sql, findings, |connection, findings| {
             let insert = rows(connection, "INSERT INTO t VALUES (1, 'x'), (2, NULL)");
