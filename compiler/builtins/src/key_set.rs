@@ -1,5 +1,6 @@
-//! Sets of integer keys: exact bitmaps where keys lie close together, Bloom filters elsewhere.
-//! Scans test their columns against them, and a dense join table is built around one.
+//! Sets of integer keys: exact bitmaps where keys lie close together, coarse ones where they lie a
+//! little further apart, and Bloom filters elsewhere. Scans test their columns against them, and
+//! join tables are built around the bitmaps.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -42,16 +43,27 @@ impl Bitmap {
         memory: &Memory,
         workers: &dyn Workers,
     ) -> Result<Arc<Self>> {
+        Self::build_from(keys, |word| word, bounds, memory, workers).await
+    }
+
+    /// The set of what `key_of` makes of the words of `keys`, which lies within `bounds`.
+    pub async fn build_from(
+        keys: &Arc<Collected>,
+        key_of: impl Fn(u64) -> u64 + Send + Sync + 'static,
+        bounds: Bounds,
+        memory: &Memory,
+        workers: &dyn Workers,
+    ) -> Result<Arc<Self>> {
         let bitmap = Arc::new(Self::empty(memory, bounds)?);
         let (shared, keys) = (bitmap.clone(), keys.clone());
         let chunks = keys.chunks().len();
         let is_alone = workers.count() == 1;
         let insert = move |chunk| {
-            if is_alone {
-                shared.insert_alone(keys.words(chunk))
-            } else {
-                shared.insert(keys.words(chunk))
-            };
+            let keys = keys.words(chunk).iter().map(|&word| key_of(word));
+            Simd::detect().run(
+                #[inline(always)]
+                || if is_alone { shared.insert_alone(keys) } else { shared.insert(keys) },
+            );
             Ok(())
         };
         workers.run(chunks, Arc::new(insert)).await?;
@@ -66,21 +78,24 @@ impl Bitmap {
             return Ok(None);
         };
         let bitmap = Self::empty(memory, bounds)?;
-        bitmap.insert_alone(words);
+        bitmap.insert_alone(words.iter().copied());
         Ok(Some(bitmap))
     }
 
     /// For a single writer, which needs no atomic operation and no branch.
-    fn insert_alone(&self, keys: &[u64]) {
+    #[inline(always)]
+    fn insert_alone(&self, keys: impl Iterator<Item = u64>) {
         // SAFETY: nothing else uses the bitmap until it is built.
         let words = unsafe { self.words.part(0..self.words.len()) };
-        for &key in keys {
-            let bit = key.wrapping_sub(self.min as u64);
+        let min = self.min as u64;
+        for key in keys {
+            let bit = key.wrapping_sub(min);
             words[bit as usize / 64] |= 1 << (bit % 64);
         }
     }
 
-    fn insert(&self, keys: &[u64]) {
+    #[inline(always)]
+    fn insert(&self, keys: impl Iterator<Item = u64>) {
         let set = |index: usize, bits: u64| {
             assert!(index < self.words.len());
             // SAFETY: in bounds, and only used atomically while the bitmap is built.
@@ -92,7 +107,7 @@ impl Bitmap {
         };
         // Neighbouring keys share one atomic operation.
         let (mut index, mut pending) = (0, 0);
-        for &key in keys {
+        for key in keys {
             let bit = key.wrapping_sub(self.min as u64);
             if bit as usize / 64 != index {
                 set(index, pending);
@@ -114,6 +129,54 @@ impl Bitmap {
         let word = |key: i128| (key - i128::from(self.min)) as usize / 64;
         let words = &self.words[word(bounds.min)..=word(bounds.max)];
         words.len() > 512 || words.iter().any(|&word| word != 0)
+    }
+}
+
+/// A bit for each `1 << shift` integers from `min` on.
+pub struct Coarse {
+    pub min: i64,
+    pub shift: u32,
+    /// From zero.
+    pub bitmap: Arc<Bitmap>,
+    /// Kept for the same reason as a Bloom filter's.
+    keys: Arc<Collected>,
+}
+
+impl Coarse {
+    /// With more integers to a bit, too many would pass for being near a key.
+    const MOST_SHIFT: u32 = 5;
+    /// Probes out of order would miss the caches in a larger one.
+    const MOST_BITS: u128 = 1 << 25;
+
+    /// The set of the words of `keys`, which lie within `bounds`, unless hashing them is better.
+    ///
+    /// It pays for keys that come in order, where hashing would turn a pass through memory into
+    /// jumps.
+    pub async fn build(
+        keys: &Arc<Collected>,
+        bounds: Bounds,
+        probes: u64,
+        memory: &Memory,
+        workers: &dyn Workers,
+    ) -> Result<Option<Arc<Self>>> {
+        let shifted = |shift| Bounds::new(0, (bounds.span() >> shift) as i128);
+        // It saves less than an exact one, and so may cost less.
+        let suits = |&shift: &u32| {
+            shifted(shift).span() < Self::MOST_BITS
+                && Bitmap::suits(shifted(shift), keys.len() / 4, probes / 4)
+        };
+        let is_in_order = |_: &u32| {
+            let sample = keys.words(keys.chunks().len() / 2);
+            let descents = sample.windows(2).filter(|pair| pair[0] as i64 > pair[1] as i64);
+            descents.count() <= sample.len() / 16
+        };
+        let Some(shift) = (1..=Self::MOST_SHIFT).find(suits).filter(is_in_order) else {
+            return Ok(None);
+        };
+        let min = bounds.min as i64;
+        let bit_of = move |key: u64| key.wrapping_sub(min as u64) >> shift;
+        let bitmap = Bitmap::build_from(keys, bit_of, shifted(shift), memory, workers).await?;
+        Ok(Some(Arc::new(Self { min, shift, bitmap, keys: keys.clone() })))
     }
 }
 
@@ -180,6 +243,7 @@ impl BloomShape {
 #[derive(Clone)]
 pub enum Members {
     Exactly(Arc<Bitmap>),
+    Nearly(Arc<Coarse>),
     Perhaps(Arc<Bloom>),
 }
 
@@ -265,12 +329,8 @@ impl KeySet {
                     }
                 }
             }
-            Members::Perhaps(bloom) if bloom.keys.len() > most => return None,
-            Members::Perhaps(bloom) => {
-                for chunk in 0..bloom.keys.chunks().len() {
-                    keys.extend_from_slice(bytemuck::cast_slice(bloom.keys.words(chunk)));
-                }
-            }
+            Members::Nearly(coarse) => return listed(&coarse.keys, most),
+            Members::Perhaps(bloom) => return listed(&bloom.keys, most),
         }
         Some(keys)
     }
@@ -280,9 +340,14 @@ impl KeySet {
         match (self.bounds.and_then(|own| own.intersection(bounds)), &self.members) {
             (None, _) => false,
             (Some(both), Members::Exactly(bitmap)) => bitmap.may_meet(both),
-            (Some(_), Members::Perhaps(_)) => true,
+            (Some(_), Members::Nearly(_) | Members::Perhaps(_)) => true,
         }
     }
+}
+
+fn listed(keys: &Collected, most: usize) -> Option<Vec<i64>> {
+    let chunks = (0..keys.chunks().len()).map(|chunk| bytemuck::cast_slice(keys.words(chunk)));
+    (keys.len() <= most).then(|| chunks.collect::<Vec<_>>().concat())
 }
 
 fn bounds_of(words: &[u64]) -> Option<Bounds> {

@@ -14,6 +14,19 @@ use crate::partitioned::Partitioned;
 use crate::simd::Simd;
 use crate::workers::Workers;
 
+/// Numbers a table's different keys in their order.
+pub trait Ranks: Send + Sync + 'static {
+    /// Whether `key` is present, and how many keys are less, or all of them if it is out of range.
+    fn find(&self, key: u64) -> (bool, usize);
+
+    /// How many different keys there are.
+    fn keys(&self) -> usize;
+
+    /// The first integer of the keys' range, and how many it has. An absent one is ranked rightly if
+    /// its distance from the first ends in so many zero bits.
+    fn range(&self) -> (u64, u64, u32);
+}
+
 pub struct Dense {
     pub bitmap: Arc<Bitmap>,
     /// For each word of the bitmap, the keys before it.
@@ -23,7 +36,11 @@ pub struct Dense {
 }
 
 impl Dense {
-    async fn new(bitmap: Arc<Bitmap>, memory: &Memory, workers: &dyn Workers) -> Result<Arc<Self>> {
+    pub(super) async fn new(
+        bitmap: Arc<Bitmap>,
+        memory: &Memory,
+        workers: &dyn Workers,
+    ) -> Result<Arc<Self>> {
         const PIECE: usize = 16_384;
         let words = bitmap.words.len();
         let piece = move |number: usize| number * PIECE..words.min((number + 1) * PIECE);
@@ -66,14 +83,23 @@ impl Dense {
     pub fn is_full(&self) -> bool {
         self.keys as u64 == self.bitmap.bits
     }
+}
 
-    /// Whether `key` is present, and how many keys are less, or all of them if it is out of range.
+impl Ranks for Dense {
     #[inline(always)]
-    pub fn find(&self, key: u64) -> (bool, usize) {
+    fn find(&self, key: u64) -> (bool, usize) {
         let position = self.bitmap.position(key);
         let (index, bit) = (position as usize / 64, 1 << (position % 64));
         let word = self.bitmap.words[index];
         (word & bit != 0, (self.ranks[index] + (word & (bit - 1)).count_ones()) as usize)
+    }
+
+    fn keys(&self) -> usize {
+        self.keys
+    }
+
+    fn range(&self) -> (u64, u64, u32) {
+        (self.bitmap.min as u64, self.bitmap.bits, 0)
     }
 }
 
@@ -88,28 +114,67 @@ pub async fn build(
         let ordered = in_key_order(&dense, rows, memory, workers).await?;
         return Ok((Form::Unique(dense, ordered), Vec::new()));
     }
-    let key_bits = dense.bitmap.bits.next_power_of_two().ilog2();
-    let shift = key_bits.saturating_sub(partition_bits(rows.len(), workers.count()));
-    let (min, bits) = (dense.bitmap.min as u64, dense.bitmap.bits);
-    let partitions = ((bits - 1) >> shift) as usize + 1;
+    let (heads, groups) = heads(&dense, false, rows, memory, workers).await?;
+    Ok((Form::Repeated(dense, heads), groups))
+}
+
+/// A [`Head`] for each key, by rank. With `first_only` it leads to just one of the key's rows.
+pub async fn heads(
+    ranks: &Arc<impl Ranks>,
+    first_only: bool,
+    rows: &Arc<Collected>,
+    memory: &Memory,
+    workers: &dyn Workers,
+) -> Result<(Arc<Array<u64>>, Vec<Grouped>)> {
+    // One more, which keys that are not present may read.
+    let heads = Arc::new(Array::<u64>::unfilled(memory, ranks.keys() + 1)?);
+    let (shared, target) = (ranks.clone(), heads.clone());
+    if ranks.keys() == rows.len() {
+        let (rows, chunks) = (rows.clone(), rows.chunks().len());
+        let point = move |chunk| {
+            Simd::detect().run(
+                #[inline(always)]
+                || {
+                    for (word, row) in rows.entries(chunk) {
+                        // SAFETY: keys are unique, so each row has a head of its own.
+                        unsafe { target.as_ptr().add(shared.find(word).1).write(row as u64) };
+                    }
+                },
+            );
+            Ok(())
+        };
+        workers.run(chunks, Arc::new(point)).await?;
+        return Ok((heads, Vec::new()));
+    }
+    let (min, width, least_shift) = ranks.range();
+    let key_bits = width.next_power_of_two().ilog2();
+    let shift =
+        key_bits.saturating_sub(partition_bits(rows.len(), workers.count())).max(least_shift);
+    let partitions = ((width - 1) >> shift) as usize + 1;
     let partition_of = move |_, word: u64| (word.wrapping_sub(min) >> shift) as usize;
     let partitioned = Partitioned::new(rows, partitions, partition_of, memory, workers).await?;
-    // One more, which keys that are not present may read.
-    let heads = Arc::new(Array::<u64>::unfilled(memory, dense.keys + 1)?);
-    let (shared, target, memory) = (dense.clone(), heads.clone(), memory.clone());
+    let memory = memory.clone();
     let groups = workers.map(partitions, move |partition| {
         let first_rank = |partition| shared.find(min.wrapping_add((partition as u64) << shift)).1;
         // SAFETY: a partition's keys have these ranks, and no other partition's do.
         unsafe {
             target.part(first_rank(partition)..first_rank(partition + 1)).fill(Head::NONE);
-            let head_of = |word| target.as_ptr().add(shared.find(word).1);
             Simd::detect().run(
                 #[inline(always)]
-                || group(partitioned.pairs(partition), head_of, false, &[], &memory),
+                || {
+                    group(
+                        partitioned.pairs(partition),
+                        #[inline(always)]
+                        |word| target.as_ptr().add(shared.find(word).1),
+                        first_only,
+                        &[],
+                        &memory,
+                    )
+                },
             )
         }
     });
-    Ok((Form::Repeated(dense, heads), groups.await?))
+    Ok((heads, groups.await?))
 }
 
 async fn in_key_order(

@@ -42,16 +42,24 @@ impl Directory {
     /// The slot that has `word`, or else the empty one where it belongs.
     #[inline(always)]
     pub fn find(&self, word: u64) -> *mut [u64; 2] {
-        let (first, mask, mut index) = self.start(word);
-        loop {
-            let slot = self.slots.as_ptr().wrapping_add(first + index);
-            // SAFETY: the index is masked to the partition, which has an empty slot to end on.
-            let [found, head] = unsafe { *slot };
-            if (found == word) | (head == Head::NONE) {
-                return slot;
-            }
-            index = (index + 1) & mask;
+        let (first, mask, index) = self.start(word);
+        // SAFETY: these are a partition's slots.
+        unsafe { search(self.slots.as_ptr().add(first), mask, index, word) }
+    }
+}
+
+/// # Safety
+/// `slots` must start a partition with this `mask`, which `index` lies in.
+#[inline(always)]
+unsafe fn search(slots: *mut [u64; 2], mask: usize, mut index: usize, word: u64) -> *mut [u64; 2] {
+    loop {
+        let slot = slots.wrapping_add(index);
+        // SAFETY: the index is masked to the partition, which has an empty slot to end on.
+        let [found, head] = unsafe { *slot };
+        if (found == word) | (head == Head::NONE) {
+            return slot;
         }
+        index = (index + 1) & mask;
     }
 }
 
@@ -81,9 +89,11 @@ pub async fn build(
         let (first, mask) = shared.partitions[partition];
         // SAFETY: this partition's words only reach this partition's slots.
         unsafe {
-            shared.slots.part(first..first + mask + 1).fill([0, Head::NONE]);
-            let head_of = |word| {
-                let slot = shared.find(word);
+            let slots = shared.slots.part(first..first + mask + 1);
+            slots.fill([0, Head::NONE]);
+            let slots = slots.as_mut_ptr();
+            let head_of = move |word| {
+                let slot = search(slots, mask, hash::slot(hash::mix(word), mask), word);
                 (*slot)[0] = word;
                 &raw mut (*slot)[1]
             };

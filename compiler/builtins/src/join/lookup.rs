@@ -1,6 +1,7 @@
 //! The stage between two kernels that turns a batch of words into pairs of probe row and table
 //! row. It stops when its output is full and goes on from there, so a join may explode.
 
+use super::dense::Ranks;
 use super::partition::Head;
 use super::{Form, JoinTable};
 use crate::memory::Address;
@@ -166,14 +167,8 @@ fn find_heads(table: &JoinTable, words: &[u64], heads: &mut [u64]) {
     /// How many words ahead of the search the directory is prefetched.
     const AHEAD: usize = 24;
     match &table.form {
-        Form::Repeated(dense, all) => {
-            for (head, &word) in heads.iter_mut().zip(words) {
-                let (present, rank) = dense.find(word);
-                // An absent key reads a head that is sure to be cached.
-                let found = all[std::hint::select_unpredictable(present, rank, 0)];
-                *head = std::hint::select_unpredictable(present, found, Head::NONE);
-            }
-        }
+        Form::Repeated(dense, all) => find_by_rank(&**dense, all, words, heads),
+        Form::Sparse(sparse, all) => find_by_rank(&**sparse, all, words, heads),
         Form::Hashed(directory) => {
             let ahead = if directory.bytes() > CACHED_BYTES / 4 { words } else { &[] };
             ahead.iter().take(AHEAD).for_each(|&word| prefetch(directory.home(word) as Address));
@@ -186,5 +181,15 @@ fn find_heads(table: &JoinTable, words: &[u64], heads: &mut [u64]) {
             }
         }
         _ => unreachable!("other tables have no heads"),
+    }
+}
+
+#[inline(always)]
+fn find_by_rank(ranks: &impl Ranks, all: &[u64], words: &[u64], heads: &mut [u64]) {
+    for (head, &word) in heads.iter_mut().zip(words) {
+        let (present, rank) = ranks.find(word);
+        // An absent key reads a head that is sure to be cached.
+        let found = all[std::hint::select_unpredictable(present, rank, 0)];
+        *head = std::hint::select_unpredictable(present, found, Head::NONE);
     }
 }

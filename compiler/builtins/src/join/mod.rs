@@ -6,6 +6,10 @@ mod hashed;
 mod lookup;
 mod partition;
 mod ranged;
+mod sparse;
+
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -17,7 +21,7 @@ pub use lookup::{Lookup, LookupMode, Pairs};
 
 use crate::collector::{Collected, Collector};
 use crate::hash;
-use crate::key_set::{Bitmap, KeySet, key_bounds};
+use crate::key_set::{Bitmap, Coarse, KeySet, Members, key_bounds};
 use crate::memory::{Address, Arena, Array, Memory};
 use crate::row::{Comparable, Field, write};
 use crate::workers::Workers;
@@ -70,6 +74,8 @@ pub enum Form {
     Unique(Arc<Dense>, Arc<Array<u8>>),
     /// A [`partition::Head`] for each key, in key order.
     Repeated(Arc<Dense>, Arc<Array<u64>>),
+    /// Likewise.
+    Sparse(Arc<sparse::Sparse>, Arc<Array<u64>>),
     Hashed(Arc<hashed::Directory>),
     Ranged(ranged::Ranged),
 }
@@ -87,14 +93,19 @@ impl JoinTable {
             true if rows.len() < u32::MAX as usize => key_bounds(&rows, workers).await?,
             _ => None,
         };
-        let bitmap = match bounds.filter(|&bounds| Bitmap::suits(bounds, rows.len(), spec.probes)) {
-            Some(bounds) => Some(Bitmap::build(&rows, bounds, memory, workers).await?),
+        let members = match bounds {
+            Some(bounds) if Bitmap::suits(bounds, rows.len(), spec.probes) => {
+                Some(Members::Exactly(Bitmap::build(&rows, bounds, memory, workers).await?))
+            }
+            Some(bounds) => Coarse::build(&rows, bounds, spec.probes, memory, workers)
+                .await?
+                .map(Members::Nearly),
             None => None,
         };
         let mut filters = Vec::new();
         for key in &spec.filters {
-            filters.push(match (key, &bitmap) {
-                (None, Some(bitmap)) => KeySet::exactly(bitmap.clone()),
+            filters.push(match (key, &members) {
+                (None, Some(members)) => KeySet { bounds, members: members.clone() },
                 (None, None) => KeySet::build(&rows, spec.probes, memory, workers).await?,
                 (Some(field), _) => {
                     let keys = field_as_words(&rows, field, memory, workers).await?;
@@ -102,14 +113,21 @@ impl JoinTable {
                 }
             });
         }
-        let (form, groups) = match (bitmap, spec.range_end) {
-            (Some(bitmap), _) if spec.existence_only => (Form::Present(bitmap), Vec::new()),
-            (Some(bitmap), _) => dense::build(bitmap, &rows, memory, workers).await?,
-            (None, Some(end)) => (
+        let (form, groups) = match (members, spec.range_end) {
+            (Some(Members::Exactly(bitmap)), _) if spec.existence_only => {
+                (Form::Present(bitmap), Vec::new())
+            }
+            (Some(Members::Exactly(bitmap)), _) => {
+                dense::build(bitmap, &rows, memory, workers).await?
+            }
+            (Some(Members::Nearly(coarse)), _) => {
+                sparse::build(&coarse, &spec, &rows, memory, workers).await?
+            }
+            (_, Some(end)) => (
                 Form::Ranged(ranged::Ranged::build(&rows, end, memory, workers).await?),
                 Vec::new(),
             ),
-            (None, None) => hashed::build(&spec, &rows, memory, workers).await?,
+            (_, None) => hashed::build(&spec, &rows, memory, workers).await?,
         };
         let longest = groups.iter().map(|group| group.longest).max();
         Ok(Self {

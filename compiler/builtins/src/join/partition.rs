@@ -36,7 +36,7 @@ impl Head {
 /// Enough partitions for each to fit a cache, and for every worker to have several.
 pub fn partition_bits(rows: usize, workers: usize) -> u32 {
     let for_workers = if workers > 1 { (4 * workers).min(rows / 2048) } else { 1 };
-    (rows / 16_384).max(for_workers).next_power_of_two().ilog2().min(10)
+    (rows / 8192).max(for_workers).next_power_of_two().ilog2().min(10)
 }
 
 /// What grouping one partition made and found.

@@ -79,29 +79,28 @@ fn locate<'a, T: Code>(
         );
     }
     let base = block.base() as u64;
-    match &set.members {
-        Members::Exactly(bitmap) => {
-            let place = |position: u32| (position / 32, 1 << (position % 32));
-            let (shift, bits, min) =
-                (base.wrapping_sub(bitmap.min as u64), bitmap.bits, i128::from(bitmap.min));
-            // Within these bounds, a position that wraps in 32 bits is still past the last bit.
-            if block.bounds().within(Bounds::new(min - (1 << 31), min + (1 << 32) - 1)) {
-                fill(codes, places, simd, move |code| {
-                    place((code as u32).wrapping_add(shift as u32).min(bits as u32))
-                });
-            } else {
-                fill(codes, places, simd, move |code| {
-                    place(code.wrapping_add(shift).min(bits) as u32)
-                });
-            }
-            bytemuck::cast_slice(&bitmap.words)
-        }
+    let (bitmap, min, shift) = match &set.members {
+        Members::Exactly(bitmap) => (bitmap, bitmap.min, 0),
+        Members::Nearly(coarse) => (&coarse.bitmap, coarse.min, coarse.shift),
         Members::Perhaps(bloom) => {
             let shape = bloom.shape;
             fill(codes, places, simd, move |code| shape.locate(code.wrapping_add(base)));
-            &bloom.words
+            return &bloom.words;
         }
+    };
+    let place = |position: u32| (position / 32, 1 << (position % 32));
+    let (offset, bits, min) = (base.wrapping_sub(min as u64), bitmap.bits, i128::from(min));
+    // Within these bounds, a position that wraps in 32 bits is still past the last bit.
+    if block.bounds().within(Bounds::new(min - (1 << 31), min + (1 << 32) - 1)) {
+        fill(codes, places, simd, move |code| {
+            place(((code as u32).wrapping_add(offset as u32) >> shift).min(bits as u32))
+        });
+    } else {
+        fill(codes, places, simd, move |code| {
+            place((code.wrapping_add(offset) >> shift).min(bits) as u32)
+        });
     }
+    bytemuck::cast_slice(&bitmap.words)
 }
 
 /// # Safety
