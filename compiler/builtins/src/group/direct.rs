@@ -59,18 +59,18 @@ impl DirectGroups {
             }
         }
         groups.words.resize(words.len(), 0);
-        groups.rows.resize(words.len(), 0);
-        let mut count = 0;
+        let (listed, mut count) = (&mut groups.words[..], 0);
+        // As a copy it stays in registers.
+        let occupied = spec.occupied.clone();
         for word in words {
+            listed[count] = word as u64;
             let row = first + word * stride;
-            (groups.words[count], groups.rows[count]) = (word as u64, row);
             // SAFETY: the caller's promise.
-            count += usize::from(
-                spec.occupied.as_ref().is_none_or(|field| unsafe { field.int(row) } != 0),
-            );
+            count += usize::from(occupied.as_ref().is_none_or(|it| unsafe { it.int(row) } != 0));
         }
         groups.words.truncate(count);
-        groups.rows.truncate(count);
+        groups.rows.clear();
+        groups.rows.extend(groups.words.iter().map(|&word| first + word as usize * stride));
         Ok(())
     }
 }

@@ -163,14 +163,25 @@ impl ShardMap {
                 *node = self.owners[first] as u32;
             }
         }
-        let room = hashes.len() / nodes * 5 / 4 + 8;
-        let mut parts: Vec<Vec<u32>> = (0..nodes).map(|_| Vec::with_capacity(room)).collect();
-        for (row, &hash) in (0..).zip(hashes) {
-            match parts.get_mut(settled[(hash >> 56) as usize] as usize) {
-                Some(part) => part.push(row),
-                None => parts[self.node_of(hash)].push(row),
-            }
+        let owner = |&hash: &u64| match settled[(hash >> 56) as usize] {
+            u32::MAX => self.node_of(hash) as u32,
+            node => node,
+        };
+        let owners: Vec<u32> = hashes.iter().map(owner).collect();
+        let mut places = vec![0_u32; nodes];
+        owners.iter().for_each(|&node| places[node as usize] += 1);
+        places.iter_mut().fold(0, |total, count| total + std::mem::replace(count, total));
+        let mut rows = vec![0; hashes.len()];
+        for (row, &node) in (0..).zip(&owners) {
+            let place = &mut places[node as usize];
+            rows[*place as usize] = row;
+            *place += 1;
         }
-        parts.into_iter().map(UInt32Array::from).collect()
+        let (rows, mut start) = (UInt32Array::from(rows), 0);
+        let part = |end: u32| {
+            let start = std::mem::replace(&mut start, end);
+            rows.slice(start as usize, (end - start) as usize)
+        };
+        places.into_iter().map(part).collect()
     }
 }
