@@ -15,6 +15,8 @@ use rustc_hash::FxHashMap;
 use shardlift_builtins::call;
 use shardlift_plan::{Error, Result};
 
+use crate::code_pages::CodePages;
+
 /// How hard to work on a kernel's code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Effort {
@@ -74,9 +76,10 @@ impl Drop for Code {
         // Under `perf`, which sets this variable, an address must keep the name it was given.
         static IS_PROFILED: LazyLock<bool> =
             LazyLock::new(|| std::env::var_os("PERF_BUILDID_DIR").is_some());
-        if let Some(module) = self.module.get_mut().take().filter(|_| !*IS_PROFILED) {
+        match self.module.get_mut().take() {
             // SAFETY: running the code borrows `self`, so nothing is running it.
-            unsafe { module.free_memory() }
+            Some(module) if !*IS_PROFILED => unsafe { module.free_memory() },
+            module => std::mem::forget(module),
         }
     }
 }
@@ -140,8 +143,12 @@ impl Compiler {
 
     fn build(&self, kernel: &KernelIr) -> Result<Code, Box<cranelift_module::ModuleError>> {
         let isa = self.isa(kernel.effort).clone();
-        let mut module =
-            JITModule::new(JITBuilder::with_isa(isa, cranelift_module::default_libcall_names()));
+        let mut builder = JITBuilder::with_isa(isa, cranelift_module::default_libcall_names());
+        // Other processors must be told when code changes, which Cranelift's own memory does.
+        if cfg!(target_arch = "x86_64") {
+            builder.memory_provider(Box::new(CodePages::default()));
+        }
+        let mut module = JITModule::new(builder);
         let id =
             module.declare_function(&kernel.name, Linkage::Local, &kernel.function.signature)?;
         CONTEXT.with_borrow_mut(|context| {

@@ -5,6 +5,7 @@
 //! about threads, files or the network.
 
 mod bounds;
+mod code_pages;
 mod compiler;
 mod emitter;
 mod expr;
