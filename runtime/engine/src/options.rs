@@ -47,6 +47,8 @@ pub(crate) struct Resources {
     threads: usize,
     memory: u64,
     spill_limit: Option<u64>,
+    /// Of all local nodes together, rounded up.
+    pub workers_per_core: usize,
 }
 
 impl Options {
@@ -57,14 +59,12 @@ impl Options {
 
     pub(crate) fn resources(&self, nodes: Option<usize>) -> Result<Resources> {
         let nodes = within("nodes", nodes.unwrap_or(1), MAX_NODES)?;
-        let cores = || thread::available_parallelism().map_or(1, usize::from);
-        let threads = self.threads.unwrap_or_else(|| (cores() / nodes).clamp(1, MAX_THREADS));
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let threads = self.threads.unwrap_or((cores / nodes).clamp(1, MAX_THREADS));
+        let threads = within("threads", threads, MAX_THREADS)?;
         let memory = self.memory.unwrap_or_else(|| machine_memory() / 5 * 4 / nodes as u64);
-        Ok(Resources {
-            threads: within("threads", threads, MAX_THREADS)?,
-            memory,
-            spill_limit: self.spill_limit,
-        })
+        let workers_per_core = (nodes * threads).div_ceil(cores);
+        Ok(Resources { threads, memory, spill_limit: self.spill_limit, workers_per_core })
     }
 }
 
