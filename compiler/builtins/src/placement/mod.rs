@@ -5,6 +5,8 @@
 #[cfg(test)]
 mod tests;
 
+use std::array;
+
 use arrow_array::{Array, UInt32Array};
 use serde::{Deserialize, Serialize};
 use shardlift_plan::{DataType, Value};
@@ -153,7 +155,6 @@ impl ShardMap {
 
     /// For each node, the positions of the hashes that it owns, ascending.
     pub fn split(&self, hashes: &[u64]) -> Vec<UInt32Array> {
-        let nodes = self.nodes();
         // A hash's first byte nearly always settles its node, without a search.
         let ends = |byte: u64| [byte << 56, byte << 56 | u64::MAX >> 8].map(|it| self.shard_of(it));
         let mut settled = [u32::MAX; 256];
@@ -167,21 +168,41 @@ impl ShardMap {
             u32::MAX => self.node_of(hash) as u32,
             node => node,
         };
-        let owners: Vec<u32> = hashes.iter().map(owner).collect();
-        let mut places = vec![0_u32; nodes];
-        owners.iter().for_each(|&node| places[node as usize] += 1);
-        places.iter_mut().fold(0, |total, count| total + std::mem::replace(count, total));
-        let mut rows = vec![0; hashes.len()];
-        for (row, &node) in (0..).zip(&owners) {
-            let place = &mut places[node as usize];
-            rows[*place as usize] = row;
-            *place += 1;
-        }
-        let (rows, mut start) = (UInt32Array::from(rows), 0);
-        let part = |end: u32| {
-            let start = std::mem::replace(&mut start, end);
-            rows.slice(start as usize, (end - start) as usize)
-        };
-        places.into_iter().map(part).collect()
+        positions_by_node(&hashes.iter().map(owner).collect::<Vec<_>>(), self.nodes())
     }
+}
+
+/// For each node, where it is among `owners`.
+fn positions_by_node(owners: &[u32], nodes: usize) -> Vec<UInt32Array> {
+    /// Each stretch of the rows has counters of its own, so that no row waits for the one before.
+    const LANES: usize = 4;
+    let stretch = owners.len() / LANES;
+    let rows_at = |step| -> [usize; LANES] { array::from_fn(|lane| lane * stretch + step) };
+    // The last lane goes on through these.
+    let rest = LANES * stretch..owners.len();
+    let advance = |places: &mut [[u32; LANES]], node: u32, lane: usize| {
+        let place = &mut places[node as usize][lane];
+        std::mem::replace(place, *place + 1) as usize
+    };
+    let step = |places: &mut [[u32; LANES]], rows: [usize; LANES]| -> [usize; LANES] {
+        let nodes = rows.map(|row| owners[row]);
+        array::from_fn(|lane| advance(places, nodes[lane], lane))
+    };
+    let places = &mut vec![[0; LANES]; nodes][..];
+    (0..stretch).for_each(|at| _ = step(places, rows_at(at)));
+    rest.clone().for_each(|row| _ = advance(places, owners[row], LANES - 1));
+    places.as_flattened_mut().iter_mut().fold(0, |sum, count| sum + std::mem::replace(count, sum));
+    let mut positions = vec![0; owners.len()];
+    for rows in (0..stretch).map(rows_at) {
+        for (place, row) in step(places, rows).into_iter().zip(rows) {
+            positions[place] = row as u32;
+        }
+    }
+    rest.for_each(|row| positions[advance(places, owners[row], LANES - 1)] = row as u32);
+    let (positions, mut next) = (UInt32Array::from(positions), 0);
+    let part = |&[.., end]: &[u32; LANES]| {
+        let start = std::mem::replace(&mut next, end);
+        positions.slice(start as usize, (end - start) as usize)
+    };
+    places.iter().map(part).collect()
 }

@@ -78,3 +78,16 @@ fn strided_keys_spread_evenly() {
         }
     }
 }
+
+#[test]
+fn split_keeps_the_order_of_any_number_of_rows() {
+    for (nodes, rows) in
+        [1, 2, 5, 64].into_iter().flat_map(|it| (0..10).map(move |n| (it, n * n * n * 3)))
+    {
+        let (map, hashes) = (ShardMap::even(nodes), Vec::from_iter((0..rows).map(mix)));
+        let owned = |node| {
+            (0..rows as u32).filter(|&row| map.node_of(hashes[row as usize]) == node).collect()
+        };
+        assert_eq!(map.split(&hashes), (0..nodes).map(owned).collect::<Vec<UInt32Array>>());
+    }
+}
