@@ -145,6 +145,8 @@ pub struct Coarse {
 impl Coarse {
     /// With more integers to a bit, too many would pass for being near a key.
     const MOST_SHIFT: u32 = 5;
+    /// In a mean word that has any. Where keys crowd together, the bitmap would let all pass.
+    const MOST_ONES: u32 = 8;
     /// Probes out of order would miss the caches in a larger one.
     const MOST_BITS: u128 = 1 << 25;
 
@@ -176,7 +178,15 @@ impl Coarse {
         let min = bounds.min as i64;
         let bit_of = move |key: u64| key.wrapping_sub(min as u64) >> shift;
         let bitmap = Bitmap::build_from(keys, bit_of, shifted(shift), memory, workers).await?;
-        Ok(Some(Arc::new(Self { min, shift, bitmap, keys: keys.clone() })))
+        let (ones, words) = Simd::detect().run(
+            #[inline(always)]
+            || {
+                let counts = bitmap.words.iter().map(|word| (word.count_ones(), *word != 0));
+                counts.fold((0, 0), |(ones, words), it| (ones + it.0, words + u32::from(it.1)))
+            },
+        );
+        let coarse = || Arc::new(Self { min, shift, bitmap, keys: keys.clone() });
+        Ok((ones <= Self::MOST_ONES * words).then(coarse))
     }
 }
 

@@ -104,9 +104,17 @@ fn every_form_finds_the_rows_of_a_key() {
         let passed = passing(&table.filters[0], &probes);
         let mut present = (0..).zip(&expected).filter(|(_, count)| **count > 0);
         assert!(present.all(|(row, _)| passed.binary_search(&row).is_ok()), "seed {seed}");
-        assert!(reach < 1 << 33 || passed.len() < BLOCK_ROWS * 6 / 10, "seed {seed}");
+        let absent = passed.iter().filter(|&&row| expected[usize::from(row)] == 0);
+        assert!(reach < 1 << 33 || absent.count() < BLOCK_ROWS / 20, "seed {seed}");
         let listed = table.filters[0].keys(usize::MAX).unwrap();
         assert_eq!(HashSet::<_>::from_iter(listed), counts.into_keys().collect(), "seed {seed}");
     }
     assert_eq!(forms.len(), 5);
+}
+
+#[test]
+fn an_outlier_does_not_spoil_the_filter() {
+    let keys: Vec<i64> = (0..10_000).map(|n| 16 * n).chain([10_000_000]).collect();
+    let between: Vec<i64> = (0..1000).map(|n| 16 * n + 1).collect();
+    assert!(passing(&table(&keys, false).filters[0], &between).len() < 50);
 }
