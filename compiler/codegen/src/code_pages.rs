@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 const PAGE: usize = 4096;
 const MOST_SPARE: usize = 256;
 
+/// Never waited for, since a forked process may have inherited it locked.
 static SPARE: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
 
 /// One kernel's pages, which are never writable and executable at once.
@@ -24,7 +25,7 @@ pub(crate) struct CodePages {
 impl JITMemoryProvider for CodePages {
     /// Kernels have no data, and no alignment that a page lacks.
     fn allocate(&mut self, size: usize, _: u64, _: JITMemoryKind) -> io::Result<*mut u8> {
-        let spare = (size <= PAGE).then(|| SPARE.lock().pop()).flatten();
+        let spare = (size <= PAGE).then(|| SPARE.try_lock()?.pop()).flatten();
         let mut pages = spare.map_or_else(|| MmapMut::map_anon(size.max(PAGE)), Ok)?;
         let start = pages.as_mut_ptr();
         self.writable.push(pages);
@@ -40,11 +41,10 @@ impl JITMemoryProvider for CodePages {
 
     unsafe fn free_memory(&mut self) {
         for page in self.executable.drain(..).filter(|pages| pages.len() == PAGE) {
-            if let Ok(page) = page.make_mut() {
-                let mut spare = SPARE.lock();
-                if spare.len() < MOST_SPARE {
-                    spare.push(page);
-                }
+            if let Ok(page) = page.make_mut()
+                && let Some(mut spare) = SPARE.try_lock().filter(|it| it.len() < MOST_SPARE)
+            {
+                spare.push(page);
             }
         }
     }

@@ -40,7 +40,6 @@ const FAILURE: u8 = 1;
 
 /// The whole program.
 pub fn main() -> ExitCode {
-    heap::start();
     logging::report_panics();
     shardlift::serve_if_local_node();
     run(std::env::args_os().collect(), std::env::current_exe().ok()).into()

@@ -180,11 +180,12 @@ fn take_long_turns(workers_per_core: u32) {
     const LONGEST_TURN: Duration = Duration::from_millis(50);
     /// A node that waits for all others must not seem to be gone.
     const ROUND: Duration = Duration::from_millis(400);
-    if workers_per_core < LEAST_WORKERS {
-        return;
-    }
     // SAFETY: zeros are valid attributes, and the call only reads them. If it fails, nothing changes.
     unsafe {
+        // Another policy is the user's choice.
+        if workers_per_core < LEAST_WORKERS || libc::sched_getscheduler(0) != libc::SCHED_OTHER {
+            return;
+        }
         let attributes = libc::sched_attr {
             size: size_of::<libc::sched_attr>() as u32,
             sched_policy: libc::SCHED_BATCH as u32,

@@ -6,6 +6,7 @@ mod surplus;
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::{c_int, c_long};
+use std::time::Instant;
 
 use mimalloc::MiMalloc;
 use small::Class;
@@ -21,42 +22,37 @@ const AMPLE: u64 = 512 << 20;
 const PURGE_DELAY: c_int = 15;
 
 /// By default mimalloc gives back all that is free once a second, however soon it is needed again.
-/// [`Demand`] decides that here, and this delay is only for blocks that it does not count.
+/// [`Demand`] decides that here, and this delay is only for what it tolerates or does not count.
 const PURGE_MILLISECONDS: c_long = 20_000;
 
 unsafe extern "C" {
     fn mi_option_set(option: c_int, value: c_long);
-    fn mi_option_set_default(option: c_int, value: c_long);
     safe fn mi_collect(force: bool);
 }
 
-/// It must come before any thread is started.
-pub fn start() {
-    // SAFETY: no other thread reads the options yet.
-    unsafe { mi_option_set_default(PURGE_DELAY, PURGE_MILLISECONDS) };
-}
-
 /// Under a small `--memory`, gives freed memory back at once and does without huge pages. Local
-/// nodes inherit both. It must come before any thread is started.
+/// nodes inherit the choices. It must come before any thread is started.
 pub fn fit_to(limit: Option<u64>) {
-    if limit.is_none_or(|limit| limit >= AMPLE) {
-        return;
-    }
+    let is_ample = limit.is_none_or(|limit| limit >= AMPLE);
+    let delay = if is_ample { PURGE_MILLISECONDS } else { 0 };
     // SAFETY: no other thread reads the options or the environment yet.
     unsafe {
-        mi_option_set(PURGE_DELAY, 0);
-        std::env::set_var("MIMALLOC_PURGE_DELAY", "0");
+        mi_option_set(PURGE_DELAY, delay);
+        std::env::set_var("MIMALLOC_PURGE_DELAY", delay.to_string());
         #[cfg(target_os = "linux")]
-        libc::prctl(libc::PR_SET_THP_DISABLE, 1, 0, 0, 0);
+        if !is_ample {
+            libc::prctl(libc::PR_SET_THP_DISABLE, 1, 0, 0, 0);
+        }
     }
 }
 
 struct Heap(Demand);
 
 impl Heap {
+    /// For blocks of no class. The others are too many to count.
     #[inline]
     fn resized(&self, from: usize, to: usize) {
-        if self.0.leaves_surplus(from, to) {
+        if self.0.leaves_surplus(to as isize - from as isize, Instant::now) {
             mi_collect(true);
         }
     }

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-/// Smaller blocks are too many to count.
-const LEAST_COUNTED: usize = 16 << 10;
+/// The clock is only read when the demand passes a multiple of this.
+const NOTICED: isize = 1 << 20;
 const TOLERATED: isize = 64 << 20;
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -24,17 +24,15 @@ impl Demand {
         Self { used: AtomicIsize::new(0), recent: AtomicIsize::new(0), period: Mutex::new(None) }
     }
 
-    /// Counts a block's change of size, and says whether to give back what is free.
-    #[inline]
-    pub fn leaves_surplus(&self, from: usize, to: usize) -> bool {
-        let counted = |bytes| if bytes < LEAST_COUNTED { 0 } else { bytes as isize };
-        let change = counted(to) - counted(from);
-        change != 0 && self.count(change, Instant::now())
-    }
-
-    fn count(&self, change: isize, now: Instant) -> bool {
-        let used = self.used.fetch_add(change, Relaxed).wrapping_add(change);
+    /// Counts a change in the bytes used, and says whether to give back what is free.
+    pub fn leaves_surplus(&self, change: isize, now: impl FnOnce() -> Instant) -> bool {
+        let before = self.used.fetch_add(change, Relaxed);
+        let used = before.wrapping_add(change);
+        if before / NOTICED == used / NOTICED {
+            return false;
+        }
         self.recent.fetch_max(used, Relaxed);
+        let now = now();
         let Ok(mut period) = self.period.try_lock() else { return false };
         let (start, held) = period.get_or_insert((now, 0));
         if now - *start < PERIOD {
@@ -58,9 +56,9 @@ mod tests {
     fn returns(megabytes: &[isize]) -> Vec<u32> {
         let (demand, start) = (Demand::new(), Instant::now());
         let gives_back = |&(second, &megabytes): &(u32, &isize)| {
-            let changes = [1, megabytes << 20, -megabytes << 20, -1];
+            let changes = [NOTICED, megabytes << 20, -megabytes << 20, -NOTICED];
             let now = start + PERIOD * second;
-            megabytes > 0 && changes.map(|change| demand.count(change, now)).contains(&true)
+            megabytes > 0 && changes.map(|it| demand.leaves_surplus(it, || now)).contains(&true)
         };
         (0..).zip(megabytes).filter(gives_back).map(|(second, _)| second).collect()
     }
