@@ -1,6 +1,8 @@
 //! A member's current links by name, and the tasks that make new ones.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::AbortHandle;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::handshake::{Handshake, Peer};
 use crate::{Handler, Link, Role};
@@ -18,6 +20,13 @@ const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(250);
 
 /// Anybody can start a handshake, so only so many are under way at once.
 const HANDSHAKES: usize = 256;
+
+/// A member makes only so many calls at once. If all of many members on a few cores called each other
+/// together, no handshake would end in time, and the next attempts would fare no better.
+const CALLS: usize = 2;
+
+/// After that long a call stops counting, so that members who are down hold up no others.
+const CALL_TURN: Duration = Duration::from_millis(500);
 
 /// A member to dial. Of each pair, only one may dial the other.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +46,7 @@ struct Shared {
     io_threads: Handle,
     state: Mutex<State>,
     changed: Notify,
+    calls: Semaphore,
 }
 
 #[derive(Default)]
@@ -53,7 +63,13 @@ struct State {
 impl Links {
     pub(crate) fn new(handshake: Handshake, io_threads: Handle) -> Self {
         let (state, changed) = (Mutex::default(), Notify::new());
-        Self(Arc::new(Shared { handshake, io_threads, state, changed }))
+        Self(Arc::new(Shared {
+            handshake,
+            io_threads,
+            state,
+            changed,
+            calls: Semaphore::new(CALLS),
+        }))
     }
 
     pub(crate) fn endpoint(&self) -> &quinn::Endpoint {
@@ -153,7 +169,7 @@ impl Links {
     async fn keep_up(self, target: Target) {
         loop {
             let next_attempt = Instant::now() + BETWEEN_ATTEMPTS;
-            match self.0.handshake.call(&target).await {
+            match self.call_in_turn(&target).await {
                 // On a task of its own, which the end of this one does not cut short.
                 Ok(peer) => _ = tokio::spawn(self.clone().run(peer)).await,
                 Err(error) => {
@@ -166,6 +182,16 @@ impl Links {
             }
             sleep_until(next_attempt).await;
         }
+    }
+
+    async fn call_in_turn(&self, target: &Target) -> io::Result<Peer> {
+        let turn = self.0.calls.acquire().await;
+        let mut call = pin!(self.0.handshake.call(target));
+        if let Ok(outcome) = timeout(CALL_TURN, &mut call).await {
+            return outcome;
+        }
+        drop(turn);
+        call.await
     }
 
     async fn answer_all(self) {

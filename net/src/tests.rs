@@ -115,6 +115,20 @@ fn a_call_is_answered_or_fails() {
 }
 
 #[test]
+fn members_that_do_not_answer_only_hold_up_the_others_briefly() {
+    let [one, other] = pair();
+    let silent = [(); 4].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+    let target = |(number, socket): (usize, &UdpSocket)| Target {
+        name: format!("silent{number}").into(),
+        role: Role::Node,
+        address: socket.local_addr().unwrap().to_string(),
+    };
+    let targets = silent.iter().enumerate().map(target).chain([other.target.clone()]);
+    one.network.links().dial(targets.collect());
+    assert_eq!(one.next(), Event::Linked(other.target.name.to_string()));
+}
+
+#[test]
 fn an_outsider_is_refused_and_the_members_still_connect() {
     let (own, other) = (Authority::generate().unwrap(), Authority::generate().unwrap());
     let [a, b] = ["a", "b"].map(|name| Member::of(&own, name));
