@@ -161,7 +161,7 @@ fn serve() -> io::Result<Infallible> {
     unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
     let (identity, resources, home): (Identity, Resources, Home) = codec::read(&mut io::stdin())?;
     #[cfg(target_os = "linux")]
-    take_long_turns(resources.workers_per_core as u32);
+    take_long_turns(resources);
     when_closed(io::stdin(), || process::exit(0))?;
     let network = network(&identity, resources)?;
     Node::serving(resources.executor(&home).map_err(io::Error::other)?, home, &network, None);
@@ -174,23 +174,24 @@ fn serve() -> io::Result<Infallible> {
 /// Many nodes on a core would interrupt each other with every message, and each time lose what they
 /// had in the caches. Threads started from now on wait for their turn instead, and keep it longer.
 #[cfg(target_os = "linux")]
-fn take_long_turns(workers_per_core: u32) {
-    /// Fewer would gain less than the waiting costs their short queries.
-    const LEAST_WORKERS: u32 = 3;
+fn take_long_turns(Resources { nodes_per_core, threads, .. }: Resources) {
+    /// Fewer would gain less than the waiting costs them in short queries and in buffered rows.
+    const LEAST_NODES: usize = 3;
     const LONGEST_TURN: Duration = Duration::from_millis(50);
     /// A node that waits for all others must not seem to be gone.
     const ROUND: Duration = Duration::from_millis(400);
+    let turn = LONGEST_TURN.min(ROUND / (nodes_per_core * threads) as u32);
     // SAFETY: zeros are valid attributes, and the call only reads them. If it fails, nothing changes.
     unsafe {
         // Another policy is the user's choice.
-        if workers_per_core < LEAST_WORKERS || libc::sched_getscheduler(0) != libc::SCHED_OTHER {
+        if nodes_per_core < LEAST_NODES || libc::sched_getscheduler(0) != libc::SCHED_OTHER {
             return;
         }
         let attributes = libc::sched_attr {
             size: size_of::<libc::sched_attr>() as u32,
             sched_policy: libc::SCHED_BATCH as u32,
             sched_nice: libc::getpriority(libc::PRIO_PROCESS, 0),
-            sched_runtime: LONGEST_TURN.min(ROUND / workers_per_core).as_nanos() as u64,
+            sched_runtime: turn.as_nanos() as u64,
             ..std::mem::zeroed()
         };
         libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);

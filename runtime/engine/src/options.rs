@@ -44,11 +44,11 @@ pub struct Options {
 /// What one node may use.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Resources {
-    threads: usize,
+    pub threads: usize,
     memory: u64,
     spill_limit: Option<u64>,
-    /// Of all local nodes together, rounded up.
-    pub workers_per_core: usize,
+    /// Rounded up.
+    pub nodes_per_core: usize,
 }
 
 impl Options {
@@ -63,8 +63,8 @@ impl Options {
         let threads = self.threads.unwrap_or((cores / nodes).clamp(1, MAX_THREADS));
         let threads = within("threads", threads, MAX_THREADS)?;
         let memory = self.memory.unwrap_or_else(|| machine_memory() / 5 * 4 / nodes as u64);
-        let workers_per_core = (nodes * threads).div_ceil(cores);
-        Ok(Resources { threads, memory, spill_limit: self.spill_limit, workers_per_core })
+        let nodes_per_core = nodes.div_ceil(cores);
+        Ok(Resources { threads, memory, spill_limit: self.spill_limit, nodes_per_core })
     }
 }
 
