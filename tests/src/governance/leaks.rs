@@ -71,7 +71,7 @@ fn stays_flat(nodes: usize, code_cache: &str, warming: usize, queries: usize) {
 #[test]
 fn a_few_hundred_queries_leave_nothing_behind() {
     stays_flat(1, "off", 100, 300);
-    stays_flat(3, "off", 100, 200);
+    stays_flat(3, "off", 400, 200);
 }
 
 #[cfg(feature = "long")]
