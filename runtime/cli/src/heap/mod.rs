@@ -17,6 +17,8 @@ static ALLOCATOR: Heap = Heap(Demand::new());
 
 /// What the allocator holds on to, about 90 MB, is over a fifth of any smaller limit.
 const AMPLE: u64 = 512 << 20;
+/// From here on, what [`Demand`] tolerates besides hardly counts.
+const LAVISH: u64 = 2 << 30;
 
 /// `mi_option_purge_delay` in `mimalloc.h`, which the bindings do not name.
 const PURGE_DELAY: c_int = 15;
@@ -33,14 +35,17 @@ unsafe extern "C" {
 /// Under a small `--memory`, gives freed memory back at once and does without huge pages. Local
 /// nodes inherit the choices. It must come before any thread is started.
 pub fn fit_to(limit: Option<u64>) {
-    let is_ample = limit.is_none_or(|limit| limit >= AMPLE);
-    let delay = if is_ample { PURGE_MILLISECONDS } else { 0 };
+    let delay = match limit {
+        Some(..AMPLE) => 0,
+        Some(AMPLE..LAVISH) => return,
+        _ => PURGE_MILLISECONDS,
+    };
     // SAFETY: no other thread reads the options or the environment yet.
     unsafe {
         mi_option_set(PURGE_DELAY, delay);
         std::env::set_var("MIMALLOC_PURGE_DELAY", delay.to_string());
         #[cfg(target_os = "linux")]
-        if !is_ample {
+        if delay == 0 {
             libc::prctl(libc::PR_SET_THP_DISABLE, 1, 0, 0, 0);
         }
     }
