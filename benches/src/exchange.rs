@@ -10,7 +10,9 @@ use std::{fmt, thread};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use shardlift::{Database, Options};
-use shardlift_net::{Answer, Authority, Frame, Handler, Lane, Link, Network, Role, Target};
+use shardlift_net::{
+    Answer, Authority, Frame, Handler, Lane, Link, Network, Role, Target, Watched,
+};
 
 use crate::engines::Setup;
 use crate::servers::HOST;
@@ -116,7 +118,7 @@ fn over_quic(parcel: &Bytes, parcels: usize) -> Result<Cost> {
         (Authority::generate()?, mpsc::channel(), mpsc::channel());
     let start = |name| -> Result<Network> {
         let identity = authority.issue(name, Role::Node)?;
-        let network = Network::new(UdpSocket::bind((HOST, 0))?, &identity, "", 1)?;
+        let network = Network::new(UdpSocket::bind((HOST, 0))?, &identity, "", 1, Watched::All)?;
         network.serve(Arc::new(End { links: links.clone(), credits: credits.clone() }));
         Ok(network)
     };

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use crate::identity::{confirms, host_name};
-use crate::{Frame, Identity, Lane, Role, Target, transport};
+use crate::{Frame, Identity, Lane, Role, Target, Watched, transport};
 
 /// For one attempt. QUIC repeats its first packet ever more rarely, so a new attempt finds a
 /// member that has just started sooner than a longer one would.
@@ -26,6 +26,7 @@ pub(crate) struct Peer {
     pub role: Role,
     pub connection: Connection,
     pub lanes: Vec<(SendStream, RecvStream)>,
+    pub is_watched: bool,
 }
 
 pub(crate) struct Handshake {
@@ -33,6 +34,7 @@ pub(crate) struct Handshake {
     pub own: Greeting,
     server: ServerConfig,
     client: ClientConfig,
+    watched: Watched,
 }
 
 /// The first frame of each lane, in both directions. Its form must never change.
@@ -45,11 +47,22 @@ pub(crate) struct Greeting {
 
 impl Handshake {
     /// Call inside the runtime that is to drive the socket.
-    pub fn new(socket: UdpSocket, identity: &Identity, version: &str) -> Result<Self> {
+    pub fn new(
+        socket: UdpSocket,
+        identity: &Identity,
+        version: &str,
+        watched: Watched,
+    ) -> Result<Self> {
         let (server, client) = identity.tls()?;
         let (version, name) = (version.to_owned(), identity.name.clone());
         let endpoint = transport::endpoint(socket, server.clone(), &identity.key)?;
-        Ok(Self { endpoint, own: Greeting { version, name, role: identity.role }, server, client })
+        Ok(Self {
+            endpoint,
+            own: Greeting { version, name, role: identity.role },
+            server,
+            client,
+            watched,
+        })
     }
 
     /// The error says why, and names the address.
@@ -60,7 +73,9 @@ impl Handshake {
             let found = found.find(|found| found.is_ipv4() == is_v4);
             let found = found.ok_or_else(|| Error::other("it is of another IP version"))?;
             let mut client = self.client.clone();
-            client.transport_config(transport::parameters(found));
+            // The caller's keep-alives and their acknowledgements serve both ends.
+            let keeps_alive = self.watched.covers([self.own.role, *role]);
+            client.transport_config(transport::parameters(found, keeps_alive));
             let connecting = self.endpoint.connect_with(client, found, &host_name(name, *role));
             let connection = connecting.map_err(Error::other)?.await.map_err(Error::other)?;
             let greeted = self.open_lanes(connection.clone(), true).await;
@@ -77,7 +92,7 @@ impl Handshake {
 
     pub async fn answer(&self, incoming: Incoming) -> Result<Peer> {
         let mut server = self.server.clone();
-        server.transport_config(transport::parameters(incoming.remote_address()));
+        server.transport_config(transport::parameters(incoming.remote_address(), false));
         let answer =
             async { self.open_lanes(incoming.accept_with(Arc::new(server))?.await?, false).await };
         timeout(PATIENCE, answer).await?
@@ -105,7 +120,8 @@ impl Handshake {
                 own.name, own.version
             )
         } else {
-            return Ok(Peer { name, role, connection, lanes });
+            let is_watched = self.watched.covers([own.role, role]);
+            return Ok(Peer { name, role, connection, lanes, is_watched });
         };
         connection.close(0_u32.into(), refusal.as_bytes());
         Err(Error::other(refusal))

@@ -21,6 +21,6 @@ mod tests;
 
 pub use frame::Frame;
 pub use identity::{Authority, Identity, Role};
-pub use link::{Answer, Handler, Lane, Link};
+pub use link::{Answer, Handler, Lane, Link, Watched};
 pub use links::{Links, Target};
 pub use network::Network;

@@ -17,6 +17,21 @@ use crate::{Frame, Role};
 const SILENT_INTERVALS: u32 = 8;
 const INTERVAL: Duration = Duration::from_millis(500);
 
+/// The links that are kept alive, and closed when they fall silent. All members must agree on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Watched {
+    All,
+    /// For members on one machine. Nothing can come between them, and the coordinator notices if one
+    /// stops. Watching each pair of 64 would keep a core half busy.
+    OfCoordinator,
+}
+
+impl Watched {
+    pub(crate) fn covers(self, ends: [Role; 2]) -> bool {
+        self == Self::All || ends.contains(&Role::Coordinator)
+    }
+}
+
 /// Frames of one lane arrive in the order sent. Urgent ones overtake bulk ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
@@ -66,14 +81,14 @@ impl PartialEq for Link {
 impl Link {
     /// Also gives the work of moving its frames, which ends when the link is closed.
     pub(crate) fn new(
-        Peer { name, role, connection, lanes }: Peer,
+        Peer { name, role, connection, lanes, is_watched }: Peer,
         number: u64,
         handler: Arc<dyn Handler>,
     ) -> (Self, impl Future<Output = ()>) {
         let (queues, ends): (_, Vec<_>) = lanes.iter().map(|_| unbounded_channel()).unzip();
         let failure = OnceLock::new();
         let link = Self(Arc::new(Shared { name, role, number, connection, queues, failure }));
-        (link.clone(), link.serve(lanes.into_iter().zip(ends).collect(), handler))
+        (link.clone(), link.serve(lanes.into_iter().zip(ends).collect(), handler, is_watched))
     }
 
     /// Of the member at the other end, as its certificate has it.
@@ -122,6 +137,7 @@ impl Link {
         self,
         lanes: Vec<((SendStream, RecvStream), UnboundedReceiver<Frame>)>,
         handler: Arc<dyn Handler>,
+        is_watched: bool,
     ) {
         let mut tasks = JoinSet::new();
         for (priority, ((send, receive), queue)) in lanes.into_iter().enumerate() {
@@ -139,7 +155,7 @@ impl Link {
                 Ok(streams) = self.0.connection.accept_bi() => {
                     tasks.spawn(self.clone().reply(streams, handler.clone()));
                 }
-                () = &mut silence => break "it does not respond".to_owned(),
+                () = &mut silence, if is_watched => break "it does not respond".to_owned(),
             }
         };
         self.close(&reason);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::handshake::Handshake;
-use crate::{Handler, Identity, Links};
+use crate::{Handler, Identity, Links, Watched};
 
 /// Handlers decode and drop deeply nested messages. Untouched stack costs nothing.
 const STACK_BYTES: usize = 64 << 20;
@@ -29,13 +29,14 @@ impl Network {
         identity: &Identity,
         version: &str,
         io_threads: usize,
+        watched: Watched,
     ) -> Result<Self> {
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(io_threads).thread_name("io").thread_stack_size(STACK_BYTES);
         let runtime = builder.enable_all().build()?;
         let handshake = {
             let _inside = runtime.enter();
-            Handshake::new(socket, identity, version)?
+            Handshake::new(socket, identity, version, watched)?
         };
         Ok(Self { links: Links::new(handshake, runtime.handle().clone()), runtime: Some(runtime) })
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use crate::{
-    Answer, Authority, Frame, Handler, Identity, Lane, Link, Network, Role, Target, codec,
+    Answer, Authority, Frame, Handler, Identity, Lane, Link, Network, Role, Target, Watched, codec,
 };
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -49,7 +49,7 @@ impl Member {
     fn new(identity: &Identity, version: &str) -> Self {
         let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
         let address = socket.local_addr().unwrap().to_string();
-        let network = Network::new(socket, identity, version, 1).unwrap();
+        let network = Network::new(socket, identity, version, 1, Watched::All).unwrap();
         let (handler, events) = mpsc::channel();
         network.serve(Arc::new(handler));
         let target = Target { name: identity.name.clone(), role: identity.role, address };

@@ -16,8 +16,7 @@ use ring::hmac;
 
 use crate::Lane;
 
-/// How often a member with nothing to say shows that it is alive. Each time wakes both
-/// ends of every link twice.
+/// How often the ends of an idle link show that they are alive. Each time wakes both twice.
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 
 /// Large packets halve the cost per byte. quinn sends ten in one system call, which drops them
@@ -51,13 +50,13 @@ pub(crate) fn endpoint(socket: UdpSocket, server: ServerConfig, secret: &str) ->
     Endpoint::new(config, Some(server), socket, Arc::new(TokioRuntime))
 }
 
-pub(crate) fn parameters(peer: SocketAddr) -> Arc<TransportConfig> {
+pub(crate) fn parameters(peer: SocketAddr, keeps_alive: bool) -> Arc<TransportConfig> {
     let mut config = TransportConfig::default();
     config
         .max_concurrent_bidi_streams((Lane::COUNT as u32 + CALLS).into())
         .max_concurrent_uni_streams(0_u32.into())
         .datagram_receive_buffer_size(None)
-        .keep_alive_interval(Some(KEEP_ALIVE))
+        .keep_alive_interval(keeps_alive.then_some(KEEP_ALIVE))
         // A suspended process would find all its connections closed. Links watch for silence.
         .max_idle_timeout(None)
         .initial_rtt(Duration::from_millis(10));

@@ -78,6 +78,8 @@ fn a_silent_node_fails_the_query_and_can_come_back() {
             thread::sleep(Duration::from_millis(50));
         };
         assert_eq!(sum, [["49995000"]]);
+        // The nodes' link to each other has lasted.
+        assert_eq!(text(&mut connection, "SELECT count(DISTINCT n / 2) FROM numbers"), "5000");
     });
 }
 

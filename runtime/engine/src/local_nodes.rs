@@ -16,7 +16,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use shardlift_net::{Authority, Identity, Network, Role, codec};
+use shardlift_net::{Authority, Identity, Network, Role, Watched, codec};
 use shardlift_node::{Cluster, Node, PROTOCOL_VERSION};
 use shardlift_storage::{Home, Layout, Member};
 
@@ -204,7 +204,7 @@ fn is_child() -> bool {
 
 fn network(identity: &Identity, resources: Resources) -> io::Result<Network> {
     let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
-    Network::new(socket, identity, PROTOCOL_VERSION, resources.io_threads())
+    Network::new(socket, identity, PROTOCOL_VERSION, resources.io_threads(), Watched::OfCoordinator)
 }
 
 /// The system closes a process's pipes however it ends.

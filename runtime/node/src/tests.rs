@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use shardlift_net::{Authority, Network, Role};
+use shardlift_net::{Authority, Network, Role, Watched};
 use shardlift_plan::{
     Column, ColumnDef, ColumnId, DataType, Destination, Distribution, Error, Exchange, Fragment,
     FragmentId, Operator, Plan, Scan, Settings, Site, Source, SqlState, Table, TableDefinition,
@@ -35,7 +35,11 @@ async fn start() -> (Cluster, Vec<(Node, Network)>) {
         let memory = if name == "w2" { SMALL_NODE_QUERIES << 20 } else { 1 << 30 };
         let disk = crate::SpillDisk::new(std::env::temp_dir(), None);
         let executor = Executor::new(2, memory as u64, disk).unwrap();
-        (member, executor, Network::new(socket, &identity, PROTOCOL_VERSION, 1).unwrap())
+        (
+            member,
+            executor,
+            Network::new(socket, &identity, PROTOCOL_VERSION, 1, Watched::All).unwrap(),
+        )
     });
     let layout = Layout::new(own, None, vec![w1.0.clone(), w2.0.clone()], 1);
     let cluster = Cluster::fixed(executor, &Home::default(), &network, layout.clone());

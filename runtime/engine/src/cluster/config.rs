@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
-use shardlift_net::{Identity, Network, Role};
+use shardlift_net::{Identity, Network, Role, Watched};
 use shardlift_node::PROTOCOL_VERSION;
 use shardlift_storage::{Layout, Member};
 
@@ -175,7 +175,9 @@ impl Config {
     }
 
     pub(super) fn network(&self, socket: &UdpSocket, io_threads: usize) -> Result<Network> {
-        let start = |socket| Network::new(socket, &self.identity, PROTOCOL_VERSION, io_threads);
+        let start = |socket| {
+            Network::new(socket, &self.identity, PROTOCOL_VERSION, io_threads, Watched::All)
+        };
         socket.try_clone().and_then(start).map_err(|error| failure("use", &self.folder, &error))
     }
 }
