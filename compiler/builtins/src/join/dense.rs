@@ -1,6 +1,7 @@
 //! Tables for keys that lie close together: a bitmap says which are present, and a key's rank
 //! among them says where its rows are.
 
+use std::iter::once;
 use std::sync::Arc;
 
 use shardlift_plan::Result;
@@ -163,7 +164,7 @@ pub async fn heads(
                 #[inline(always)]
                 || {
                     group(
-                        partitioned.pairs(partition),
+                        once(partitioned.pairs(partition).iter().copied()),
                         #[inline(always)]
                         |word| target.as_ptr().add(shared.find(word).1),
                         first_only,

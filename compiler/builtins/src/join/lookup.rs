@@ -2,6 +2,7 @@
 //! row. It stops when its output is full and goes on from there, so a join may explode.
 
 use super::dense::Ranks;
+use super::hashed::AHEAD;
 use super::partition::Head;
 use super::{Form, JoinTable};
 use crate::memory::Address;
@@ -164,13 +165,11 @@ fn is_large(table: &JoinTable) -> bool {
 
 #[inline(always)]
 fn find_heads(table: &JoinTable, words: &[u64], heads: &mut [u64]) {
-    /// How many words ahead of the search the directory is prefetched.
-    const AHEAD: usize = 24;
     match &table.form {
         Form::Repeated(dense, all) => find_by_rank(&**dense, all, words, heads),
         Form::Sparse(sparse, all) => find_by_rank(&**sparse, all, words, heads),
         Form::Hashed(directory) => {
-            let ahead = if directory.bytes() > CACHED_BYTES / 4 { words } else { &[] };
+            let ahead = if directory.is_cached() { &[] } else { words };
             ahead.iter().take(AHEAD).for_each(|&word| prefetch(directory.home(word) as Address));
             for (i, (head, &word)) in heads.iter_mut().zip(words).enumerate() {
                 if let Some(&later) = ahead.get(i + AHEAD) {

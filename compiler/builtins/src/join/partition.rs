@@ -46,14 +46,15 @@ pub struct Grouped {
     pub words_are_keys: bool,
 }
 
-/// Sets the [`Head`] of each word, which `head_of` finds and which starts as `NONE`. With
-/// `first_only`, later rows of a word are left out. Checks whether a word's rows agree in `keys`.
+/// Sets the [`Head`] of each word, which `head_of` finds and which starts as `NONE`. `runs` give
+/// pairs of a word and a row's address. With `first_only`, later rows of a word are left out.
+/// Checks whether a word's rows agree in `keys`.
 ///
 /// # Safety
 /// `head_of` must return a pointer that only this call uses, and the rows must have `keys`.
 #[inline(always)]
 pub unsafe fn group(
-    pairs: &[[u64; 2]],
+    runs: impl Iterator<Item = impl Iterator<Item = [u64; 2]>> + Clone,
     mut head_of: impl FnMut(u64) -> *mut u64,
     first_only: bool,
     keys: &[Field],
@@ -61,17 +62,22 @@ pub unsafe fn group(
 ) -> Result<Grouped> {
     let mut grouped = Grouped { lists: Arena::new(memory), longest: 1, words_are_keys: true };
     let mut repeats = false;
-    for &[word, row] in pairs {
-        // SAFETY: the caller's promise.
-        let head = unsafe { &mut *head_of(word) };
-        if *head == Head::NONE {
-            *head = row;
-        } else if !first_only {
-            *head = (*head + 1).max(Head::COUNT | 2);
-            repeats = true;
+    for run in runs.clone() {
+        for [word, row] in run {
+            // SAFETY: the caller's promise.
+            let head = unsafe { &mut *head_of(word) };
+            if *head == Head::NONE {
+                *head = row;
+            } else if !first_only {
+                *head = (*head + 1).max(Head::COUNT | 2);
+                repeats = true;
+            }
         }
     }
-    for &[word, row] in if repeats { pairs } else { &[] } {
+    if !repeats {
+        return Ok(grouped);
+    }
+    for [word, row] in runs.flatten() {
         // SAFETY: the caller's promise; a list has room for the rows counted above.
         unsafe {
             let head = &mut *head_of(word);

@@ -14,7 +14,7 @@ use crate::memory::Heap;
 use crate::row::read;
 use crate::scan::{Block, Predicate, Scanner, Test};
 use crate::simd::Simd;
-use crate::workers::{Caller, complete};
+use crate::workers::{Caller, Done, Work, complete};
 
 /// Mostly ascending, in clusters, and perhaps with repeats.
 fn keys(random: &mut SmallRng) -> Vec<i64> {
@@ -30,8 +30,21 @@ fn keys(random: &mut SmallRng) -> Vec<i64> {
     keys
 }
 
+/// Has work divided as if for so many threads.
+struct Pretended(usize);
+
+impl Workers for Pretended {
+    fn count(&self) -> usize {
+        self.0
+    }
+
+    fn run(&self, items: usize, work: Work) -> Done<'_> {
+        Caller.run(items, work)
+    }
+}
+
 /// Each row holds its key.
-fn table(keys: &[i64], existence_only: bool) -> JoinTable {
+fn table(keys: &[i64], existence_only: bool, workers: usize) -> JoinTable {
     let memory: Memory = Arc::new(Heap);
     let mut collector = Collector::new(&memory, 8);
     for &key in keys {
@@ -43,7 +56,8 @@ fn table(keys: &[i64], existence_only: bool) -> JoinTable {
         }
     }
     let spec = JoinSpec { stride: 8, existence_only, filters: vec![None], ..JoinSpec::default() };
-    complete(JoinTable::build(spec, Arc::new(collector.into()), &memory, &Caller)).unwrap()
+    complete(JoinTable::build(spec, Arc::new(collector.into()), &memory, &Pretended(workers)))
+        .unwrap()
 }
 
 /// How many rows each probe finds.
@@ -95,7 +109,7 @@ fn every_form_finds_the_rows_of_a_key() {
         let expected = probes.iter().map(|key| counts.get(key).map_or(0, |&it| most.min(it)));
         let expected: Vec<_> = expected.collect();
 
-        let table = table(&keys, existence_only);
+        let table = table(&keys, existence_only, random.random_range(1..=2));
         forms.insert(discriminant(&table.form));
         // Kernels look up the others themselves.
         if !matches!(table.form, Form::Present(_) | Form::Unique(..)) {
@@ -116,5 +130,5 @@ fn every_form_finds_the_rows_of_a_key() {
 fn an_outlier_does_not_spoil_the_filter() {
     let keys: Vec<i64> = (0..10_000).map(|n| 16 * n).chain([10_000_000]).collect();
     let between: Vec<i64> = (0..1000).map(|n| 16 * n + 1).collect();
-    assert!(passing(&table(&keys, false).filters[0], &between).len() < 50);
+    assert!(passing(&table(&keys, false, 1).filters[0], &between).len() < 50);
 }
