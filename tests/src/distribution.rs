@@ -152,6 +152,23 @@ fn little_is_read_or_sent_that_the_result_does_not_need() {
 }
 
 #[test]
+fn many_nodes_get_one_merged_filter() {
+    let mut connection = cluster(6);
+    let settings = ["SET join_distribution = redistribute", "SET join_filter_wait = '10min'"];
+    run_all(&mut connection, &settings);
+    // Dense keys come as a bitmap, sparse ones as a list.
+    let cases = [("n BETWEEN 70 AND 3069 AND n % 3 = 0", 1000), ("n < 30000 AND n % 1000 = 1", 30)];
+    for (condition, rows) in cases {
+        for (start, schedule) in [("", "all_at_once"), ("INSERT INTO digit", "phased")] {
+            connection.execute(&format!("SET schedule = {schedule}")).unwrap();
+            let sql = format!("{start} SELECT few FROM big JOIN number ON k = n WHERE {condition}");
+            let scans = analyzed(&mut connection, &sql, "Scan on big");
+            assert_eq!(scans[0]["Actual Rows"], rows, "{sql}");
+        }
+    }
+}
+
+#[test]
 fn a_with_query_is_shared_unless_filters_make_copies_cheaper() {
     for mut connection in [cluster(1), cluster(3)] {
         let with = "WITH g AS (SELECT many, sum(k) AS s FROM big GROUP BY many)";

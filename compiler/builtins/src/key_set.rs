@@ -82,6 +82,24 @@ impl Bitmap {
         Ok(Some(bitmap))
     }
 
+    /// A copy of another's fields, unless they do not agree.
+    pub fn of_words(
+        min: i64,
+        bits: u64,
+        words: impl ExactSizeIterator<Item = u64>,
+        memory: &Memory,
+    ) -> Result<Option<Self>> {
+        let fits = (1..=Self::MAX_BITS).contains(&bits.into())
+            && min.checked_add_unsigned(bits - 1).is_some();
+        if !fits || words.len() != bits as usize / 64 + 1 {
+            return Ok(None);
+        }
+        let mut copy = Array::unfilled(memory, words.len())?;
+        copy.iter_mut().zip(words).for_each(|(to, word)| *to = word);
+        let ends_clear = copy[bits as usize / 64] >> (bits % 64) == 0;
+        Ok(ends_clear.then_some(Self { min, bits, words: copy }))
+    }
+
     /// For a single writer, which needs no atomic operation and no branch.
     #[inline(always)]
     fn insert_alone(&self, keys: impl Iterator<Item = u64>) {
@@ -243,7 +261,12 @@ impl BloomShape {
     /// A key's word and its bits there. Only 32-bit multiplications vectorize well.
     #[inline(always)]
     pub fn locate(self, key: u64) -> (u32, u32) {
-        let hash = (key as u32).wrapping_mul(0x9e37_79b1) ^ (key >> 32) as u32;
+        self.locate_halves(key as u32, (key >> 32) as u32)
+    }
+
+    #[inline(always)]
+    pub fn locate_halves(self, low: u32, high: u32) -> (u32, u32) {
+        let hash = low.wrapping_mul(0x9e37_79b1) ^ high;
         let hash = (hash ^ (hash >> 15)).wrapping_mul(0x85eb_ca6b);
         let more = (hash ^ (hash >> 13)).wrapping_mul(0xc2b2_ae35);
         (hash >> self.shift, 1 << (more >> 27) | 1 << (more >> 22 & 31) | 1 << (more >> 17 & 31))

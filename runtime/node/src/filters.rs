@@ -1,8 +1,10 @@
 //! Join filters whose scans lie in other fragments than their joins.
 //!
-//! Each instance of the join sends its keys to the nodes of the scans, which merge them. A scan
-//! waits for that, but only so long: a filter saves work, and no result depends on it.
+//! Each instance of the join sends its keys to the nodes of the scans, which merge them. Where
+//! nodes are many, the coordinator does that once for all. A scan waits for the keys, but only so
+//! long: a filter saves work, and no result depends on it.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -18,11 +20,14 @@ use shardlift_plan::{Fragment, FragmentId, JoinFilterId, Operator, Result, SqlSt
 use tokio::sync::OnceCell;
 
 use crate::exchange::Signal;
-use crate::message::{Cargo, Route};
+use crate::message::{COORDINATOR, Cargo, Note, Route};
 use crate::monitor::Monitor;
 use crate::packed;
 use crate::query::Query;
-use crate::relay::Round;
+use crate::relay::LEAST_NODES;
+
+/// With more keys expected, the coordinator would take too long to send them to every node.
+const MOST_CENTRAL_KEYS: f64 = 1e6;
 
 /// An instance with more keys sends none, and the scans go unfiltered. A reader holds those of all
 /// instances several times over while it merges them.
@@ -41,8 +46,16 @@ pub(crate) struct FilterRoute {
     /// The members that run the join, and those that run the scans.
     builders: Range<usize>,
     readers: Range<usize>,
-    /// Whether each reader has all the keys from its own instance of the join.
-    is_local: bool,
+    merger: Merger,
+}
+
+/// Who puts the instances' keys together.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Merger {
+    /// Each reader has all the keys from its own instance of the join.
+    Nobody,
+    Readers,
+    Coordinator,
 }
 
 /// One filter on one node.
@@ -59,7 +72,8 @@ pub(crate) fn routes(fragments: &[Fragment], routes: &[Route]) -> Vec<FilterRout
     for Fragment { id, plan, .. } in fragments {
         plan.walk(&mut |plan| match &plan.operator {
             Operator::Join(join) => {
-                builders.extend(join.keys.iter().filter_map(|key| Some((key.filter?, *id))));
+                let built = (*id, plan.inputs[1].estimate.rows);
+                builders.extend(join.keys.iter().filter_map(|key| Some((key.filter?, built))));
             }
             Operator::Scan(scan) => uses.extend(scan.join_filters.iter().map(|it| (*it, *id))),
             _ => {}
@@ -68,14 +82,23 @@ pub(crate) fn routes(fragments: &[Fragment], routes: &[Route]) -> Vec<FilterRout
     let members = |fragment: FragmentId| routes[fragment.0 as usize].senders.clone();
     let mut found: Vec<FilterRoute> = Vec::new();
     for (filter, reader) in uses {
-        let Some(&builder) = builders.get(&filter.id).filter(|&&it| it != reader) else { continue };
+        let Some(&(builder, keys)) = builders.get(&filter.id).filter(|it| it.0 != reader) else {
+            continue;
+        };
         let (builders, mut readers) = (members(builder), members(reader));
         if let Some(earlier) = found.iter().position(|route| route.id == filter.id) {
             let other = found.swap_remove(earlier).readers;
             readers = readers.start.min(other.start)..readers.end.max(other.end);
         }
-        let is_local = filter.is_whole && readers.clone().all(|it| builders.contains(&it));
-        found.push(FilterRoute { id: filter.id, builder, builders, readers, is_local });
+        let are_many = builders.len().min(readers.len()) >= LEAST_NODES;
+        let merger = if filter.is_whole && readers.clone().all(|it| builders.contains(&it)) {
+            Merger::Nobody
+        } else if are_many && keys <= MOST_CENTRAL_KEYS && !readers.contains(&COORDINATOR) {
+            Merger::Coordinator
+        } else {
+            Merger::Readers
+        };
+        found.push(FilterRoute { id: filter.id, builder, builders, readers, merger });
     }
     found
 }
@@ -103,50 +126,82 @@ impl Filter {
         if self.is_sent.swap(true, Relaxed) {
             return;
         }
-        let (FilterRoute { id, builder, readers, is_local, .. }, me) = (&self.route, query.seat);
-        if readers.contains(&me) {
+        let (FilterRoute { readers, merger, .. }, me) = (&self.route, query.seat);
+        let list = || Some(packed::pack(&keys?.keys(most_keys(query))?));
+        if *merger != Merger::Coordinator && readers.contains(&me) {
             self.deliver(keys.cloned().map(Cargo::Local).unwrap_or_default());
         }
-        let others: Vec<_> = readers.clone().filter(|&it| it != me && !is_local).collect();
-        if others.is_empty() {
-            return;
+        match merger {
+            Merger::Nobody => {}
+            Merger::Readers => self.post(query, readers.clone().filter(|&it| it != me), list),
+            Merger::Coordinator => self.post(query, [COORDINATOR], list),
         }
-        let keys = keys.and_then(|keys| keys.keys(most_keys(query)));
-        let body = Bytes::from(keys.map(|keys| packed::pack(&keys)).unwrap_or_default());
-        query.count_sent((body.len() * others.len()) as u64);
-        let signal = |to| (to, Signal::Keys(*id, Cargo::Encoded(body.clone())));
-        let signals = others.into_iter().map(signal).collect();
-        query.send_round(Round::Keys(*builder, *id), readers.len(), signals);
+    }
+
+    /// On the coordinator: merges the keys for the readers, if it is the one to do so.
+    pub async fn pass_on(&self, query: &Query) -> Result<()> {
+        let FilterRoute { builders, readers, merger, .. } = &self.route;
+        if *merger == Merger::Coordinator {
+            let (parts, most) = (self.parts(builders.len()).await, most_keys(query));
+            let merged = merge(query, &parts, most, 0).await?;
+            self.post(query, readers.clone(), || packed::pack_set(&merged?, most * builders.len()));
+        }
+        Ok(())
     }
 
     /// The keys of all instances, unless one has none to give or they take too long.
     pub async fn receive(&self, query: &Query, probes: u64) -> Result<Option<KeySet>> {
-        let expected = if self.route.is_local { 1 } else { self.route.builders.len() };
+        let builders = self.route.builders.len();
+        let expected = if self.route.merger == Merger::Readers { builders } else { 1 };
         let merge = || async {
-            let all =
-                self.parts.wait(|parts| (parts.len() >= expected).then(|| std::mem::take(parts)));
             let patience = query.node.sleep(query.deployment.settings.join_filter_wait);
-            let parts = match select(pin!(all), pin!(patience)).await {
-                Either::Left((parts, _)) => parts,
-                Either::Right(_) => return Ok(None),
-            };
-            if let [Cargo::Local(keys)] = &parts[..] {
-                return Ok(Some(keys.clone()));
-            }
-            let Some(lists) = parts
-                .iter()
-                .map(|part| decode(part, most_keys(query)))
-                .collect::<Result<Option<Vec<_>>>>()?
-            else {
-                return Ok(None);
-            };
-            let memory: Memory = Account::frugal(query.allowance.memory.clone());
-            match KeySet::of_lists(&lists, probes, &memory, query.node.executor().pool()).await {
-                Err(error) if error.code() == SqlState::OUT_OF_MEMORY => Ok(None),
-                merged => merged.map(Some),
+            match select(pin!(self.parts(expected)), pin!(patience)).await {
+                Either::Left((parts, _)) => {
+                    merge(query, &parts, most_keys(query) * builders / expected, probes).await
+                }
+                Either::Right(_) => Ok(None),
             }
         };
         self.merged.get_or_try_init(merge).await.cloned()
+    }
+
+    async fn parts(&self, expected: usize) -> Vec<Keys> {
+        self.parts.wait(|parts| (parts.len() >= expected).then(|| std::mem::take(parts))).await
+    }
+
+    fn post(
+        &self,
+        query: &Query,
+        seats: impl IntoIterator<Item = usize>,
+        encode: impl FnOnce() -> Option<Vec<u8>>,
+    ) {
+        let body = LazyCell::new(|| Bytes::from(encode().unwrap_or_default()));
+        for to in seats {
+            query.count_sent(body.len() as u64);
+            let signal = Signal::Keys(self.route.id, Cargo::Encoded(body.clone()));
+            query.send(to, Note::Signal(self.route.builder, signal));
+        }
+    }
+}
+
+/// The keys of all `parts`, unless one has none to give or over `most`, or memory is short.
+async fn merge(query: &Query, parts: &[Keys], most: usize, probes: u64) -> Result<Option<KeySet>> {
+    let memory: Memory = Account::frugal(query.allowance.memory.clone());
+    let merge = async {
+        match parts {
+            [Cargo::Local(keys)] => return Ok(Some(keys.clone())),
+            [Cargo::Encoded(body)] if packed::is_bitmap(body) => {
+                return packed::unpack_bitmap(body, &memory).map(Some);
+            }
+            _ => {}
+        }
+        let lists = parts.iter().map(|part| decode(part, most));
+        let Some(lists) = lists.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
+        KeySet::of_lists(&lists, probes, &memory, query.node.executor().pool()).await.map(Some)
+    };
+    match merge.await {
+        Err(error) if error.code() == SqlState::OUT_OF_MEMORY => Ok(None),
+        merged => merged,
     }
 }
 

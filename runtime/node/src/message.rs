@@ -23,7 +23,7 @@ use crate::tables::Parts;
 
 /// Members of one cluster must agree on this. The number after the `+` rises whenever a message,
 /// or a type inside one, changes between releases.
-pub const PROTOCOL_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3");
+pub const PROTOCOL_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+4");
 
 /// The coordinator's seat in a query. One for each shard follows, unless it is the only node.
 pub(crate) const COORDINATOR: usize = 0;

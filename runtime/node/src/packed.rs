@@ -2,12 +2,52 @@
 //! is small. The distances of a block all take the same number of bits, so reading needs no branch.
 //!
 //! A block is a byte for its number of keys, one for their bits, and then these bits.
+//!
+//! A dense set that is merged with no other goes as its bitmap instead, which is ready for use.
 
+use std::sync::Arc;
+
+use shardlift_builtins::key_set::{Bitmap, KeySet, Members};
+use shardlift_builtins::memory::Memory;
 use shardlift_plan::{Error, Result, SqlState};
 
 const BLOCK_KEYS: usize = 128;
 /// Ends the blocks, so that a whole `u128` can be read wherever a distance starts.
 const END: [u8; 16] = [0; _];
+/// Starts a bitmap. No block does so, and neither does the end.
+const BITMAP: &[u8] = &[0, 1];
+/// With more bits for each key, sending a bitmap costs more than making it from a list does.
+const MOST_BITS_PER_KEY: u64 = 16;
+
+/// A set that its readers merge with no other, unless it has more than `most` keys.
+pub(crate) fn pack_set(set: &KeySet, most: usize) -> Option<Vec<u8>> {
+    if let Members::Exactly(bitmap) = &set.members
+        && let keys = bitmap.words.iter().map(|word| u64::from(word.count_ones())).sum::<u64>()
+        && keys <= most as u64
+        && bitmap.bits <= MOST_BITS_PER_KEY * keys
+    {
+        let words =
+            [bitmap.min as u64, bitmap.bits].into_iter().chain(bitmap.words.iter().copied());
+        let words: Vec<_> = words.map(u64::to_le_bytes).collect();
+        return Some([BITMAP, words.as_flattened()].concat());
+    }
+    set.keys(most).map(|keys| pack(&keys))
+}
+
+pub(crate) fn is_bitmap(bytes: &[u8]) -> bool {
+    bytes.starts_with(BITMAP)
+}
+
+pub(crate) fn unpack_bitmap(bytes: &[u8], memory: &Memory) -> Result<KeySet> {
+    let Some(([min, bits, words @ ..], [])) = bytes.strip_prefix(BITMAP).map(<[u8]>::as_chunks)
+    else {
+        return Err(malformed());
+    };
+    let words = words.iter().map(|word| u64::from_le_bytes(*word));
+    let (min, bits) = (i64::from_le_bytes(*min), u64::from_le_bytes(*bits));
+    let bitmap = Bitmap::of_words(min, bits, words, memory)?.ok_or_else(malformed)?;
+    Ok(KeySet::exactly(Arc::new(bitmap)))
+}
 
 pub(crate) fn pack(keys: &[i64]) -> Vec<u8> {
     let (mut bytes, mut last, mut distances) = (Vec::new(), 0, Vec::new());
@@ -53,17 +93,53 @@ pub(crate) fn unpack(mut bytes: &[u8], most: usize) -> Result<Option<Vec<i64>>> 
         }));
         bytes = &rest[(count * bits).div_ceil(8)..];
     }
-    let message = "another node sent a malformed join filter";
-    if bytes == END {
-        Ok(Some(keys))
-    } else {
-        Err(Error::new(SqlState::PROTOCOL_VIOLATION, message))
-    }
+    if bytes == END { Ok(Some(keys)) } else { Err(malformed()) }
+}
+
+fn malformed() -> Error {
+    Error::new(SqlState::PROTOCOL_VIOLATION, "another node sent a malformed join filter")
 }
 
 #[cfg(test)]
 mod tests {
+    use shardlift_builtins::memory::Heap;
+
     use super::*;
+
+    fn packed_set(keys: &[i64], most: usize) -> Option<Vec<u8>> {
+        let bitmap = Bitmap::of(keys, &(Arc::new(Heap) as Memory)).unwrap().unwrap();
+        pack_set(&KeySet::exactly(Arc::new(bitmap)), most)
+    }
+
+    fn keys_of_bitmap(bytes: &[u8]) -> Result<Vec<i64>> {
+        Ok(unpack_bitmap(bytes, &(Arc::new(Heap) as Memory))?.keys(usize::MAX).unwrap())
+    }
+
+    #[test]
+    fn only_a_dense_set_goes_as_a_bitmap() {
+        for first in [i64::MIN, -70, i64::MAX - 3 * 64] {
+            let keys: Vec<_> = (0..=64).map(|n| first + 3 * n).collect();
+            assert_eq!(packed_set(&keys, 64), None);
+            assert_eq!(keys_of_bitmap(&packed_set(&keys, 65).unwrap()), Ok(keys));
+        }
+        let sparse = packed_set(&[1, 500], 2).unwrap();
+        assert!(!is_bitmap(&sparse) && !is_bitmap(&pack(&[])));
+        assert_eq!(unpack(&sparse, 2), Ok(Some(vec![1, 500])));
+    }
+
+    #[test]
+    fn a_bitmap_whose_parts_disagree_is_an_error() {
+        let bitmap = |words: &[u64]| {
+            let words = words.iter().flat_map(|word| word.to_le_bytes());
+            Vec::from_iter(BITMAP.iter().copied().chain(words))
+        };
+        let sound = bitmap(&[10, 3, 0b101]);
+        assert_eq!(keys_of_bitmap(&sound), Ok(vec![10, 12]));
+        assert!((0..sound.len()).all(|len| keys_of_bitmap(&sound[..len]).is_err()));
+        for words in [[10, 3, 0b1101], [10, 0, 0], [10, 64, 1], [i64::MAX as u64, 3, 1]] {
+            assert_eq!(keys_of_bitmap(&bitmap(&words)), Err(malformed()), "{words:?}");
+        }
+    }
 
     #[test]
     fn keys_arrive_unchanged() {

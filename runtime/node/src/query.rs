@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use futures_util::future::{join, try_join_all};
 use futures_util::stream::FuturesUnordered;
 use shardlift_builtins::account::LEAST_SPILLED;
 use shardlift_builtins::placement::ShardMap;
@@ -198,8 +199,13 @@ impl Query {
         }
     }
 
-    /// Runs this node's fragments, and reports to the coordinator.
+    /// All that this seat does for the query.
     pub async fn run(self: Arc<Self>, fragments: Cargo<Vec<Fragment>>) -> Result<()> {
+        join(self.run_and_report(fragments), self.pass_filters_on()).await;
+        Ok(())
+    }
+
+    async fn run_and_report(self: &Arc<Self>, fragments: Cargo<Vec<Fragment>>) {
         let outcome = self.run_fragments(fragments).await;
         if let (Err(error), true) = (&outcome, self.seat != COORDINATOR) {
             let (query_id, code) = (self.deployment.statement, error.code());
@@ -209,9 +215,16 @@ impl Query {
         self.report(outcome);
         // The coordinator has yet to hear from the others, and a write to hear of its fate.
         if self.seat != COORDINATOR && self.write().is_none() {
-            self.node.forget(&self);
+            self.node.forget(self);
         }
-        Ok(())
+    }
+
+    /// The coordinator's report does not wait for this: its fragments may end before a join is built.
+    async fn pass_filters_on(&self) {
+        let filters = self.filters.iter().filter(|_| self.seat == COORDINATOR);
+        if let Err(error) = try_join_all(filters.map(|filter| filter.pass_on(self))).await {
+            self.report(Err(error));
+        }
     }
 
     async fn run_fragments(self: &Arc<Self>, fragments: Cargo<Vec<Fragment>>) -> Result<Report> {

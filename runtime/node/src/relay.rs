@@ -11,14 +11,14 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use shardlift_plan::{Error, FragmentId, JoinFilterId, SqlState};
+use shardlift_plan::{Error, FragmentId, SqlState};
 
 use crate::exchange::{ALIGNMENT, Signal};
 use crate::message::{COORDINATOR, Note};
 use crate::query::Query;
 
 /// With fewer senders or receivers, too few messages are saved to make up for the second hop.
-const LEAST_NODES: usize = 6;
+pub(crate) const LEAST_NODES: usize = 6;
 /// A larger body costs more to send twice than a message does.
 const LARGEST_BODY: usize = 8 << 10;
 
@@ -26,13 +26,12 @@ const LARGEST_BODY: usize = 8 << 10;
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Round {
     End(FragmentId),
-    Keys(FragmentId, JoinFilterId),
     Entries(FragmentId),
 }
 
 impl Round {
     fn fragment(self) -> FragmentId {
-        let (Self::End(fragment) | Self::Keys(fragment, _) | Self::Entries(fragment)) = self;
+        let (Self::End(fragment) | Self::Entries(fragment)) = self;
         fragment
     }
 }

@@ -83,8 +83,16 @@ fn locate<'a, T: Code>(
         Members::Exactly(bitmap) => (bitmap, bitmap.min, 0),
         Members::Nearly(coarse) => (&coarse.bitmap, coarse.min, coarse.shift),
         Members::Perhaps(bloom) => {
-            let shape = bloom.shape;
-            fill(codes, places, simd, move |code| shape.locate(code.wrapping_add(base)));
+            let (shape, Bounds { min, max }) = (bloom.shape, block.bounds());
+            // If all keys have the same high half, a vector holds twice as many.
+            if min >> 32 == max >> 32 {
+                let (base, high) = (base as u32, (min >> 32) as u32);
+                fill(codes, places, simd, move |code| {
+                    shape.locate_halves((code as u32).wrapping_add(base), high)
+                });
+            } else {
+                fill(codes, places, simd, move |code| shape.locate(code.wrapping_add(base)));
+            }
             return &bloom.words;
         }
     };
