@@ -88,6 +88,10 @@ fn aggregation_changes_as_groups_grow() {
     assert_eq!(by("few"), "HashAggregate, GATHER, HashAggregate, Seq Scan on big");
     assert_eq!(by("many"), "GATHER, HashAggregate, REDISTRIBUTE, HashAggregate, Seq Scan on big");
     assert_eq!(by("k"), "GATHER, HashAggregate, REDISTRIBUTE, Seq Scan on big");
+    // Nothing says how many values an expression has, unless another key has enough alone.
+    assert_eq!(by("k % 7"), by("many"));
+    let with_key = "SELECT sum(id) FROM big GROUP BY k, id % 7";
+    assert_eq!(outline(&mut connection, with_key).matches("HashAggregate").count(), 1);
 
     let distinct = "SELECT many, count(DISTINCT k) FROM big GROUP BY many";
     assert_eq!(outline(&mut connection, distinct).matches("REDISTRIBUTE").count(), 1);

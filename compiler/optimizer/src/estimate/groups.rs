@@ -23,6 +23,13 @@ impl Estimator {
         sane(per_table.iter().map(|(_, count)| count).product::<f64>().min(rows))
     }
 
+    /// As `groups`, if each key whose values are only guessed has just one. A function may make few
+    /// values of many.
+    pub fn fewest_groups(&self, keys: &[(Column, Expr)], rows: f64) -> f64 {
+        let counted = keys.iter().filter(|(_, key)| !self.expr(key, rows).computed);
+        self.groups(&Vec::from_iter(counted.cloned()), rows)
+    }
+
     /// Moves to the front the keys that are thought to determine the rest.
     pub fn lead_with_determining_keys(&self, aggregate: &mut Aggregate, rows: f64) {
         let leading = self.independent(&aggregate.keys, rows);

@@ -68,7 +68,7 @@ impl Planner<'_, '_> {
                 if placement::keeps_together(&input.placement, &key_columns(&aggregate)) {
                     return self.group(input, aggregate, groups);
                 }
-                let cheapest = self.cheapest_phases(&input, &aggregate, groups, partial_groups);
+                let cheapest = self.cheapest_phases(&input, &aggregate, partial_groups);
                 let hashed = aggregate.leading_keys.unwrap_or(aggregate.keys.len());
                 let hashed = aggregate.keys[..hashed].iter().map(|(_, key)| key);
                 is_skewed = cheapest != AggregatePhases::Gather
@@ -129,9 +129,11 @@ impl Planner<'_, '_> {
         &self,
         input: &Placed,
         aggregate: &Aggregate,
-        groups: f64,
         partial_groups: f64,
     ) -> AggregatePhases {
+        if partial_groups <= MOST_GATHERED {
+            return AggregatePhases::Gather;
+        }
         let (estimator, mut read) = (&self.statement.estimator, ColumnSet::default());
         let arguments = aggregate.calls.iter().flat_map(|(_, call)| &call.args);
         aggregate
@@ -143,6 +145,9 @@ impl Planner<'_, '_> {
         let columns = input.plan.columns().into_iter().filter(|column| read.contains(column.id));
         let (rows, width) =
             (input.rows(), columns.map(|it| estimator.column(it).width).sum::<f64>());
+        // A first phase in vain costs little, because it gives up. Sending every row in vain costs much.
+        let groups = estimator.fewest_groups(&aggregate.keys, rows);
+        let partial_groups = self.partial_groups(rows, groups);
         // After the exchange a node has only its own groups, but before it any.
         let finishing = |rows, width| {
             cost::exchange(rows, width) + cost::aggregate(rows, groups / self.cluster.nodes)
@@ -150,13 +155,7 @@ impl Planner<'_, '_> {
         let counts = aggregate.calls.iter().filter(|(_, call)| call.args.is_empty()).count();
         let twice =
             cost::aggregate(rows, groups) + finishing(partial_groups, width + 8.0 * counts as f64);
-        if partial_groups <= MOST_GATHERED {
-            AggregatePhases::Gather
-        } else if twice < finishing(rows, width) {
-            AggregatePhases::Two
-        } else {
-            AggregatePhases::One
-        }
+        if twice < finishing(rows, width) { AggregatePhases::Two } else { AggregatePhases::One }
     }
 
     /// Aggregates the rows that each node has.
