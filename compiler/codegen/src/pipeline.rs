@@ -114,6 +114,8 @@ pub enum Sink {
     Output {
         columns: Vec<Column>,
         union: Option<usize>,
+        /// Whether texts may go out [`Coded`](shardlift_builtins::arrow::Coded).
+        keeps_codes: bool,
     },
     Nothing,
 }

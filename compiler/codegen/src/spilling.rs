@@ -78,7 +78,8 @@ impl Sink {
 impl Pipeline {
     /// Puts out, in its [layout](Sink::layout), what the sink of this pipeline has kept.
     pub fn unloading(&self, id: PipelineId) -> Self {
-        let sink = Sink::Output { columns: self.sink.layout().columns, union: None };
+        let sink =
+            Sink::Output { columns: self.sink.layout().columns, union: None, keeps_codes: false };
         Self { sink, is_ordered: true, ..Self::from(Source::Kept(id)) }
     }
 
@@ -109,7 +110,8 @@ impl Pipeline {
         let keys = layout.keys.iter().zip(&join.keys).map(|(&it, key)| (it, key.left.clone()));
         before.steps.truncate(position);
         before.steps.push(Step::Project(passed.chain(keys).collect()));
-        before.sink = Sink::Output { columns: layout.columns.clone(), union: None };
+        before.sink =
+            Sink::Output { columns: layout.columns.clone(), union: None, keeps_codes: false };
         (before, layout, self.resumed(position + 1, used[1].clone(), *rows))
     }
 }

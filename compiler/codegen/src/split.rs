@@ -12,11 +12,11 @@ use crate::pipeline::{Growth, Pipeline, PipelineId, Sink, Source, Step};
 use crate::row::Columns;
 
 /// The pipelines of `plan`, each after those that it needs. The last has the fragment's output.
-pub fn split(plan: &Plan) -> Result<Vec<Pipeline>> {
+pub fn split(plan: &Plan, keeps_codes: bool) -> Result<Vec<Pipeline>> {
     let mut splitter = Splitter::default();
     let columns = plan.columns();
     let open = splitter.open(plan, &ids(&columns).collect())?;
-    splitter.close(open, Sink::Output { columns, union: None });
+    splitter.close(open, Sink::Output { columns, union: None, keeps_codes });
     Ok(splitter.pipelines)
 }
 
@@ -221,7 +221,7 @@ impl Splitter {
         let number = self.unions;
         self.unions += 1;
         for (branch, columns) in branches {
-            self.close(branch, Sink::Output { columns, union: Some(number) });
+            self.close(branch, Sink::Output { columns, union: Some(number), keeps_codes: false });
         }
         Pipeline::from(Source::Union { number, columns, rows, growth })
     }

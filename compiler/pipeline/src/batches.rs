@@ -13,8 +13,8 @@ use arrow_array::{
 };
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::DataType;
-use shardlift_builtins::arrow::arrow_type;
 use shardlift_builtins::arrow::import::{is_read_in_place, narrow};
+use shardlift_builtins::arrow::{Coded, arrow_type, spelled_type};
 use shardlift_builtins::call::TextView;
 use shardlift_builtins::column::{BLOCK_ROWS, Dictionary};
 use shardlift_builtins::memory::Address;
@@ -38,6 +38,8 @@ struct Buffers {
     /// Booleans, narrowed decimals, or a dictionary's keys or codes.
     words: Vec<u64>,
     views: Vec<TextView>,
+    /// For each entry of the array's dictionary, its code in the kernel's. Empty until it is needed.
+    translation: Vec<u16>,
 }
 
 static NO_NULLS: [u8; BLOCK_ROWS] = [0; _];
@@ -51,7 +53,7 @@ impl<'a> BatchReader<'a> {
     /// Whether the arrays have `rows` rows, and layouts in which the pipeline's columns can be read.
     pub fn takes(&self, arrays: &[ArrayRef], rows: usize, columns: &[Column]) -> bool {
         let fits = |((array, column), vector): ((&ArrayRef, &Column), &Option<Vector>)| {
-            let layout = array.data_type();
+            let layout = spelled_type(array);
             array.len() == rows
                 && match vector.as_ref().map(|vector| &vector.packing.domain) {
                     None => true,
@@ -69,6 +71,7 @@ impl<'a> BatchReader<'a> {
             let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
             (array, nulls)
         }));
+        self.buffers.iter_mut().for_each(|buffers| buffers.translation.clear());
         self.unread = 0..rows;
     }
 
@@ -102,7 +105,7 @@ impl Buffers {
         rows: Range<usize>,
         packing: &Packing,
     ) -> Result<Address> {
-        let Self { words, views, .. } = self;
+        let Self { words, views, translation, .. } = self;
         views.clear();
         match array.data_type() {
             DataType::Boolean => spread(array.as_boolean().values(), rows, true, words),
@@ -113,6 +116,18 @@ impl Buffers {
             }
             DataType::Utf8 if let Domain::Coded(dictionary) = &packing.domain => {
                 encode(array.as_string(), rows, dictionary, words)?;
+            }
+            DataType::Dictionary(..)
+                if let (Domain::Coded(dictionary), Some(coded)) =
+                    (&packing.domain, Coded::of(array)) =>
+            {
+                if translation.is_empty() {
+                    *translation = translate(coded, dictionary)?;
+                }
+                words.resize(rows.len().div_ceil(4), 0);
+                let codes = bytemuck::cast_slice_mut(words).iter_mut();
+                let theirs = &coded.codes.values()[rows];
+                codes.zip(theirs).for_each(|(code, &it)| *code = translation[usize::from(it)]);
             }
             DataType::Utf8 => consecutive::<i32>(array.as_string(), rows, views),
             DataType::LargeUtf8 => consecutive::<i64>(array.as_string(), rows, views),
@@ -146,10 +161,25 @@ fn encode(
         *code = match dictionary.find(texts.value(row)) {
             Some(found) => found as u16,
             None if texts.is_null(row) => 0,
-            None => return Err(Error::internal("a text is missing from its column's dictionary")),
+            None => return Err(missing_text()),
         };
     }
     Ok(())
+}
+
+/// Each entry's code in `dictionary`, which need not have those that no row uses.
+fn translate(coded: Coded, dictionary: &Dictionary) -> Result<Vec<u16>> {
+    let found: Vec<_> = coded.texts().map(|text| dictionary.find(text)).collect();
+    if found.contains(&None)
+        && coded.codes.iter().flatten().any(|code| found[usize::from(code)].is_none())
+    {
+        return Err(missing_text());
+    }
+    Ok(found.iter().map(|code| code.unwrap_or(0) as u16).collect())
+}
+
+fn missing_text() -> Error {
+    Error::internal("a text is missing from its column's dictionary")
 }
 
 fn consecutive<O: OffsetSizeTrait>(

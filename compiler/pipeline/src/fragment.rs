@@ -129,7 +129,18 @@ impl FragmentRun {
         environment: Environment,
         table: impl Fn(TableId) -> Result<TableData>,
     ) -> Result<Arc<Self>> {
-        let pipelines = split(plan)?;
+        Self::with_output(plan, false, environment, table)
+    }
+
+    /// As `new`. With `keeps_codes`, the output's texts may be
+    /// [`Coded`](shardlift_builtins::arrow::Coded).
+    pub fn with_output(
+        plan: &Plan,
+        keeps_codes: bool,
+        environment: Environment,
+        table: impl Fn(TableId) -> Result<TableData>,
+    ) -> Result<Arc<Self>> {
+        let pipelines = split(plan, keeps_codes)?;
         let (mut tables, mut products) = (FxHashMap::default(), vec![(None, 0); pipelines.len()]);
         for pipeline in &pipelines {
             pipeline.needs.iter().for_each(|&needed| products[needed].1 += 1);

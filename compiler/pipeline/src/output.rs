@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::types::ArrowPrimitiveType;
 use arrow_array::{
     ArrayRef, BooleanArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StringArray,
@@ -10,7 +11,9 @@ use arrow_array::{
 };
 use arrow_buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, SchemaRef};
+use shardlift_builtins::arrow::{Coded, arrow_type, schema_of};
 use shardlift_builtins::call::TextView;
+use shardlift_builtins::row::Domain;
 use shardlift_codegen::Vector;
 use shardlift_plan::{Error, Result, SqlState};
 
@@ -23,6 +26,8 @@ const FULL_TEXT_BYTES: usize = 4 << 20;
 pub(crate) struct Output {
     schema: SchemaRef,
     columns: Vec<Column>,
+    /// For each column that goes out as codes.
+    entries: Vec<Option<Arc<StringArray>>>,
     rows: usize,
     /// `None` if it is never full.
     full_rows: Option<usize>,
@@ -40,10 +45,18 @@ struct Column {
 }
 
 impl Output {
-    pub fn new(schema: SchemaRef, batch_rows: usize) -> Self {
+    pub fn new(outputs: &[shardlift_plan::Column], vectors: &[Vector], batch_rows: usize) -> Self {
+        let entries = vectors.iter().map(|vector| match &vector.packing.domain {
+            Domain::Coded(dictionary) => Some(dictionary.array().clone()),
+            _ => None,
+        });
+        let entries: Vec<_> = entries.collect();
+        let schema = schema_of(outputs.iter().zip(&entries).map(|(output, entries)| {
+            if entries.is_some() { Coded::data_type() } else { arrow_type(output.ty) }
+        }));
         let columns = schema.fields().iter().map(|_| Column::default()).collect();
         let full_rows = Some(FULL_ROWS.min(4 * batch_rows));
-        Self { schema, columns, rows: 0, full_rows, expected: 0 }
+        Self { schema, columns, entries, rows: 0, full_rows, expected: 0 }
     }
 
     /// From now on all rows go into one batch.
@@ -128,8 +141,12 @@ impl Output {
     /// The rows appended since the last call, and their number.
     pub fn take_arrays(&mut self) -> (Vec<ArrayRef>, usize) {
         let columns = self.columns.iter_mut().zip(self.schema.fields());
-        let arrays =
-            columns.map(|(column, field)| std::mem::take(column).into_array(field.data_type()));
+        let arrays = columns.zip(&self.entries).map(|((column, field), entries)| {
+            let column = std::mem::take(column);
+            let Some(entries) = entries else { return column.into_array(field.data_type()) };
+            let codes = column.into_array(&DataType::UInt16).as_primitive().clone();
+            Coded::array(codes, entries.clone()).expect("a kernel's codes are its dictionary's")
+        });
         (arrays.collect(), std::mem::take(&mut self.rows))
     }
 }

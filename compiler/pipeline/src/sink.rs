@@ -4,7 +4,6 @@ use std::any::Any;
 use std::sync::Arc;
 
 use shardlift_builtins::account::{Account, Claim, is_too_much};
-use shardlift_builtins::arrow::schema;
 use shardlift_builtins::call::TextArena;
 use shardlift_builtins::collector::{Collected, Collector};
 use shardlift_builtins::group::{DirectGroups, GroupSpec, HashedGroups};
@@ -79,10 +78,9 @@ impl SinkState {
                 let partitions = by_size.min(MOST_PARTITIONS).max(least);
                 Self::Hashed(HashedGroups::new(partitions.next_power_of_two(), memory)?)
             }
-            (_, Sink::Output { columns, .. }) => Self::Output(Output::new(
-                schema(columns.iter().map(|column| column.ty)),
-                environment.settings.batch_rows,
-            )),
+            (SinkProgram::Output(vectors), Sink::Output { columns, .. }) => {
+                Self::Output(Output::new(columns, vectors, environment.settings.batch_rows))
+            }
             _ => Self::Nothing,
         })
     }

@@ -1,10 +1,10 @@
-//! Dictionaries for the text columns that are grouped after an exchange.
+//! Dictionaries for the text columns that are keys after an exchange.
 //!
 //! Each node numbers a column's texts in its own way, so rows travel with their texts. But every
 //! text that can come is in the dictionary of some node that scans the column. These nodes tell
-//! their entries when the query starts, and a receiver numbers them anew and groups by the numbers.
+//! their entries when the query starts, and a receiver numbers them anew and uses the numbers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use shardlift_builtins::column::{Coding, Dictionary, TableData};
 use shardlift_net::codec;
 use shardlift_plan::{
-    Column, ColumnId, Error, Fragment, FragmentId, Operator, Plan, Result, Settings, Source,
-    TableId,
+    Aggregate, ColumnId, Error, Fragment, FragmentId, Operator, Plan, Result, Scan, Settings,
+    Source, TableId,
 };
 
 use crate::exchange::Signal;
@@ -35,9 +35,9 @@ type Entries<T> = Vec<Option<Vec<T>>>;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct DictionaryRoute {
     scanner: FragmentId,
-    /// Each with its place in its table.
-    columns: Vec<(ColumnId, TableId, usize)>,
-    readers: Vec<FragmentId>,
+    /// Each as it is received, with its place in its table.
+    columns: BTreeSet<(ColumnId, TableId, usize)>,
+    readers: BTreeSet<FragmentId>,
 }
 
 /// One route on one node.
@@ -47,44 +47,85 @@ pub(crate) struct Dictionaries {
 }
 
 pub(crate) fn routes(fragments: &[Fragment], settings: &Settings) -> Vec<DictionaryRoute> {
-    let wanted =
-        |fragment: &Fragment| Some((fragment.id, grouped_texts(&fragment.plan, settings)?));
-    let wanted: Vec<_> = fragments.iter().filter_map(wanted).collect();
-    let route = |fragment: &Fragment| {
-        let (mut columns, mut readers) = (Vec::new(), BTreeSet::new());
-        fragment.plan.walk(&mut |plan| {
-            let Operator::Scan(scan) = &plan.operator else { return };
-            let Source::Table(table) = scan.source else { return };
-            for &(column, position) in &scan.columns {
-                let wanting = wanted.iter().filter(|(_, texts)| texts.contains(&column));
-                columns.extend(wanting.clone().next().map(|_| (column.id, table, position)));
-                readers.extend(wanting.map(|(reader, _)| *reader));
-            }
-        });
-        let readers = Vec::from_iter(readers);
-        (!columns.is_empty()).then_some(DictionaryRoute { scanner: fragment.id, columns, readers })
-    };
-    fragments.iter().filter(|_| !wanted.is_empty()).filter_map(route).collect()
+    let mut routes = BTreeMap::new();
+    for reader in fragments {
+        for (column, receive) in keyed_texts(&reader.plan, settings) {
+            let Some((scanner, table, position)) = origin(fragments, reader.id, receive, column)
+            else {
+                continue;
+            };
+            let (columns, readers) = Default::default();
+            let route =
+                routes.entry(scanner).or_insert(DictionaryRoute { scanner, columns, readers });
+            route.columns.insert((column, table, position));
+            route.readers.insert(reader.id);
+        }
+    }
+    routes.into_values().collect()
 }
 
-/// The texts that `plan` receives and then groups many rows by, if there are any.
-fn grouped_texts(plan: &Plan, settings: &Settings) -> Option<Vec<Column>> {
+/// The texts that `plan` receives and then groups many rows by, or builds a large table on. Each comes
+/// with its receiver.
+fn keyed_texts<'a>(plan: &'a Plan, settings: &Settings) -> Vec<(ColumnId, &'a Plan)> {
     let (mut received, mut keys) = (Vec::new(), Vec::new());
     plan.walk(&mut |plan| {
-        let is_large = || settings.assume_many_rows || plan.inputs[0].estimate.rows >= LEAST_ROWS;
+        let is_large = |input: usize| {
+            settings.assume_many_rows || plan.inputs[input].estimate.rows >= LEAST_ROWS
+        };
         match &plan.operator {
             Operator::Receive { columns, .. } => {
-                received.extend(columns.iter().filter(|column| column.ty.is_text()).copied());
+                received
+                    .extend(columns.iter().filter(|it| it.ty.is_text()).map(|it| (it.id, plan)));
             }
-            Operator::Aggregate(aggregate) if is_large() => {
+            Operator::Aggregate(aggregate) if is_large(0) => {
                 keys.extend(aggregate.keys.iter().filter_map(|(_, key)| key.as_column()));
             }
-            Operator::Window(window) if is_large() => keys.extend(&window.partition),
+            Operator::Window(window) if is_large(0) => keys.extend(&window.partition),
+            Operator::Join(join) if is_large(1) => {
+                keys.extend(join.keys.iter().filter_map(|key| key.right.as_column()));
+            }
             _ => {}
         }
     });
-    received.retain(|column| keys.contains(column));
-    (!received.is_empty()).then_some(received)
+    received.retain(|(column, _)| keys.iter().any(|key| key.id == *column));
+    received
+}
+
+/// The stored column that all texts of `column` come from, and the fragment that scans it. `plan` is
+/// part of `fragment`, and outputs the column.
+fn origin<'a>(
+    fragments: &'a [Fragment],
+    mut fragment: FragmentId,
+    mut plan: &'a Plan,
+    mut column: ColumnId,
+) -> Option<(FragmentId, TableId, usize)> {
+    loop {
+        plan = match &plan.operator {
+            Operator::Scan(Scan { source: Source::Table(table), columns, .. }) => {
+                let (_, position) = columns.iter().find(|(scanned, _)| scanned.id == column)?;
+                return Some((fragment, *table, *position));
+            }
+            Operator::Receive { from, columns, .. } => {
+                let (sender, at) =
+                    (&fragments[from.0 as usize], columns.iter().position(|it| it.id == column)?);
+                (fragment, column) = (sender.id, sender.plan.columns().get(at)?.id);
+                &sender.plan
+            }
+            Operator::Project(outputs) | Operator::Aggregate(Aggregate { keys: outputs, .. }) => {
+                column = outputs.iter().find(|(output, _)| output.id == column)?.1.as_column()?.id;
+                &plan.inputs[0]
+            }
+            Operator::Filter(_)
+            | Operator::Join(_)
+            | Operator::Sort(_)
+            | Operator::Limit(_)
+            | Operator::Repeat(_)
+            | Operator::Window(_) => {
+                plan.inputs.iter().find(|input| input.columns().iter().any(|it| it.id == column))?
+            }
+            _ => return None,
+        };
+    }
 }
 
 /// All texts of a column on this node, if they are known and few.

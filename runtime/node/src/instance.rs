@@ -194,7 +194,7 @@ impl FragmentIo for Instance {
             Operator::Receive { from, columns, order } => {
                 let inbox = self.query.inbox(*from);
                 let inbox = inbox.ok_or_else(|| Error::internal("nobody sends to a receiver"))?;
-                Receiver::start(inbox.clone(), columns, order)
+                Receiver::start(inbox.clone(), columns, order, sift.is_read_in_place)
             }
             _ => Err(Error::internal("batches are read from an operator that has none")),
         }
@@ -213,6 +213,10 @@ impl FragmentIo for Instance {
             Some(Output::Shared(spool)) => Box::new(spool.clone()),
             None => unreachable!("a fragment without an output is only listed"),
         }
+    }
+
+    fn takes_codes(&self) -> bool {
+        matches!(&self.output, Some(Output::Exchange(_, routing)) if !matches!(routing, Routing::Prompt))
     }
 
     fn filter(&self, id: JoinFilterId, probes: u64) -> BoxFuture<'_, Result<Option<KeySet>>> {

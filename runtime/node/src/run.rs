@@ -121,7 +121,7 @@ impl Deployed {
     pub fn new(query: Arc<Query>, columns: &[Column], tables: Tables) -> Result<Self> {
         let mut deployed = Self { query, result: None, is_kept: false, _tables: tables };
         if let Some(inbox) = deployed.query.inbox(FragmentId(0)) {
-            deployed.result = Some(Receiver::start(inbox.clone(), columns, &[])?.reader());
+            deployed.result = Some(Receiver::start(inbox.clone(), columns, &[], false)?.reader());
         }
         Ok(deployed)
     }

@@ -1,6 +1,7 @@
 //! The one Arrow type in which the engine holds each SQL type, and the ways [in](import) from and
 //! [out](export) to the types of other programs.
 
+mod coded;
 pub mod export;
 mod foreign;
 pub mod import;
@@ -18,6 +19,7 @@ use arrow_buffer::{BooleanBuffer, IntervalMonthDayNano};
 use arrow_schema::{DataType as ArrowType, Field, IntervalUnit, Schema, SchemaRef, TimeUnit};
 use shardlift_plan::{DataType, Interval, Value};
 
+pub use self::coded::{Coded, spelled_type};
 pub use self::foreign::Foreign;
 
 /// The most digits that Arrow's 64-bit decimal holds.
@@ -58,7 +60,12 @@ pub fn arrow_type(ty: DataType) -> ArrowType {
 
 /// The schema of batches inside the engine, whose columns go by position and may all be NULL.
 pub fn schema(types: impl IntoIterator<Item = DataType>) -> SchemaRef {
-    let fields = types.into_iter().map(|ty| Field::new("", arrow_type(ty), true));
+    schema_of(types.into_iter().map(arrow_type))
+}
+
+/// As [`schema`], from Arrow's types.
+pub fn schema_of(types: impl IntoIterator<Item = ArrowType>) -> SchemaRef {
+    let fields = types.into_iter().map(|ty| Field::new("", ty, true));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 

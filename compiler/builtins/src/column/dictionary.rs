@@ -1,6 +1,8 @@
 //! The different texts of a column, numbered in order of arrival.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::StringArray;
 
 use crate::call::TextView;
 use crate::{bytes, hash};
@@ -14,6 +16,7 @@ pub struct Dictionary {
     in_order: OnceLock<Vec<u16>>,
     /// Open addressing: one more than a code, or zero. Most are zero.
     slots: OnceLock<Vec<u32>>,
+    array: OnceLock<Arc<StringArray>>,
 }
 
 impl Dictionary {
@@ -34,6 +37,7 @@ impl Dictionary {
             _text: text,
             in_order: OnceLock::new(),
             slots: OnceLock::new(),
+            array: OnceLock::new(),
         }
     }
 
@@ -48,6 +52,11 @@ impl Dictionary {
     /// The entries by code, as kernels read them.
     pub fn views(&self) -> &[TextView] {
         &self.views
+    }
+
+    /// The entries by code, for Arrow.
+    pub fn array(&self) -> &Arc<StringArray> {
+        self.array.get_or_init(|| StringArray::from_iter_values(self.entries()).into())
     }
 
     /// The code of a text.

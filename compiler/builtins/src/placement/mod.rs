@@ -11,7 +11,7 @@ use arrow_array::{Array, UInt32Array};
 use serde::{Deserialize, Serialize};
 use shardlift_plan::{DataType, Value};
 
-use crate::arrow::{Values, array_of, interval};
+use crate::arrow::{Coded, Values, array_of, interval};
 
 const START: u64 = 0x9e37_79b9_7f4a_7c15;
 const NULL_WORD: u64 = 0x6a09_e667_f3bc_c908;
@@ -73,6 +73,11 @@ pub fn hash_rows(keys: &[(&dyn Array, DataType)], rows: usize, hashes: &mut Vec<
     hashes.clear();
     hashes.resize(rows, START);
     for &(key, ty) in keys {
+        if let Some(coded) = Coded::of(key) {
+            let words: Vec<_> = coded.texts().map(|text| text_word(text.as_bytes())).collect();
+            absorb_all(hashes, key, coded.look_up(&words));
+            continue;
+        }
         let scale = ty.scale();
         match Values::of(key, ty) {
             Values::Bits(values) => absorb_all(hashes, key, values.iter().map(u64::from)),

@@ -12,6 +12,7 @@ mod scan;
 mod sort;
 mod window;
 
+use shardlift_builtins::arrow::Coded;
 use shardlift_builtins::row::{Domain, Field, Packing, RowLayout};
 use shardlift_plan::{Column, ColumnFacts, ColumnId, Expr, ExprKind};
 
@@ -217,17 +218,28 @@ pub(crate) fn sink<'a>(
         Sink::Sort { keys, limit, columns, window } => {
             sort::sink(g, e, row, keys, *limit, &ids(columns).collect(), window.as_ref())
         }
-        Sink::Output { columns, .. } => {
+        Sink::Output { columns, keeps_codes, .. } => {
             e.will_put_out();
-            let vectors = columns
-                .iter()
-                .map(|column| row.get(e, column.id).put_item(e, Packing::arrow(column.ty)));
+            let vectors = columns.iter().map(|column| {
+                let value = row.get(e, column.id);
+                let coded = keeps_codes.then(|| travelling_codes(&value.domain, g.volume.expected));
+                value.put_item(e, coded.flatten().unwrap_or_else(|| Packing::arrow(column.ty)))
+            });
             let sink = SinkProgram::Output(vectors.collect());
             e.put_out(None);
             Flow::End(sink, Stored::default())
         }
         Sink::Nothing => Flow::End(SinkProgram::Nothing, Stored::default()),
     }
+}
+
+/// How texts go out as codes, if their dictionary is small beside so many rows.
+fn travelling_codes(domain: &Domain, rows: f64) -> Option<Packing> {
+    let Domain::Coded(dictionary) = domain else { return None };
+    let most = ((rows / 16.0) as usize).clamp(256, Coded::MOST_ENTRIES);
+    let is_small = (1..=most).contains(&dictionary.len())
+        && dictionary.entries().all(|entry| entry.len() <= Coded::LONGEST_ENTRY);
+    is_small.then(|| Packing::plain(domain.clone(), size_of::<u16>()))
 }
 
 /// The values that a sink writes into one row.

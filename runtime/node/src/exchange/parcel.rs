@@ -1,20 +1,20 @@
 //! A batch on its way: as it is within a process, and as Arrow IPC between processes.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_buffer::Buffer;
 use arrow_ipc::reader::read_record_batch;
 use arrow_ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions};
 use arrow_ipc::{MetadataVersion, root_as_message};
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{ArrowError, DataType, SchemaRef};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use shardlift_builtins::arrow::schema_of;
 use shardlift_plan::{Error, Result, SqlState};
 
 use super::narrow::{Offsets, narrow};
-use super::repeated::{self, Texts};
+use super::repeated::{self, Texts, spelled_out};
 use crate::message::Cargo;
 
 /// What the widest value needs, and what allocators give.
@@ -45,10 +45,16 @@ enum Coding {
 }
 
 impl Coding {
-    fn encode(array: &ArrayRef) -> (ArrayRef, Self) {
-        let narrowed = narrow(array).map(|(array, it)| (array, Self::Offsets(it)));
-        let coded = || repeated::code(array).map(|(array, it)| (array, Self::Texts(it)));
-        narrowed.or_else(coded).unwrap_or_else(|| (array.clone(), Self::Plain))
+    fn encode(array: &ArrayRef) -> Result<(ArrayRef, Self), ArrowError> {
+        let of_texts = |(array, texts)| (array, Self::Texts(texts));
+        if let Some(kept) = repeated::keep_codes(array) {
+            return Ok(of_texts(kept));
+        }
+        let array = spelled_out(array)?;
+        let narrowed = narrow(&array).map(|(array, it)| (array, Self::Offsets(it)));
+        Ok(narrowed
+            .or_else(|| repeated::code(&array).map(of_texts))
+            .unwrap_or((array, Self::Plain)))
     }
 
     /// What travels for a column of type `ty`.
@@ -56,7 +62,7 @@ impl Coding {
         match self {
             Self::Plain => ty.clone(),
             Self::Offsets(offsets) => offsets.data_type(),
-            Self::Texts(_) => DataType::UInt8,
+            Self::Texts(texts) => texts.data_type(),
         }
     }
 
@@ -64,7 +70,7 @@ impl Coding {
         match self {
             Self::Plain => Some(array.clone()),
             Self::Offsets(offsets) => offsets.widen(array, ty),
-            Self::Texts(texts) => texts.decode(array),
+            Self::Texts(texts) => texts.decode(array).filter(|_| *ty == DataType::Utf8),
         }
     }
 
@@ -80,11 +86,10 @@ impl Parcel {
     }
 
     pub fn encode(batch: &RecordBatch) -> Result<Self> {
-        let (arrays, codings): (Vec<_>, Vec<_>) =
-            batch.columns().iter().map(Coding::encode).unzip();
-        let schema = schema_of(arrays.iter().map(|array| array.data_type().clone()));
+        let coded = batch.columns().iter().map(Coding::encode).collect::<Result<_, _>>();
+        let (arrays, codings): (Vec<_>, Vec<_>) = coded.map_err(Error::internal)?;
         let encode = || {
-            let batch = &assemble(schema, arrays, batch.num_rows())?;
+            let batch = &assemble(arrays, batch.num_rows())?;
             let options = IpcWriteOptions::try_new(ALIGNMENT, false, MetadataVersion::V5)?;
             let (mut dictionaries, mut scratch) =
                 (DictionaryTracker::new(true), Default::default());
@@ -125,6 +130,15 @@ impl Parcel {
 
     /// Validates what came from another process.
     pub fn open(self, schema: &SchemaRef) -> Result<RecordBatch> {
+        let batch = self.open_coded(schema)?;
+        let arrays = batch.columns().iter().map(spelled_out).collect::<Result<_, _>>();
+        arrays
+            .and_then(|arrays| with_schema(schema.clone(), arrays, batch.num_rows()))
+            .map_err(|_| malformed())
+    }
+
+    /// As `open`, but texts that came as codes stay [`Coded`].
+    pub fn open_coded(self, schema: &SchemaRef) -> Result<RecordBatch> {
         let body = match self.cargo {
             Cargo::Local(batch) => return Ok(batch),
             Cargo::Encoded(body) => Buffer::from(body),
@@ -141,26 +155,29 @@ impl Parcel {
                     .ok()?;
             let arrays =
                 columns.zip(batch.columns()).map(|((ty, coding), array)| coding.decode(array, ty));
-            assemble(schema.clone(), arrays.collect::<Option<_>>()?, batch.num_rows()).ok()
+            let arrays: Vec<_> = arrays.collect::<Option<_>>()?;
+            (arrays.len() == schema.fields().len()).then_some(())?;
+            assemble(arrays, batch.num_rows()).ok()
         };
-        decode().ok_or_else(|| {
-            Error::new(SqlState::PROTOCOL_VIOLATION, "another node sent malformed rows")
-        })
+        decode().ok_or_else(malformed)
     }
 }
 
-fn schema_of(types: impl Iterator<Item = DataType>) -> SchemaRef {
-    Arc::new(Schema::new(types.map(|ty| Field::new("", ty, true)).collect::<Vec<_>>()))
+fn malformed() -> Error {
+    Error::new(SqlState::PROTOCOL_VIOLATION, "another node sent malformed rows")
 }
 
-fn assemble(
+/// With the arrays' own types.
+fn assemble(arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch, ArrowError> {
+    let schema = schema_of(arrays.iter().map(|array| array.data_type().clone()));
+    with_schema(schema, arrays, rows)
+}
+
+fn with_schema(
     schema: SchemaRef,
     arrays: Vec<ArrayRef>,
     rows: usize,
-) -> Result<RecordBatch, arrow_schema::ArrowError> {
-    RecordBatch::try_new_with_options(
-        schema,
-        arrays,
-        &RecordBatchOptions::new().with_row_count(Some(rows)),
-    )
+) -> Result<RecordBatch, ArrowError> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    RecordBatch::try_new_with_options(schema, arrays, &options)
 }

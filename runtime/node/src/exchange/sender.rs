@@ -8,6 +8,7 @@ use arrow_array::{Array, RecordBatch};
 use arrow_select::concat::concat_batches;
 use arrow_select::take::take_record_batch;
 use futures_util::future::BoxFuture;
+use shardlift_builtins::arrow::Coded;
 use shardlift_builtins::placement::{ShardMap, hash_rows};
 use shardlift_plan::{Column, DataType, Destination, Error, Exchange, Result};
 
@@ -171,9 +172,12 @@ impl Pending {
     }
 }
 
-/// Mean bytes per row, and at least one, so that rows without columns fill a buffer too.
+/// Mean bytes per row with all texts spelled out, and at least one, so that rows without columns fill a buffer too.
 pub(crate) fn width(batch: &RecordBatch) -> Result<u64> {
-    let sizes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
+    let sizes = batch.columns().iter().map(|column| match Coded::of(column) {
+        Some(coded) => Ok(column.len() * (4 + coded.texts().map(str::len).max().unwrap_or(0))),
+        None => column.to_data().get_slice_memory_size(),
+    });
     let bytes = sizes.sum::<Result<usize, _>>().map_err(Error::internal)?;
     Ok(bytes.div_ceil(batch.num_rows().max(1)).max(1) as u64)
 }

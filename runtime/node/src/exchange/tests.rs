@@ -47,7 +47,7 @@ impl Broadcast {
     }
 
     fn start(&self, receiver: usize) -> Box<dyn BatchReader> {
-        Receiver::start(self.inboxes[receiver].clone(), &[COLUMN], &[]).unwrap().reader()
+        Receiver::start(self.inboxes[receiver].clone(), &[COLUMN], &[], false).unwrap().reader()
     }
 
     fn demand(&self) -> Option<Demand> {

@@ -26,11 +26,16 @@ pub(crate) trait FragmentIo: Send + Sync {
     /// consumer. Dropping the source says that no more rows are wanted. A source that was never
     /// asked for is not wanted either, once the fragment has ended.
     ///
-    /// Only a scan of files or of registered data heeds `sift`.
+    /// A scan of files or of registered data heeds `sift`, and a `Receive` the layouts that it allows.
     fn batches(&self, source: &Operator, sift: &Sift) -> Result<Arc<dyn BatchSource>>;
 
     /// Where one driver puts the fragment's output.
     fn writer(&self) -> Box<dyn BatchWriter>;
+
+    /// Whether its writers take [`Coded`](shardlift_builtins::arrow::Coded) texts too.
+    fn takes_codes(&self) -> bool {
+        false
+    }
 
     /// Waits for a filter that another fragment builds, to test about `probes` rows against it.
     /// Gives `None` for a filter of this fragment, and for one that is not coming.

@@ -142,9 +142,11 @@ impl Executor {
         let mut environment = self.environment(settings, memory.clone(), allowance.stop.clone());
         environment.facts.extend(facts.iter().copied());
         environment.dictionaries = io.dictionaries().await?;
-        let fragment = FragmentRun::new(plan, environment, |table| match io.table(table)? {
-            data if io.has_peers() => verify_table(plan, table, &data).map(|()| data),
-            data => Ok(data),
+        let fragment = FragmentRun::with_output(plan, io.takes_codes(), environment, |table| {
+            match io.table(table)? {
+                data if io.has_peers() => verify_table(plan, table, &data).map(|()| data),
+                data => Ok(data),
+            }
         })?;
         io.watch().begin(&fragment);
         let mut tasks = drive::start(&fragment, &self.pool, &io);

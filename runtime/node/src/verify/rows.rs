@@ -3,7 +3,7 @@
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use rustc_hash::FxHashMap;
-use shardlift_builtins::arrow::{Values, arrow_type};
+use shardlift_builtins::arrow::{Values, arrow_type, spelled_type};
 use shardlift_builtins::column::{Coding, Summary, TableData};
 use shardlift_builtins::simd::extremes;
 use shardlift_pipeline as pipeline;
@@ -44,7 +44,7 @@ impl Expectations {
 
     pub fn verify(&self, batch: &RecordBatch) -> Result<()> {
         let holds = |(array, &(ty, facts)): (&ArrayRef, &(DataType, ColumnFacts))| {
-            require(*array.data_type() == arrow_type(ty), "a column has another type")?;
+            require(spelled_type(array) == &arrow_type(ty), "a column has another type")?;
             require(facts.nullable || array.null_count() == 0, "a column has a NULL")?;
             let is_within = facts.bounds.is_none_or(|bounds| is_within(array, ty, bounds));
             require(is_within, "a value is outside its column's bounds")
