@@ -11,10 +11,11 @@ mod recursion;
 mod region;
 mod search;
 mod skew;
+mod window;
 
 use shardlift_plan::{
     Column, ColumnId, Distribution, Estimate, Exchange, Expr, Limit, Operator, Placement, Plan,
-    Repeat, Result, Scan, Site, Sort, Source, Window,
+    Repeat, Result, Scan, Site, Sort, Source,
 };
 
 use self::movement::Cluster;
@@ -93,6 +94,9 @@ impl Planner<'_, '_> {
                     scan.filter.extend(terms);
                 }
                 self.place(input)
+            }
+            Operator::Filter(terms) if matches!(plan.inputs[0].operator, Operator::Window(_)) => {
+                self.filtered_window(only(plan.inputs), terms)
             }
             Operator::Values { ref columns, ref rows } => {
                 let rows = rows.len() as f64;
@@ -274,22 +278,6 @@ impl Planner<'_, '_> {
         let rows = sane(self.rows_within(&input, read) - limit.offset as f64);
         self.statement.estimator.thin_out(&input.plan, input.rows(), rows);
         self.over(input, Operator::Limit(limit), rows, 0.0)
-    }
-
-    fn window(&mut self, input: Placed, window: Window) -> Placed {
-        let keys: Vec<ColumnId> = window.partition.iter().map(|column| column.id).collect();
-        let input = if keys.is_empty() || !input.is_partitioned() {
-            self.gathered(input)
-        } else if placement::keeps_together(&input.placement, &keys) {
-            input
-        } else {
-            self.exchange(input, Exchange::Redistribute(keys))
-        };
-        let rows = input.rows();
-        for (column, _) in &window.calls {
-            self.statement.estimator.opaque(*column, rows);
-        }
-        self.over(input, Operator::Window(window), rows, cost::sort(rows, rows))
     }
 
     fn repeat(&mut self, input: Placed, repeat: Repeat) -> Placed {
