@@ -156,6 +156,43 @@ fn little_is_read_or_sent_that_the_result_does_not_need() {
 }
 
 #[test]
+fn only_each_nodes_best_rows_travel_to_be_ranked() {
+    let mut connection = cluster(3);
+    let best = |by| {
+        format!(
+            "SELECT sum(k) FROM (SELECT k, rank() OVER (PARTITION BY {by} ORDER BY k) AS r FROM big) t
+             WHERE r <= 2"
+        )
+    };
+    assert_eq!(lines(&mut connection, &best("few")), ["190"]);
+    assert_eq!(analyzed(&mut connection, &best("few"), "REDISTRIBUTE")[0]["Actual Rows"], 60);
+    // Too many partitions, and too many ties.
+    for sql in [best("k"), best("few").replace("ORDER BY k", "ORDER BY id % 2")] {
+        assert_eq!(outline(&mut connection, &sql).matches("WindowAgg").count(), 1, "{sql}");
+    }
+}
+
+#[test]
+fn a_few_days_of_a_long_calendar_are_taken_to_have_events() {
+    let mut connection = cluster(1);
+    let tables = [
+        "CREATE TABLE calendar AS SELECT n AS day, n / 100 AS season FROM number",
+        "CREATE TABLE season AS SELECT n AS season, n + 1 AS label FROM number WHERE n < 1000",
+        "CREATE TABLE event AS SELECT 50000 + n % 1000 AS day FROM number",
+    ];
+    run_all(&mut connection, &tables);
+    for (rest, rows) in [
+        ("", 100_000.0),
+        ("WHERE season = 505", 10_000.0),
+        ("JOIN season USING (season) WHERE label = 506", 10_000.0),
+    ] {
+        let sql = format!("SELECT day FROM event JOIN calendar USING (day) {rest}");
+        let estimate = &operators(&mut connection, "FORMAT JSON", &sql)[0]["Plan Rows"];
+        assert!((0.3..3.0).contains(&(estimate.as_f64().unwrap() / rows)), "{estimate}: {sql}");
+    }
+}
+
+#[test]
 fn many_nodes_get_one_merged_filter() {
     let mut connection = cluster(6);
     let settings = ["SET join_distribution = redistribute", "SET join_filter_wait = '10min'"];

@@ -23,11 +23,15 @@ impl Estimator {
         sane(per_table.iter().map(|(_, count)| count).product::<f64>().min(rows))
     }
 
-    /// As `groups`, if each key whose values are only guessed has just one. A function may make few
-    /// values of many.
+    /// A low guess at `groups`. A function may make few values of many, so a computed key counts for
+    /// nothing. Keys go together more often than not, so the others count for less than their product.
     pub fn fewest_groups(&self, keys: &[(Column, Expr)], rows: f64) -> f64 {
         let counted = keys.iter().filter(|(_, key)| !self.expr(key, rows).computed);
-        self.groups(&Vec::from_iter(counted.cloned()), rows)
+        let counted = Vec::from_iter(counted.cloned());
+        let independent = self.independent(&counted, rows);
+        let values = independent.iter().map(|(_, profile)| profile.distinct);
+        let (richest, product) = (values.clone().fold(1.0, f64::max), values.product::<f64>());
+        self.groups(&counted, rows).min((richest * product).sqrt())
     }
 
     /// Moves to the front the keys that are thought to determine the rest.

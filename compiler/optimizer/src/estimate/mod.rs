@@ -69,6 +69,15 @@ impl Profile {
         Self { origin: None, determines: 0, ..self }
     }
 
+    /// How many of its values lie in the range of `other`, if that is a short part of its own.
+    pub fn values_near(&self, other: &Self) -> Option<f64> {
+        const LONGEST_SHARE: f64 = 0.25;
+        let ((min, max), (low, high)) = self.range.zip(other.range)?;
+        let share = (high - low) / (max - min);
+        (min <= low && high <= max && share < LONGEST_SHARE)
+            .then(|| (self.domain * share).max(other.domain))
+    }
+
     /// The bit of its scan in `determines`, or none.
     fn origin_bit(&self) -> u64 {
         self.origin.filter(|(scan, _)| *scan < 64).map_or(0, |(scan, _)| 1 << scan)

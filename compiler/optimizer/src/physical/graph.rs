@@ -3,6 +3,8 @@
 //! A set's rows do not depend on the order of its joins. Equal columns form classes, so implied
 //! equalities are edges too, and none is counted twice.
 
+use std::iter::once;
+
 use rustc_hash::FxHashMap;
 use shardlift_plan::{Column, ColumnId, Expr, JoinKind};
 
@@ -36,6 +38,15 @@ pub(super) struct Member {
     pub relation: usize,
     pub column: Column,
     pub profile: Profile,
+    /// A smaller domain, for the sets that have this relation. See [`Graph::find_calendars`].
+    aimed: Option<(usize, f64)>,
+}
+
+impl Member {
+    fn domain_in(&self, set: Set) -> f64 {
+        let aimed = self.aimed.filter(|(relation, _)| set & 1 << relation != 0);
+        aimed.map_or(self.profile.domain, |(_, domain)| domain)
+    }
 }
 
 /// Columns that joins compare for equality.
@@ -110,6 +121,7 @@ impl Graph {
         }
         equal.classes().for_each(|columns| graph.add_class(columns, estimator));
         graph.find_composites();
+        graph.find_calendars();
         for (index, relation) in relations.iter().enumerate() {
             if relation.kind != JoinKind::Inner {
                 graph.attach(index, relation, estimator);
@@ -151,7 +163,8 @@ impl Graph {
     }
 
     fn member(&self, column: Column, estimator: &Estimator) -> Member {
-        Member { relation: self.owner(column), column, profile: estimator.column(column) }
+        let profile = estimator.column(column);
+        Member { relation: self.owner(column), column, profile, aimed: None }
     }
 
     fn add_class(&mut self, columns: &[Column], estimator: &Estimator) {
@@ -178,6 +191,34 @@ impl Graph {
                 );
             }
             self.composites.push(found);
+        }
+    }
+
+    /// A calendar has far more days than those on which something happened, and a query that picks few
+    /// picks among the latter. So where a key is joined to a short part of its range, and a filter or
+    /// another join leaves about few enough of its values to fit there, they are taken to lie there.
+    fn find_calendars(&mut self) {
+        /// Allows for errors in the number that are left.
+        const SLACK: f64 = 2.0;
+        for class in 0..self.classes.len() {
+            for at in 1..self.classes[class].members.len() {
+                let members = &self.classes[class].members;
+                let Member { relation, profile, .. } = members[at];
+                let Some(near) = profile.values_near(&members[0].profile) else { continue };
+                let others = self.classes.iter().enumerate().filter(|(other, _)| *other != class);
+                let by_joins = others.flat_map(|(_, Class { members, .. })| {
+                    let own = members.iter().find(|it| it.relation == relation);
+                    let partners = members.iter().filter(|it| it.relation != relation);
+                    partners.filter_map(move |partner| {
+                        Some((partner.relation, partner.profile.distinct / own?.profile.domain))
+                    })
+                });
+                let left = once((relation, 1.0)).chain(by_joins);
+                let mut left = left.map(|(cause, share)| (cause, profile.distinct * share));
+                let few = left.find(|(_, values)| *values <= SLACK * near);
+                self.classes[class].members[at].aimed =
+                    few.map(|(cause, values)| (cause, near.max(values).min(profile.domain)));
+            }
         }
     }
 
@@ -259,7 +300,7 @@ impl Graph {
         for class in self.classes.iter().filter(|class| (class.equal & set).count_ones() > 1) {
             let present = class.members.iter().filter(|m| class.equal & set & 1 << m.relation != 0);
             for member in present.skip(1) {
-                divisor *= member.profile.domain;
+                divisor *= member.domain_in(set);
                 if divisor > 1e200 {
                     log -= std::mem::replace(&mut divisor, 1.0_f64).ln();
                 }
