@@ -2,13 +2,11 @@
 
 use std::cmp::Ordering;
 
-use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch, StringArray};
-use arrow_buffer::NullBuffer;
 use arrow_select::interleave::interleave_record_batch;
 use futures_util::future::BoxFuture;
-use shardlift_builtins::arrow::value_at;
-use shardlift_plan::{Column, Error, Result, SortKey, Value};
+use shardlift_builtins::arrow::{Values, interval};
+use shardlift_plan::{Column, Error, Result, SortKey};
 
 use super::position;
 use crate::execute::BatchReader;
@@ -32,15 +30,15 @@ struct Cursor {
 
 /// One key column of a batch, in a form that is quick to compare.
 struct Key {
-    order: SortKey,
-    nulls: Option<NullBuffer>,
-    values: Values,
+    /// They ascend in the key's order, whatever its direction and wherever its NULLs go.
+    ranks: Vec<i128>,
+    /// Only if a text is too long for its rank to tell it from all others.
+    long_texts: Option<StringArray>,
+    descending: bool,
 }
 
-enum Values {
-    Ranks(Vec<i128>),
-    Texts(StringArray),
-}
+/// How many bytes of a text its rank has.
+const PREFIX: usize = 15;
 
 impl Merge {
     /// No batch of `streams` is empty.
@@ -109,43 +107,61 @@ impl Cursor {
 }
 
 impl Key {
-    fn new(array: &dyn Array, order: SortKey) -> Self {
-        let values = match array.as_string_opt() {
-            Some(texts) => Values::Texts(texts.clone()),
-            None => {
-                let values = (0..array.len()).map(|row| value_at(array, row, order.column.ty));
-                Values::Ranks(values.map(rank).collect())
+    fn new(array: &dyn Array, SortKey { column, descending, nulls_first }: SortKey) -> Self {
+        let mut long_texts = None;
+        let mut ranks: Vec<i128> = match Values::of(array, column.ty) {
+            Values::Bits(values) => values.iter().map(i128::from).collect(),
+            Values::I16(values) => values.iter().map(|&value| value.into()).collect(),
+            Values::I32(values) => values.iter().map(|&value| value.into()).collect(),
+            Values::I64(values) => values.iter().map(|&value| value.into()).collect(),
+            Values::I128(values) => values.to_vec(),
+            Values::F32(values) => values.iter().map(|&value| float_rank(value.into())).collect(),
+            Values::F64(values) => values.iter().copied().map(float_rank).collect(),
+            Values::Intervals(values) => values.iter().map(|&it| interval(it).length()).collect(),
+            Values::Texts(texts) => {
+                let is_long = texts.offsets().lengths().any(|len| len > PREFIX);
+                long_texts = is_long.then(|| texts.clone());
+                (0..texts.len()).map(|row| text_rank(texts.value(row).as_bytes())).collect()
             }
         };
-        Self { order, nulls: array.nulls().cloned(), values }
+        if descending {
+            ranks.iter_mut().for_each(|rank| *rank = !*rank);
+        }
+        // No value has either rank.
+        let null = if nulls_first { i128::MIN } else { i128::MAX };
+        let rows = ranks.iter_mut().zip(array.nulls().into_iter().flatten());
+        rows.filter(|(_, is_valid)| !is_valid).for_each(|(rank, _)| *rank = null);
+        Self { ranks, long_texts, descending }
     }
 
+    #[inline]
     fn compare(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
-        let is_null = |key: &Self, row| key.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
-        let nulls = (is_null(self, row), is_null(other, other_row));
-        let (order, reversed) = match (&self.values, &other.values) {
-            _ if nulls.0 || nulls.1 => (nulls.0.cmp(&nulls.1), self.order.nulls_first),
-            (Values::Ranks(a), Values::Ranks(b)) => {
-                (a[row].cmp(&b[other_row]), self.order.descending)
+        self.ranks[row].cmp(&other.ranks[other_row]).then_with(|| {
+            match (&self.long_texts, &other.long_texts) {
+                (Some(ours), Some(theirs)) if ours.is_valid(row) => {
+                    let order = ours.value(row).cmp(theirs.value(other_row));
+                    if self.descending { order.reverse() } else { order }
+                }
+                _ => Ordering::Equal,
             }
-            (Values::Texts(a), Values::Texts(b)) => {
-                (a.value(row).cmp(b.value(other_row)), self.order.descending)
-            }
-            _ => unreachable!("all streams have one schema"),
-        };
-        if reversed { order.reverse() } else { order }
+        })
     }
 }
 
-/// An integer that sorts as PostgreSQL sorts the value: the zeros are equal, and so are all NaNs,
-/// which come after infinity.
-fn rank(value: Value) -> i128 {
+/// Sorts as PostgreSQL does: the zeros are equal, and so are all NaNs, which come after infinity.
+fn float_rank(value: f64) -> i128 {
+    let size = i128::from(value.abs().to_bits());
     match value {
-        Value::Int(value) => value,
-        Value::Float(value) if value.is_nan() => i128::MAX,
-        Value::Float(value) if value < 0.0 => -i128::from(value.abs().to_bits()),
-        Value::Float(value) => value.abs().to_bits().into(),
-        Value::Interval(interval) => interval.length(),
-        Value::Null | Value::Text(_) => 0,
+        _ if value.is_nan() => u64::MAX.into(),
+        ..0.0 => -size,
+        _ => size,
     }
+}
+
+/// Its first bytes, and then its length as far as they show it.
+fn text_rank(text: &[u8]) -> i128 {
+    let (mut bytes, shown) = ([0; PREFIX + 1], text.len().min(PREFIX));
+    bytes[..shown].copy_from_slice(&text[..shown]);
+    bytes[PREFIX] = 1 + text.len().min(PREFIX + 1) as u8;
+    i128::from_be_bytes(bytes) ^ i128::MIN
 }
