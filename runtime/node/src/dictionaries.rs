@@ -23,7 +23,7 @@ use crate::query::Query;
 use crate::relay::Round;
 use crate::verify::refusal;
 
-/// Grouping fewer rows saves less than the messages cost.
+/// With fewer rows, codes save less than the messages cost.
 const LEAST_ROWS: f64 = 100_000.0;
 /// A node keeps a dictionary to itself if it has more bytes, counting one for each entry.
 const MOST_BYTES: usize = 64 << 10;

@@ -25,7 +25,7 @@ impl<'a> Coded<'a> {
         ArrowType::Dictionary(ArrowType::UInt16.into(), ArrowType::Utf8.into())
     }
 
-    /// The array must be the engine's own. Other programs' dictionaries may have any code under a NULL.
+    /// Of another program's array only the types may be used, because it may have any code under a NULL.
     pub fn of(array: &'a dyn Array) -> Option<Self> {
         let array = array.as_dictionary_opt::<UInt16Type>()?;
         Some(Self { codes: array.keys(), entries: array.values().as_string_opt()? })

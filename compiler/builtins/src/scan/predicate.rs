@@ -17,7 +17,7 @@ pub struct Predicate {
     pub test: Test,
 }
 
-/// What a reader of files is to deliver. By default that is every row and column, as they are.
+/// What a source of batches is to deliver. By default that is every row and column, as they are.
 #[derive(Clone, Default)]
 pub struct Sift {
     /// It leaves out the rows that fail any but an optional one.

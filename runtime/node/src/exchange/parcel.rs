@@ -137,7 +137,7 @@ impl Parcel {
             .map_err(|_| malformed())
     }
 
-    /// As `open`, but texts that came as codes stay [`Coded`].
+    /// As `open`, but texts that came as codes stay [`Coded`](shardlift_builtins::arrow::Coded).
     pub fn open_coded(self, schema: &SchemaRef) -> Result<RecordBatch> {
         let body = match self.cargo {
             Cargo::Local(batch) => return Ok(batch),

@@ -27,11 +27,12 @@ pub(super) fn spelled_out(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
 /// The codes that a column has already, if its rows are enough to be worth all their entries.
 pub(super) fn keep_codes(array: &dyn Array) -> Option<(ArrayRef, Texts)> {
     let coded = Coded::of(array).filter(|it| it.entries.len() * LEAST_REPEATS <= array.len())?;
-    let codes: ArrayRef = match coded.entries.len() {
-        ..=FEW_TEXTS => Arc::new(coded.codes.unary::<_, UInt8Type>(|code| code as u8)),
+    let texts = Texts(coded.texts().map(str::to_owned).collect());
+    let codes: ArrayRef = match texts.data_type() {
+        DataType::UInt8 => Arc::new(coded.codes.unary::<_, UInt8Type>(|code| code as u8)),
         _ => Arc::new(coded.codes.clone()),
     };
-    Some((codes, Texts(coded.texts().map(str::to_owned).collect())))
+    Some((codes, texts))
 }
 
 /// Makes codes for a column, if it has few enough texts.

@@ -175,7 +175,10 @@ impl Pending {
 /// Mean bytes per row with all texts spelled out, and at least one, so that rows without columns fill a buffer too.
 pub(crate) fn width(batch: &RecordBatch) -> Result<u64> {
     let sizes = batch.columns().iter().map(|column| match Coded::of(column) {
-        Some(coded) => Ok(column.len() * (4 + coded.texts().map(str::len).max().unwrap_or(0))),
+        Some(coded) => {
+            let sizes: Vec<_> = coded.texts().map(|text| size_of::<i32>() + text.len()).collect();
+            Ok(coded.look_up(&sizes).sum())
+        }
         None => column.to_data().get_slice_memory_size(),
     });
     let bytes = sizes.sum::<Result<usize, _>>().map_err(Error::internal)?;

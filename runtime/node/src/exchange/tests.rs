@@ -4,10 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
-use arrow_array::{Int32Array, RecordBatch, RecordBatchOptions};
+use arrow_array::{ArrayRef, Int32Array, RecordBatch, RecordBatchOptions, StringArray};
 use futures_util::FutureExt;
-use shardlift_builtins::arrow::{array_of, schema};
+use shardlift_builtins::arrow::{Coded, array_of, schema};
 use shardlift_builtins::memory::Heap;
+use shardlift_builtins::placement::hash_rows;
 use shardlift_plan::{Column, ColumnId, DataType, Settings, SqlState, Value};
 
 use super::{Inbox, Outbox, Parcel, Post, Receiver, Routing, Sender, Signal};
@@ -182,4 +183,32 @@ fn repeated_texts_travel_once_and_arrive_unchanged() {
         assert_eq!(parcel.bytes < 6000, is_smaller, "{different}: {} bytes", parcel.bytes);
         assert_eq!(parcel.open(&schema), Ok(batch));
     }
+}
+
+#[test]
+fn codes_stay_codes_if_their_rows_are_many_and_are_hashed_as_their_texts() {
+    let schema = schema([DataType::Text]);
+    for (different, rows, stays) in [(3, 30, true), (300, 2400, true), (300, 100, false)] {
+        let (code, text) =
+            (|row: u16| (row % 7 != 3).then_some(row * 11 % different), |it| format!("text {it}"));
+        let entries = Arc::new(StringArray::from_iter_values((0..different).map(text)));
+        let coded = Coded::array((0..rows).map(code).collect(), entries).unwrap();
+        let plain: ArrayRef =
+            Arc::new(StringArray::from_iter((0..rows).map(|it| code(it).map(text))));
+        let [of_codes, of_texts] = [&coded, &plain].map(|array| {
+            let mut hashes = Vec::new();
+            hash_rows(&[(array, DataType::Text)], rows.into(), &mut hashes);
+            hashes
+        });
+        assert_eq!(of_codes, of_texts);
+
+        let batch = RecordBatch::try_from_iter([("", coded)]).unwrap();
+        let parcel = Parcel::encode(&batch).unwrap();
+        let arrived = parcel.clone().open_coded(&schema).unwrap();
+        assert_eq!(Coded::of(arrived.column(0)).is_some(), stays);
+        for parcel in [parcel, Parcel::local(batch, 0)] {
+            assert_eq!(parcel.open(&schema).unwrap().column(0), &plain);
+        }
+    }
+    assert!(Coded::array(vec![0, 1].into(), Arc::new(vec!["only"].into())).is_none());
 }
